@@ -1,0 +1,69 @@
+/** ClickHouse's error codes, for the errors that Cubehouse raises itself. */
+const errorCodes = {
+  DUPLICATE_COLUMN: 15,
+  NO_SUCH_COLUMN_IN_TABLE: 16,
+  BAD_ARGUMENTS: 36,
+  CHECKSUM_DOESNT_MATCH: 40,
+  UNKNOWN_FUNCTION: 46,
+  NOT_IMPLEMENTED: 48,
+  LOGICAL_ERROR: 49,
+  UNKNOWN_STORAGE: 56,
+  TABLE_ALREADY_EXISTS: 57,
+  UNKNOWN_TABLE: 60,
+  SYNTAX_ERROR: 62,
+  UNKNOWN_FORMAT: 73,
+  CANNOT_OPEN_FILE: 76,
+  UNKNOWN_DATABASE: 81,
+  DATABASE_ALREADY_EXISTS: 82,
+  UNKNOWN_COMPRESSION_METHOD: 89,
+  FILE_DOESNT_EXIST: 107,
+  NO_DATA_TO_INSERT: 108,
+  UNKNOWN_SETTING: 115,
+  INCORRECT_DATA: 117,
+  TIMEOUT_EXCEEDED: 159,
+  READONLY: 164,
+  TOO_DEEP_AST: 167,
+  TOO_BIG_AST: 168,
+  TOO_MANY_SIMULTANEOUS_QUERIES: 202,
+  NETWORK_ERROR: 210,
+  ABORTED: 236,
+  MEMORY_LIMIT_EXCEEDED: 241,
+  NOT_ENOUGH_SPACE: 243,
+  CORRUPTED_DATA: 246,
+  CANNOT_DECOMPRESS: 271,
+  UNKNOWN_FORMAT_VERSION: 287,
+  UNKNOWN_STATUS_OF_INSERT: 319,
+  SUPPORT_IS_DISABLED: 344,
+  QUERY_WAS_CANCELLED: 394,
+  UNKNOWN_QUERY_PARAMETER: 456,
+  ACCESS_DENIED: 497,
+  S3_ERROR: 499,
+  AUTHENTICATION_FAILED: 516,
+  SERIALIZATION_ERROR: 650,
+  STD_EXCEPTION: 1001,
+} as const;
+
+export type ErrorName = keyof typeof errorCodes;
+
+/** An error that a client sees, under one of ClickHouse's codes. */
+export class QueryError extends Error {
+  readonly code: number;
+  readonly codeName: string;
+
+  constructor(kind: ErrorName | { code: number; name: string }, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = typeof kind === 'string' ? errorCodes[kind] : kind.code;
+    this.codeName = typeof kind === 'string' ? kind : kind.name;
+  }
+}
+
+/** Guards against our own bugs. Bad input gets a `QueryError` of its own. */
+export function invariant(condition: unknown, message: string): asserts condition {
+  if (!condition) throw new QueryError('LOGICAL_ERROR', message);
+}
+
+/** Unwraps a value that the caller knows to be there. */
+export function present<T>(value: T | undefined | null): T {
+  invariant(value !== undefined && value !== null, 'A value that must exist is missing');
+  return value;
+}

@@ -1,0 +1,1 @@
+export { type ErrorName, invariant, present, QueryError } from './errors.ts';

@@ -1,0 +1,286 @@
+/**
+ * The syntax tree. Nodes are immutable data, so they can be cached and sent between roles as JSON.
+ *
+ * All text in the tree, and all SQL text in and out of this library, is a byte string: one character per byte, as
+ * `Buffer.toString('latin1')` gives. ClickHouse's strings are bytes, so this keeps invalid UTF-8 whole.
+ */
+
+export type Expr = Literal | Identifier | Call | Lambda | Subquery | Aliased | Matcher | Parameter;
+
+export type Literal =
+  | { readonly kind: 'literal'; readonly type: 'null' }
+  | { readonly kind: 'literal'; readonly type: 'bool'; readonly value: boolean }
+  | { readonly kind: 'literal'; readonly type: 'string'; readonly value: string }
+  /** Decimal digits, with a minus sign if negative. Whole numbers past 64 bits are floats, as in ClickHouse. */
+  | { readonly kind: 'literal'; readonly type: 'integer'; readonly value: string }
+  /** Text that reads back as the same Float64, and never as an integer: `1.`, `-2.5e-7`, `inf`, `nan`. */
+  | { readonly kind: 'literal'; readonly type: 'float'; readonly value: string };
+
+export interface Identifier {
+  readonly kind: 'identifier';
+  readonly path: readonly string[];
+}
+
+/**
+ * A function call. Operators and special forms are the calls that ClickHouse makes of them: `a + b` is `plus`,
+ * `CASE` is `multiIf`, `x::T` is `CAST(x, 'T')`, `count(DISTINCT x)` is `countDistinct`, `(1, 2)` is `tuple`.
+ */
+export interface Call {
+  readonly kind: 'call';
+  readonly name: string;
+  readonly args: readonly Expr[];
+  /** The first list of `quantile(0.9)(x)`. */
+  readonly parameters?: readonly Expr[];
+  /** Set on `array` and `tuple` written as `[..]` and `(..)`, whose result columns ClickHouse names differently. */
+  readonly bracketed?: true;
+  readonly nulls?: 'RESPECT' | 'IGNORE';
+  readonly over?: string | WindowSpec;
+}
+
+export interface Lambda {
+  readonly kind: 'lambda';
+  readonly parameters: readonly string[];
+  readonly body: Expr;
+}
+
+export interface Subquery {
+  readonly kind: 'subquery';
+  readonly query: Query;
+}
+
+export interface Aliased {
+  readonly kind: 'alias';
+  readonly expr: Expr;
+  readonly name: string;
+}
+
+/** `*`, `t.*`, `COLUMNS('regexp')` or `COLUMNS(a, b)`. */
+export interface Matcher {
+  readonly kind: 'matcher';
+  readonly qualifier: readonly string[];
+  readonly columns?: string | readonly Identifier[];
+  readonly transformers: readonly Transformer[];
+}
+
+export type Transformer =
+  | { readonly kind: 'except'; readonly strict: boolean; readonly columns: string | readonly string[] }
+  | { readonly kind: 'replace'; readonly strict: boolean; readonly items: readonly Aliased[] }
+  /** `APPLY f` and `APPLY f(1)` hold a call with no `args`, so that checks on calls see it. */
+  | { readonly kind: 'apply'; readonly fn: Call | Lambda; readonly prefix?: string };
+
+/** `{name:Type}`. */
+export interface Parameter {
+  readonly kind: 'parameter';
+  readonly name: string;
+  readonly type: string;
+}
+
+export interface WindowSpec {
+  readonly base?: string;
+  readonly partitionBy: readonly Expr[];
+  readonly orderBy: readonly OrderItem[];
+  readonly frame?: { readonly unit: 'ROWS' | 'RANGE' | 'GROUPS'; readonly start: FrameBound; readonly end: FrameBound };
+}
+
+export type FrameBound =
+  | { readonly kind: 'current' }
+  /** No offset means UNBOUNDED. */
+  | { readonly kind: 'preceding' | 'following'; readonly offset?: Expr };
+
+export interface OrderItem {
+  readonly expr: Expr;
+  readonly descending: boolean;
+  readonly nulls?: 'FIRST' | 'LAST';
+  readonly collate?: string;
+  readonly fill?: { readonly from?: Expr; readonly to?: Expr; readonly step?: Expr; readonly staleness?: Expr };
+}
+
+export interface Setting {
+  readonly name: string;
+  /** A call here is a map, array or tuple of literals. `undefined` stands for DEFAULT. */
+  readonly value: Literal | Call | undefined;
+}
+
+export type Query = Select | SetOperation;
+
+/** A chain as written; a nested chain was in parentheses. Precedence is left to the kernel. */
+export interface SetOperation {
+  readonly kind: 'setOperation';
+  readonly first: Query;
+  readonly rest: readonly {
+    readonly operator: 'UNION' | 'INTERSECT' | 'EXCEPT';
+    readonly mode?: 'ALL' | 'DISTINCT';
+    readonly query: Query;
+  }[];
+}
+
+export interface CommonTable {
+  readonly kind: 'commonTable';
+  readonly name: string;
+  readonly columns?: readonly string[];
+  readonly materialized?: true;
+  readonly query: Query;
+}
+
+/** Absent clauses are absent properties. `TOP`, `FETCH` and `DISTINCT ON` arrive as `limit` and `limitBy`. */
+export interface Select {
+  readonly kind: 'select';
+  readonly with?: readonly (CommonTable | Expr)[];
+  readonly recursive?: true;
+  readonly distinct?: true;
+  readonly columns: readonly Expr[];
+  readonly from?: TableExpr;
+  readonly joins?: readonly (Join | ArrayJoin)[];
+  readonly prewhere?: Expr;
+  readonly where?: Expr;
+  readonly groupBy?: GroupBy;
+  readonly withTotals?: true;
+  readonly having?: Expr;
+  readonly windows?: readonly { readonly name: string; readonly spec: WindowSpec }[];
+  readonly qualify?: Expr;
+  /** `ORDER BY ALL` is one item, the identifier `ALL`. */
+  readonly orderBy?: readonly OrderItem[];
+  readonly interpolate?: readonly { readonly column: string; readonly expr?: Expr }[];
+  readonly limitBy?: { readonly count: Expr; readonly offset?: Expr; readonly by: readonly Expr[] | 'ALL' };
+  readonly limit?: Expr;
+  readonly offset?: Expr;
+  readonly withTies?: true;
+  readonly settings?: readonly Setting[];
+}
+
+export type GroupBy =
+  | { readonly kind: 'keys' | 'rollup' | 'cube'; readonly keys: readonly Expr[] | 'ALL' }
+  | { readonly kind: 'sets'; readonly sets: readonly (readonly Expr[])[] };
+
+export interface TableName {
+  readonly kind: 'table';
+  readonly database?: string;
+  readonly name: string;
+}
+
+export interface TableFunction {
+  readonly kind: 'tableFunction';
+  readonly name: string;
+  /** `view(SELECT ...)` holds a subquery. */
+  readonly args: readonly Expr[];
+}
+
+export interface TableExpr {
+  readonly source: TableName | TableFunction | Subquery;
+  readonly alias?: string;
+  readonly columnAliases?: readonly string[];
+  readonly final?: true;
+  /** Ratios as written: `0.1`, `1/10`, `10000`. */
+  readonly sample?: { readonly size: string; readonly offset?: string };
+}
+
+export interface Join {
+  readonly kind: 'join';
+  readonly type: 'INNER' | 'LEFT' | 'RIGHT' | 'FULL' | 'CROSS' | 'COMMA' | 'PASTE';
+  readonly strictness?: 'ALL' | 'ANY' | 'ASOF' | 'SEMI' | 'ANTI';
+  readonly locality?: 'GLOBAL' | 'LOCAL';
+  readonly natural?: true;
+  readonly table: TableExpr;
+  readonly on?: Expr;
+  readonly using?: readonly Expr[];
+}
+
+export interface ArrayJoin {
+  readonly kind: 'arrayJoin';
+  readonly left: boolean;
+  readonly items: readonly Expr[];
+}
+
+export interface ColumnDefinition {
+  readonly name: string;
+  /** Printed from a parsed type, so it is safe to write into SQL. Absent when the default gives the type. */
+  readonly type?: string;
+  /** `NULL` or `NOT NULL` after the type. */
+  readonly nullable?: boolean;
+  readonly default?: { readonly kind: 'DEFAULT' | 'MATERIALIZED' | 'ALIAS' | 'EPHEMERAL'; readonly expr?: Expr };
+  readonly comment?: string;
+  /** Each is an identifier or a call on literals. */
+  readonly codecs?: readonly Expr[];
+  readonly ttl?: Expr;
+}
+
+export interface SkipIndex {
+  readonly name: string;
+  readonly expr: Expr;
+  /** Printed from a parsed index type: `minmax`, `set(100)`. */
+  readonly type: string;
+  readonly granularity?: number;
+}
+
+/** What CREATE TABLE says of a table, apart from its name. */
+export interface TableDefinition {
+  readonly columns: readonly ColumnDefinition[];
+  readonly indexes: readonly SkipIndex[];
+  readonly constraints: readonly { readonly name: string; readonly check: Expr }[];
+  readonly engine?: { readonly name: string; readonly args: readonly Expr[] };
+  readonly partitionBy?: Expr;
+  /** From the clause, the column list or a column's own PRIMARY KEY. */
+  readonly primaryKey?: Expr;
+  readonly orderBy?: Expr;
+  readonly sampleBy?: Expr;
+  readonly settings: readonly Setting[];
+  readonly comment?: string;
+}
+
+export type InsertSource =
+  | { readonly kind: 'query'; readonly query: Query }
+  /** `VALUES` is the format `Values`. The data starts at `offset` in the parsed text, and is not read. */
+  | { readonly kind: 'data'; readonly format: string; readonly offset: number };
+
+export type StatementBody =
+  | { readonly kind: 'query'; readonly query: Query }
+  | {
+      readonly kind: 'insert';
+      readonly table: TableName;
+      readonly columns?: readonly (Identifier | Matcher)[];
+      readonly source: InsertSource;
+    }
+  | { readonly kind: 'createDatabase'; readonly name: string; readonly ifNotExists: boolean; readonly engine?: string }
+  | { readonly kind: 'dropDatabase'; readonly name: string; readonly ifExists: boolean }
+  | {
+      readonly kind: 'createTable';
+      readonly table: TableName;
+      readonly ifNotExists: boolean;
+      readonly definition: TableDefinition;
+      /** `AS other` or `[EMPTY] AS SELECT ...`. */
+      readonly as?: TableName | Query;
+      readonly empty?: true;
+    }
+  | { readonly kind: 'dropTable'; readonly tables: readonly TableName[]; readonly ifExists: boolean }
+  | {
+      readonly kind: 'optimize';
+      readonly table: TableName;
+      readonly partition?: { readonly id: string } | { readonly value: Expr };
+      readonly final: boolean;
+      readonly deduplicate?: readonly (Identifier | Matcher)[] | 'ALL';
+    }
+  | ({ readonly kind: 'showDatabases' } & ShowFilter)
+  | ({ readonly kind: 'showTables'; readonly database?: string; readonly full: boolean } & ShowFilter)
+  | ({ readonly kind: 'showColumns'; readonly table: TableName } & ShowFilter)
+  | { readonly kind: 'showCreateTable' | 'existsTable'; readonly table: TableName }
+  | { readonly kind: 'showCreateDatabase' | 'existsDatabase'; readonly name: string }
+  | { readonly kind: 'describe'; readonly source: TableExpr['source'] }
+  | {
+      readonly kind: 'explain';
+      readonly mode?: 'AST' | 'SYNTAX' | 'QUERY TREE' | 'PLAN' | 'PIPELINE' | 'ESTIMATE';
+      readonly options: readonly Setting[];
+      readonly query: Query;
+    };
+
+export interface ShowFilter {
+  readonly like?: { readonly pattern: string; readonly negated: boolean; readonly caseInsensitive: boolean };
+  readonly where?: Expr;
+  readonly limit?: Expr;
+}
+
+export type Statement = StatementBody & {
+  /** The output format. An INSERT's input format is in its source. */
+  readonly format?: string;
+  /** Settings of the whole statement: after FORMAT, or before an INSERT's data. A SELECT's own stay in it. */
+  readonly settings?: readonly Setting[];
+};
