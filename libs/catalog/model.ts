@@ -14,6 +14,8 @@ export interface TableSchema {
   readonly columns: readonly Column[];
   /** The SQL that follows the name in CREATE TABLE, with every column's type spelled out. */
   readonly definition: string;
+  /** The type of each element of the partition key. */
+  readonly partitionTypes?: readonly string[];
 }
 
 /** The smallest and largest value of an expression over a part, not counting NULL and NaN. */
