@@ -91,6 +91,8 @@ describe.skipIf(!hasEtcd)('a catalog shared through etcd', () => {
   });
 
   test('a snapshot does not share a read that was sent before it was asked for', async () => {
+    // A prompt watch would hide the stale read.
+    vi.spyOn(EtcdKv.prototype, 'watch').mockReturnValue(() => {});
     const { direct, proxied, table } = await setUp();
     const { read } = EtcdKv.prototype;
     let later: Promise<string[]> | undefined;
