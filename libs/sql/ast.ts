@@ -90,6 +90,8 @@ export type FrameBound =
 export interface OrderItem {
   readonly expr: Expr;
   readonly descending: boolean;
+  /** Set when a query's only sort key is a column named `ALL`, and not the keyword. */
+  readonly quoted?: true;
   readonly nulls?: 'FIRST' | 'LAST';
   readonly collate?: string;
   readonly fill?: { readonly from?: Expr; readonly to?: Expr; readonly step?: Expr; readonly staleness?: Expr };
@@ -103,7 +105,10 @@ export interface Setting {
 
 export type Query = Select | SetOperation;
 
-/** A chain as written; a nested chain was in parentheses. Precedence is left to the kernel. */
+/**
+ * A chain as written; a nested chain was in parentheses. Precedence is left to the kernel. A member in parentheses
+ * that has its own WITH or SETTINGS is a nested chain with no `rest`, which keeps them from the other members.
+ */
 export interface SetOperation {
   readonly kind: 'setOperation';
   readonly first: Query;
@@ -240,7 +245,13 @@ export type StatementBody =
       readonly columns?: readonly (Identifier | Matcher)[];
       readonly source: InsertSource;
     }
-  | { readonly kind: 'createDatabase'; readonly name: string; readonly ifNotExists: boolean; readonly engine?: string }
+  | {
+      readonly kind: 'createDatabase';
+      readonly name: string;
+      readonly ifNotExists: boolean;
+      readonly engine?: string;
+      readonly comment?: string;
+    }
   | { readonly kind: 'dropDatabase'; readonly name: string; readonly ifExists: boolean }
   | {
       readonly kind: 'createTable';
@@ -261,7 +272,7 @@ export type StatementBody =
     }
   | ({ readonly kind: 'showDatabases' } & ShowFilter)
   | ({ readonly kind: 'showTables'; readonly database?: string; readonly full: boolean } & ShowFilter)
-  | ({ readonly kind: 'showColumns'; readonly table: TableName } & ShowFilter)
+  | ({ readonly kind: 'showColumns'; readonly table: TableName; readonly full?: true } & ShowFilter)
   | { readonly kind: 'showCreateTable' | 'existsTable'; readonly table: TableName }
   | { readonly kind: 'showCreateDatabase' | 'existsDatabase'; readonly name: string }
   | { readonly kind: 'describe'; readonly source: TableExpr['source'] }

@@ -1,0 +1,10 @@
+export type * from './ast.ts';
+export { boolLiteral, call, floatLiteral, identifier, integerLiteral, nullLiteral, stringLiteral } from './build.ts';
+export { fromByteString, toByteString } from './bytes.ts';
+export { limits } from './limits.ts';
+export { parseColumnDefinitions, parseExpression, parseStatement, parseTableDefinition } from './parse.ts';
+export { printSettings, printType } from './printer/literals.ts';
+export { printExpr, printQuery, printTableSource } from './printer/queries.ts';
+export { printStatement, printTableDefinition } from './printer/statements.ts';
+export { quoteIdentifier, quoteString } from './quote.ts';
+export { childrenOf, mapChildren, mapDefinition, mapSelect, type SelectMappers } from './walk.ts';

@@ -1,0 +1,134 @@
+/** What CREATE TABLE says of a table: its columns, indexes, engine and keys. */
+import type { ColumnDefinition, Expr, SkipIndex, TableDefinition } from '../ast.ts';
+import { call, identifier } from '../build.ts';
+import { type Cursor, type Draft, notImplemented, type Parser } from './cursor.ts';
+import { acceptLiteral, parseSettings } from './literals.ts';
+import { parseArguments } from './operands.ts';
+import { atType, parseIndexType, parseType } from './types.ts';
+
+export function parseDefinition(p: Parser): Draft<TableDefinition> {
+  const definition: Draft<TableDefinition> = { columns: [], indexes: [], constraints: [], settings: [] };
+  if (p.accept('(')) parseElements(p, definition);
+  parseStorage(p, definition);
+  return definition;
+}
+
+function parseElements(p: Parser, definition: Draft<TableDefinition>): void {
+  const columns: ColumnDefinition[] = [];
+  const indexes: SkipIndex[] = [];
+  const constraints: TableDefinition['constraints'][number][] = [];
+  const keyColumns: Expr[] = [];
+  do {
+    if (p.at('PROJECTION')) notImplemented('PROJECTION');
+    else if (p.at('FOREIGN', 'KEY')) notImplemented('FOREIGN KEY');
+    else if (p.accept('INDEX')) indexes.push(parseIndex(p));
+    else if (p.accept('CONSTRAINT')) constraints.push(parseConstraint(p));
+    else if (p.accept('PRIMARY', 'KEY')) setKey(p, definition, 'primaryKey');
+    else {
+      const column = parseColumn(p);
+      columns.push(column);
+      if (p.accept('PRIMARY', 'KEY')) keyColumns.push(identifier(column.name));
+    }
+  } while (p.accept(',') && !p.at(')'));
+  if (keyColumns.length > 0) {
+    if (definition.primaryKey) p.fail('only one primary key');
+    definition.primaryKey = { kind: 'call', name: 'tuple', args: keyColumns };
+  }
+  if (!p.accept(')')) p.fail("',', ')'");
+  Object.assign(definition, { columns, indexes, constraints });
+}
+
+const wordsAfterDefault = new Set([',', ')', 'CODEC', 'COMMENT', 'PRIMARY', 'TTL']);
+
+export function parseColumn(p: Parser): ColumnDefinition {
+  const column: Draft<ColumnDefinition> = { name: p.name() };
+  if (atType(p)) column.type = parseType(p, 'sql');
+  acceptNullability(p, column);
+  const kind = p.acceptOneOf(['DEFAULT', 'MATERIALIZED', 'ALIAS', 'EPHEMERAL']);
+  if (kind === 'EPHEMERAL' && column.type && (p.atEnd() || wordsAfterDefault.has(p.token.key)))
+    column.default = { kind };
+  else if (kind) column.default = { kind, expr: p.expression() };
+  else if (!column.type) p.fail('data type, DEFAULT, MATERIALIZED, ALIAS, EPHEMERAL');
+  acceptNullability(p, column);
+  if (p.accept('COMMENT')) column.comment = p.string();
+  if (p.accept('CODEC')) column.codecs = p.parenthesizedList(parseCodec);
+  if (p.accept('TTL')) column.ttl = p.expression();
+  const other = p.acceptOneOf(['AUTO_INCREMENT', 'COLLATE', 'SETTINGS', 'STATISTICS']);
+  if (other) notImplemented(`${other} on a column`);
+  return column;
+}
+
+function acceptNullability(c: Cursor, column: Draft<ColumnDefinition>): void {
+  if (column.nullable !== undefined) return;
+  if (c.accept('NULL')) column.nullable = true;
+  else if (c.accept('NOT', 'NULL')) column.nullable = false;
+}
+
+function parseCodec(c: Cursor): Expr {
+  const name = c.name();
+  if (!c.at('(')) return identifier(name);
+  if (c.accept('(', ')')) return call(name);
+  return { kind: 'call', name, args: c.parenthesizedList(() => acceptLiteral(c) ?? c.fail('literal')) };
+}
+
+function parseIndex(p: Parser): SkipIndex {
+  const name = p.name();
+  const expr = p.expression();
+  p.expect('TYPE');
+  const type = parseIndexType(p);
+  if (!p.accept('GRANULARITY')) return { name, expr, type };
+  const granularity = p.token.kind === 'number' ? Number(p.token.value) : Number.NaN;
+  if (!Number.isSafeInteger(granularity)) p.fail('whole number');
+  p.advance();
+  return { name, expr, type, granularity };
+}
+
+function parseConstraint(p: Parser): TableDefinition['constraints'][number] {
+  const name = p.name();
+  if (p.at('ASSUME')) notImplemented('CONSTRAINT ... ASSUME');
+  p.expect('CHECK');
+  return { name, check: p.expression() };
+}
+
+function setKey(
+  p: Parser,
+  definition: Draft<TableDefinition>,
+  key: 'partitionBy' | 'primaryKey' | 'orderBy' | 'sampleBy',
+): void {
+  if (definition[key]) p.fail('each key only once');
+  if (key === 'orderBy' && hasSortDirection(p)) notImplemented('ASC or DESC in a sorting key');
+  definition[key] = p.expression();
+  if (p.at('DESC')) notImplemented('ASC or DESC in a sorting key');
+  p.accept('ASC');
+}
+
+/** Looks for `(a, b DESC)`, which is no expression. */
+function hasSortDirection(c: Cursor): boolean {
+  let depth = 0;
+  for (let ahead = 0; c.peek(ahead).kind !== 'end'; ahead++) {
+    const { key } = c.peek(ahead);
+    depth += key === '(' ? 1 : key === ')' ? -1 : 0;
+    if (depth <= 0) break;
+    if (depth === 1 && (key === 'ASC' || key === 'DESC') && !['(', ','].includes(c.peek(ahead - 1).key)) return true;
+  }
+  return false;
+}
+
+/** The clauses after the column list, in any order. */
+export function parseStorage(p: Parser, definition: Draft<TableDefinition>): void {
+  for (;;) {
+    if (!definition.engine && p.accept('ENGINE')) {
+      p.accept('=');
+      definition.engine = { name: p.name(), args: p.accept('(') ? parseArguments(p, ')') : [] };
+    } else if (p.accept('PARTITION', 'BY')) setKey(p, definition, 'partitionBy');
+    else if (p.accept('PRIMARY', 'KEY')) setKey(p, definition, 'primaryKey');
+    else if (p.accept('ORDER', 'BY')) setKey(p, definition, 'orderBy');
+    else if (p.accept('SAMPLE', 'BY')) setKey(p, definition, 'sampleBy');
+    else if (p.at('TTL')) notImplemented('TTL on a table');
+    else if (p.at('UNIQUE', 'KEY')) notImplemented('UNIQUE KEY');
+    else if (definition.settings.length === 0 && p.accept('SETTINGS')) definition.settings = parseSettings(p);
+    else break;
+  }
+  // Settings after the comment belong to the statement.
+  if (p.accept('COMMENT')) definition.comment = p.string();
+}
