@@ -1,0 +1,94 @@
+/** The kernel's own process: a pool of chDB sessions that run what the parent sends. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Session } from 'chdb';
+import pLimit from 'p-limit';
+import { type HostReply, type HostRequest, type KernelResult, sessionsMax } from './protocol.ts';
+
+interface Connection {
+  readonly session: Session;
+  /** Its `log_comment`, by which KILL QUERY finds its statement. */
+  readonly label: string;
+  database: string;
+}
+
+interface Run {
+  cancelled: boolean;
+  connection?: Connection;
+  killing?: Promise<void>;
+}
+
+const killRetryMs = 50;
+const [directory, ...connectionArgs] = process.argv.slice(2);
+const idle: Connection[] = [];
+const runs = new Map<number, Run>();
+const limit = pLimit(sessionsMax);
+const control = new Session(directory, { connectionArgs });
+const controlQueue = pLimit(1);
+let opened = 0;
+
+function connect(): Connection {
+  const session = new Session(directory, { connectionArgs });
+  const label = `session-${opened++}`;
+  session.query(`SET log_comment = '${label}'`);
+  return { session, label, database: '' };
+}
+
+async function execute(run: Run, sql: string, database: string): Promise<KernelResult> {
+  const connection = idle.pop() ?? connect();
+  try {
+    if (connection.database !== database) {
+      // An empty namesake of the client's database, so that currentDatabase() tells the truth.
+      connection.session.query(`CREATE DATABASE IF NOT EXISTS ${database} ENGINE = Memory; USE ${database}`);
+      connection.database = database;
+    }
+    if (run.cancelled) throw new Error('Code: 394. DB::Exception: Query was cancelled. (QUERY_WAS_CANCELLED)');
+    run.connection = connection;
+    const result = await connection.session.queryAsync(sql, { format: 'TabSeparated' });
+    return { bytes: result.bytes(), rowsRead: result.rowsRead, bytesRead: result.bytesRead };
+  } finally {
+    run.connection = undefined;
+    // A KILL still under way must not hit this session's next statement.
+    void Promise.resolve(run.killing).then(() => idle.push(connection));
+  }
+}
+
+/** Repeats, because a statement that has not yet registered itself cannot be killed. */
+async function kill(run: Run): Promise<void> {
+  while (run.connection) {
+    const sql = `KILL QUERY WHERE Settings['log_comment'] = '${run.connection.label}' ASYNC`;
+    await controlQueue(() => control.queryAsync(sql)).catch(() => undefined);
+    await sleep(killRetryMs);
+  }
+}
+
+function reply(message: HostReply): void {
+  process.send?.(message);
+}
+
+process.on('message', (request: HostRequest) => {
+  const { id } = request;
+  if (request.kind === 'cancel') {
+    const run = runs.get(id);
+    if (!run || run.cancelled) return;
+    run.cancelled = true;
+    run.killing = kill(run);
+    return;
+  }
+  const run: Run = { cancelled: false };
+  runs.set(id, run);
+  limit(() => execute(run, request.sql, request.database))
+    .then(
+      (result) => reply({ kind: 'result', id, result }),
+      (error: Error) => reply({ kind: 'error', id, message: error.message }),
+    )
+    .finally(() => runs.delete(id));
+});
+
+// Nothing here is worth keeping, and closing a busy session can hang.
+const die = () => process.kill(process.pid, 'SIGKILL');
+process.on('disconnect', die);
+process.on('error', die);
+if (!process.connected) die();
+
+idle.push(connect());
+reply({ kind: 'ready' });

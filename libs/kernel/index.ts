@@ -1,0 +1,17 @@
+export { internalPrefix, withoutInternalNames } from './errors.ts';
+export { Kernel, type KernelOptions } from './kernel.ts';
+export { decodeNative, encodeNative, type NativeColumn, type OutputColumn, scalarAt } from './native.ts';
+export type { KernelProcess, RunOptions } from './process.ts';
+export type { KernelResult } from './protocol.ts';
+export { quotePath, streamInput, streamOutput } from './streams.ts';
+export {
+  arrayOf,
+  fullTypeName,
+  type IntStorage,
+  type NumericArray,
+  type Scalar,
+  type ScalarType,
+  type Storage,
+  scalarType,
+} from './types.ts';
+export type { FormatInfo, FunctionInfo, Vocabulary } from './vocabulary.ts';

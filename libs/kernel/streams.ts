@@ -1,0 +1,86 @@
+/** Statements whose input or output is too large to hold in memory. */
+import { once } from 'node:events';
+import { createWriteStream } from 'node:fs';
+import type { Socket } from 'node:net';
+import { pipeline } from 'node:stream/promises';
+import { type Bytes, peek } from '#common';
+import { quoteString, toByteString } from '#sql';
+import { openReader, openWriter } from './pipes.ts';
+import type { KernelProcess, RunOptions } from './process.ts';
+import type { KernelResult } from './protocol.ts';
+
+/** More than a pipe holds, so once it is written the kernel has opened its end and will see ours close. */
+const pipedBytesMin = 1 << 20;
+const spoolBufferBytes = 4 << 20;
+
+export function quotePath(path: string): string {
+  return quoteString(toByteString(path));
+}
+
+/** Yields the statement's output, then throws its error if it has one. Leaving early kills the statement. */
+export async function* streamOutput(
+  process: KernelProcess,
+  statement: (intoOutfile: string) => string,
+  options: RunOptions,
+): AsyncGenerator<Uint8Array, KernelResult> {
+  const path = await process.pipes.take();
+  const { reader, finish } = openReader(path);
+  const closed = new Promise((resolve) => reader.once('close', resolve));
+  const left = new AbortController();
+  const signal = options.signal ? AbortSignal.any([options.signal, left.signal]) : left.signal;
+  const result = process.run(statement(`INTO OUTFILE ${quotePath(path)} APPEND`), { ...options, signal });
+  result.then(finish, finish);
+  try {
+    yield* reader.iterator({ destroyOnReturn: false });
+    return await result;
+  } finally {
+    if (!reader.readableEnded) left.abort();
+    // The kernel notices a kill only once its write returns.
+    reader.resume();
+    await closed;
+    process.pipes.give(path);
+  }
+}
+
+/** Runs a statement that reads `data` from a path. If `data` fails, so does this, whatever the kernel made of it. */
+export async function streamInput(
+  process: KernelProcess,
+  statement: (quotedPath: string) => string,
+  data: Bytes,
+  options: RunOptions & { readonly seekable: boolean },
+): Promise<KernelResult> {
+  const { head, rest, ended } = await peek(data, pipedBytesMin);
+  if (ended || options.seekable) {
+    return process.withScratchFile(async (path) => {
+      const file = createWriteStream(path, { highWaterMark: spoolBufferBytes });
+      file.write(head);
+      await pipeline(rest, file);
+      return process.run(statement(quotePath(path)), options);
+    });
+  }
+  const path = await process.pipes.take();
+  const writer = openWriter(path);
+  const closed = once(writer, 'close').catch(() => undefined);
+  const result = process.run(statement(quotePath(path)), options);
+  // A reader that stops early, at a bad row or at the end of its document, must not leave us waiting to write.
+  const stopped = result.then(
+    () => writer.destroy(),
+    () => writer.destroy(),
+  );
+  const fed = feed(writer, head, rest).finally(() => writer.destroy());
+  try {
+    return (await Promise.all([result, fed]))[0];
+  } finally {
+    await Promise.all([stopped, closed]);
+    process.pipes.give(path);
+  }
+}
+
+async function feed(writer: Socket, head: Uint8Array, rest: Bytes): Promise<void> {
+  const write = (chunk: Uint8Array) => new Promise((resolve) => writer.write(chunk, resolve));
+  await write(head);
+  for await (const chunk of rest) {
+    if (writer.destroyed) return;
+    await write(chunk);
+  }
+}
