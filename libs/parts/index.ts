@@ -1,0 +1,13 @@
+export { packPart, unpackPart } from './format.ts';
+export { LocalTable } from './local-table.ts';
+export { type Mount, type MountOptions, Mounts } from './mounts.ts';
+export {
+  definitionOf,
+  keyElements,
+  localDatabase,
+  localName,
+  type RangeTerm,
+  rangeTerms,
+  type TableScan,
+  tableScan,
+} from './schema.ts';

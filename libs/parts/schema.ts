@@ -1,0 +1,81 @@
+/** What a table's stored schema implies. */
+import { LRUCache } from 'lru-cache';
+import type { Part, Table, TableSchema } from '#catalog';
+import { memoize } from '#common';
+import { internalPrefix, type ScalarType, scalarType } from '#kernel';
+import {
+  childrenOf,
+  type Expr,
+  identifier,
+  parseTableDefinition,
+  printExpr,
+  quoteIdentifier,
+  type TableDefinition,
+} from '#sql';
+
+/** A table and some of its parts, in commit order. */
+export type TableScan = Pick<Table, 'id' | 'name' | 'schema' | 'schemaVersion' | 'parts'>;
+
+export function tableScan({ id, name, schema, schemaVersion }: TableScan, parts: readonly Part[]): TableScan {
+  return { id, name, schema, schemaVersion, parts };
+}
+
+/** In the kernel a table keeps its name, so that qualified columns and messages do, and has a database to itself. */
+export function localDatabase({ id, schemaVersion }: Pick<Table, 'id' | 'schemaVersion'>): string {
+  return `${internalPrefix}${id.replaceAll('-', '')}_${schemaVersion}`;
+}
+
+export function localName(table: TableScan): string {
+  return `${localDatabase(table)}.${quoteIdentifier(table.name)}`;
+}
+
+const definitions = new LRUCache<string, TableDefinition>({ max: 10_000 });
+
+/** Its columns are those of `schema.columns`, in the same order. */
+export function definitionOf(schema: TableSchema): TableDefinition {
+  return memoize(definitions, schema.definition, () => parseTableDefinition(schema.definition));
+}
+
+export function keyElements(key: Expr | undefined): readonly Expr[] {
+  if (!key) return [];
+  return key.kind === 'call' && key.name === 'tuple' ? key.args : [key];
+}
+
+/** Every name that an expression mentions. */
+export function namesIn(expr: Expr): string[] {
+  return expr.kind === 'identifier' ? [expr.path.join('.')] : childrenOf(expr).flatMap(namesIn);
+}
+
+/** An expression whose smallest and largest value each part records. */
+export interface RangeTerm {
+  /** Its key in `Part.ranges`: `c` and a column's id, or `p` and a position in the partition key. */
+  readonly id: string;
+  readonly sql: string;
+  readonly type: ScalarType;
+}
+
+const termsBySchema = new WeakMap<TableSchema, readonly RangeTerm[]>();
+
+/** Numbers, dates and times, strings in a key, and the partition key. Other strings would cost much and prune little. */
+export function rangeTerms(schema: TableSchema): readonly RangeTerm[] {
+  return memoize(termsBySchema, schema, () => {
+    const { columns, partitionBy, orderBy } = definitionOf(schema);
+    const keyColumns = new Set([...keyElements(partitionBy), ...keyElements(orderBy)].flatMap(namesIn));
+    const term = (id: string, expr: Expr, typeName: string | undefined, inKey: boolean): RangeTerm[] => {
+      const type = scalarType(typeName ?? '');
+      const isUseful = type && type.family !== 'ordinal' && (inKey || type.family !== 'string');
+      return isUseful ? [{ id, sql: printExpr(expr), type }] : [];
+    };
+    return [
+      ...schema.columns.flatMap(({ id, name, type }, index) => {
+        const kind = columns[index]?.default?.kind;
+        return kind === 'ALIAS' || kind === 'EPHEMERAL'
+          ? []
+          : term(`c${id}`, identifier(name), type, keyColumns.has(name));
+      }),
+      ...keyElements(partitionBy).flatMap((expr, index) =>
+        expr.kind === 'identifier' ? [] : term(`p${index}`, expr, schema.partitionTypes?.[index], true),
+      ),
+    ];
+  });
+}

@@ -1,0 +1,91 @@
+/** What SQL may use. The kernel can read any file and call any host, so whatever is not here never reaches it. */
+import { QueryError } from '#common';
+import type { FormatInfo, FunctionInfo, Vocabulary } from '#kernel';
+
+const names = (text: string): ReadonlySet<string> => new Set(text.trim().split(/\s+/));
+
+/** Of the functions that the kernel does not call deterministic, those that touch nothing outside the query. */
+const harmlessFunctions = names(`
+  now now64 nowInBlock nowInBlock64 today yesterday UTCTimestamp localtime initialQueryStartTime
+  rand rand64 randCanonical randConstant randBernoulli randBinomial randChiSquared randExponential randFisherF
+  randLogNormal randNegativeBinomial randNormal randPoisson randStudentT randUniform
+  randomString randomStringUTF8 randomFixedString randomPrintableASCII fuzzBits generateRandomStructure
+  generateUUIDv4 generateUUIDv7 dateTimeToUUIDv7 generateSnowflakeID
+  arrayJoin arrayShuffle arrayPartialShuffle arrayRandomSample arrayPartialSort arrayPartialReverseSort
+  blockSize blockNumber blockSerializedSize rowNumberInBlock rowNumberInAllBlocks
+  neighbor runningAccumulate runningDifference runningDifferenceStartingWithFirstValue
+  isConstant toColumnTypeName dumpColumnStructure lowCardinalityIndices lowCardinalityKeys
+  financialNetPresentValueExtended obfuscateQuery getSetting getSettingOrDefault
+  currentDatabase currentSchemas currentUser authenticatedUser currentRoles enabledRoles defaultRoles
+  version revision timezone serverTimezone uptime hostName displayName connectionId shardNum shardCount
+`);
+
+/** Deterministic by the kernel's account, but they read the host, its memory, or SQL hidden in a string. */
+const refusedFunctions = names(`
+  addressToLine addressToLineWithInlines addressToSymbol demangle tid logTrace showCertificate flameGraph
+  getMaxTableNameLengthForDatabase structureToCapnProtoSchema structureToProtobufSchema
+`);
+
+/** Calls that the kernel's analyzer handles itself, so they are not in its list of functions. */
+export const specialForms = names('exists grouping lambda untuple');
+
+export function isFunctionAllowed({ name, aggregate, deterministic }: FunctionInfo): boolean {
+  if (name.startsWith('__') || refusedFunctions.has(name)) return false;
+  if (aggregate) return !name.startsWith('flameGraph');
+  return deterministic || harmlessFunctions.has(name);
+}
+
+/** In lower case. */
+export const tableFunctions = names(`
+  numbers numbers_mt zeros zeros_mt primes generateseries generate_series generaterandom
+  values sqlstandardvalues format null view viewexplain
+`);
+
+/** The kernel's system tables that describe the SQL dialect and nothing about the host. */
+export const kernelSystemTables = names(`
+  one numbers numbers_mt zeros zeros_mt primes functions aggregate_function_combinators data_type_families formats
+  settings merge_tree_settings time_zones collations keywords codecs
+`);
+
+export const tableEngines = names('MergeTree');
+
+/** These shape how a part is laid out. The rest govern storage and merges, which are ours. */
+export const tableSettings = names(`
+  index_granularity index_granularity_bytes min_index_granularity_bytes enable_mixed_granularity_parts
+  min_bytes_for_wide_part min_rows_for_wide_part min_compress_block_size max_compress_block_size
+  allow_nullable_key allow_suspicious_indices allow_floating_point_partition_key
+  ratio_of_defaults_for_sparse_serialization compress_marks compress_primary_key
+`);
+
+/** Of the settings whose value is free text, those that name no file, host or SQL. */
+export const textSettings = names(`
+  count_distinct_implementation ignore_data_skipping_indices force_data_skipping_indices
+  bool_true_representation bool_false_representation column_names_for_schema_inference
+  format_csv_null_representation format_tsv_null_representation format_regexp
+  format_json_object_each_row_column_for_object_name
+  format_custom_field_delimiter format_custom_row_before_delimiter format_custom_row_after_delimiter
+  format_custom_row_between_delimiter format_custom_result_before_delimiter format_custom_result_after_delimiter
+  format_template_row_format format_template_resultset_format format_template_rows_between_delimiter
+  input_format_orc_reader_time_zone_name input_format_mysql_dump_table_name
+  output_format_pretty_grid_charset output_format_avro_codec output_format_avro_string_column_pattern
+  output_format_orc_writer_time_zone_name output_format_sql_insert_table_name
+`);
+
+/** Numbers and switches that would change how the kernel reads our SQL, or undo a guard. */
+export const refusedSettings =
+  /^(dialect|implicit_|allow_introspection|allow_experimental_analyzer|enable_analyzer|input_format_values_(interpret|deduce)|into_outfile|allow_python|allow_experimental_(ai|eval|parallel)|enable_parallel_replicas|make_distributed_plan|use_query_condition_cache|allow_settings_after_format|engine_file_|storage_file_|trace_|jemalloc_|memory_tracker_fault|memory_profiler|query_profiler)/;
+
+/** They fetch a schema from a host, or follow paths in their input. */
+const refusedFormats = names('AvroConfluent DWARF');
+
+export function allowedFormat(vocabulary: Vocabulary, name: string, direction: 'input' | 'output'): FormatInfo {
+  const format = vocabulary.findFormat(name);
+  if (!format) throw new QueryError('UNKNOWN_FORMAT', `Unknown format ${name}`);
+  if (!format[direction]) throw new QueryError('UNKNOWN_FORMAT', `Format ${name} is not suitable for ${direction}`);
+  if (refusedFormats.has(format.name)) throw refusal(`Format ${format.name}`);
+  return format;
+}
+
+export function refusal(what: string): QueryError {
+  return new QueryError('ACCESS_DENIED', `${what} is not allowed in Cubehouse`);
+}

@@ -1,0 +1,161 @@
+/** Drops the parts that provably hold no row that a query keeps. */
+import type { Part, Table, ValueRange } from '#catalog';
+import { present } from '#common';
+import type { ScalarType, Vocabulary } from '#kernel';
+import { type RangeTerm, rangeTerms, type TableScan, tableScan } from '#parts';
+import { type Expr, printExpr, type Select, type Setting } from '#sql';
+import type { BoundQuery } from './bind.ts';
+import type { Constants } from './constants.ts';
+import {
+  both,
+  type Comparison,
+  canBeEither,
+  canBeFalse,
+  canBeTrue,
+  compareRanges,
+  either,
+  isComparison,
+  mirrored,
+  negate,
+  type Outcomes,
+} from './outcomes.ts';
+import { columnsOf, Declined, Resolver } from './resolve.ts';
+import { meaningfulSetting } from './settings.ts';
+
+type PartTest = (part: Part) => Outcomes;
+
+const unknown: PartTest = () => canBeEither;
+
+export interface PruningContext {
+  readonly constants: Constants;
+  readonly vocabulary: Vocabulary;
+  readonly settings: readonly Setting[];
+}
+
+/** Each table that the query reads, with the parts that any of its reads needs. */
+export async function pruneParts(bound: BoundQuery, context: PruningContext): Promise<TableScan[]> {
+  const isPlain = !meaningfulSetting([...context.settings, ...bound.settings], context.vocabulary);
+  const tests = new Map<Table, PartTest[]>();
+  for (const { table, soleReader } of bound.reads) {
+    // An enclosing WITH can give a column's name another meaning.
+    const isSelfContained = soleReader && (soleReader === bound.query || !bound.hasSharedAliases);
+    const test = isPlain && isSelfContained ? await testOf(soleReader, table, context) : unknown;
+    tests.set(table, [...(tests.get(table) ?? []), test]);
+  }
+  return [...tests].map(([table, all]) =>
+    tableScan(
+      table,
+      all.includes(unknown) ? table.parts : table.parts.filter((part) => all.some((test) => test(part) & canBeTrue)),
+    ),
+  );
+}
+
+async function orUnknown(build: () => Promise<PartTest>): Promise<PartTest> {
+  try {
+    return await build();
+  } catch (error) {
+    if (error instanceof Declined) return unknown;
+    throw error;
+  }
+}
+
+function combine(tests: readonly PartTest[], merge: (a: Outcomes, b: Outcomes) => Outcomes): PartTest {
+  if (tests.every((test) => test === unknown)) return unknown;
+  return (part) => tests.map((test) => test(part)).reduce(merge);
+}
+
+function conjunctsOf(expr: Expr | undefined): Expr[] {
+  if (!expr) return [];
+  return expr.kind === 'call' && expr.name === 'and' ? expr.args.flatMap(conjunctsOf) : [expr];
+}
+
+function testOf(select: Select, table: Table, { constants, vocabulary }: PruningContext): Promise<PartTest> {
+  const conjuncts = [select.prewhere, select.where].flatMap(conjunctsOf);
+  if (conjuncts.length === 0 || select.from?.final || select.from?.sample) return Promise.resolve(unknown);
+  return orUnknown(async () => {
+    const resolver = new Resolver(select, table.schema, vocabulary);
+    const builder = new TestBuilder(rangeTerms(table.schema), constants);
+    const tests = conjuncts.map((conjunct) => orUnknown(() => builder.condition(resolver.resolve(conjunct))));
+    return combine(await Promise.all(tests), both);
+  });
+}
+
+class TestBuilder {
+  readonly #terms: ReadonlyMap<string, RangeTerm>;
+  readonly #constants: Constants;
+
+  constructor(terms: readonly RangeTerm[], constants: Constants) {
+    this.#terms = new Map(terms.map((term) => [term.sql, term]));
+    this.#constants = constants;
+  }
+
+  async condition(expr: Expr): Promise<PartTest> {
+    if (expr.kind !== 'call') return unknown;
+    const { name, args } = expr;
+    const [left, right] = args;
+    if (name === 'and' || name === 'or') {
+      const tests = await Promise.all(args.map((argument) => orUnknown(() => this.condition(argument))));
+      return combine(tests, name === 'and' ? both : either);
+    }
+    if (name === 'not' && left) return negated(await this.condition(left));
+    if (!left || !right) return unknown;
+    if (isComparison(name)) {
+      return columnsOf(left).size > 0 ? this.#compare(name, left, right) : this.#compare(mirrored[name], right, left);
+    }
+    if (name !== 'in' && name !== 'notIn') return unknown;
+    const items = listItems(right);
+    const tests = await Promise.all(items.map((item) => this.#compare('equals', left, item, true)));
+    if (tests.includes(unknown) || tests.length === 0) return unknown;
+    const isIn = combine(tests, either);
+    // A NULL is in no list, which can make the test false where a comparison would be NULL.
+    const withNulls: PartTest = (part) => isIn(part) | (this.#rangeOf(left, part)?.hasNull ? canBeFalse : 0);
+    return name === 'in' ? withNulls : negated(withNulls);
+  }
+
+  #rangeOf(expr: Expr, part: Part): ValueRange | undefined {
+    return part.ranges[present(this.#operand(expr)).term.id];
+  }
+
+  /** The stored range that bounds `expr`, and how to carry its ends over. */
+  #operand(expr: Expr): { term: RangeTerm; type: ScalarType; map(value: bigint): bigint } | undefined {
+    const term = this.#terms.get(printExpr(expr));
+    if (term) return { term, type: term.type, map: (value) => value };
+    const [argument, zone] = expr.kind === 'call' && expr.name === 'toDate' ? expr.args : [];
+    const time = argument && !zone ? this.#terms.get(printExpr(argument)) : undefined;
+    if (time?.type.family !== 'dateTime' || time.type.storage !== 'u32' || !time.type.utc) return undefined;
+    return { term: time, type: { ...time.type, family: 'date' }, map: (seconds) => seconds / 86_400n };
+  }
+
+  async #compare(comparison: Comparison, expr: Expr, other: Expr, inList = false): Promise<PartTest> {
+    const operand = this.#operand(expr);
+    if (!operand || columnsOf(other).size > 0) return unknown;
+    const { term, type, map } = operand;
+    const constant = await this.#constants.evaluate(other);
+    if (inList && !isPlainMember(constant.type, type)) return unknown;
+    const value = await this.#constants.comparedValue(constant, type);
+    if (value === undefined || Number.isNaN(value)) return unknown;
+    const parse = (text: string) =>
+      type.family === 'string' ? text : type.family === 'float' ? Number(text) : map(BigInt(text));
+    return (part) => {
+      const range = part.ranges[term.id];
+      if (!range) return canBeEither;
+      const ofNaN = range.hasNaN ? (comparison === 'notEquals' ? canBeTrue : canBeFalse) : 0;
+      if (!range.bounds) return ofNaN;
+      return ofNaN | compareRanges(comparison, parse(range.bounds[0]), parse(range.bounds[1]), value, value);
+    };
+  }
+}
+
+function negated(test: PartTest): PartTest {
+  return test === unknown ? unknown : (part) => negate(test(part));
+}
+
+export function listItems(list: Expr): readonly Expr[] {
+  return list.kind === 'call' && (list.name === 'tuple' || list.name === 'array') ? list.args : [list];
+}
+
+/** IN converts its items to the column's type, which is the same as comparing only for these pairs. */
+export function isPlainMember(item: ScalarType, column: ScalarType): boolean {
+  if (column.family === 'integer') return item.family === 'integer' && column.name !== 'Bool';
+  return column.family !== 'float' && (item.family === 'string' || item.name === column.name);
+}

@@ -1,0 +1,128 @@
+/** Rewrites the expressions of a one-table SELECT so that they hold no aliases and every name is a column. */
+import type { TableSchema } from '#catalog';
+import type { Vocabulary } from '#kernel';
+import { definitionOf } from '#parts';
+import { childrenOf, type Expr, identifier, mapChildren, mapSelect, printExpr, type Select } from '#sql';
+
+/** A shortcut does not apply, for the reason given. The general path takes over. */
+export class Declined extends Error {}
+
+export function decline(reason: string): never {
+  throw new Declined(reason);
+}
+
+/** Aliases of aliases can double an expression at each step. */
+const resolvedNodesMax = 20_000;
+const resolvedDepthMax = 200;
+
+export class Resolver {
+  readonly #aliases = new Map<string, Expr>();
+  /** Columns whose values are stored, by name, with whether `*` includes them. */
+  readonly #columns = new Map<string, boolean>();
+  readonly #qualifiers: readonly string[];
+  readonly #vocabulary: Vocabulary;
+  #nodes = 0;
+
+  constructor(select: Select, schema: TableSchema, vocabulary: Vocabulary) {
+    this.#vocabulary = vocabulary;
+    const { from } = select;
+    if (from?.source.kind !== 'table' || from.columnAliases) decline('it does not read one stored table');
+    this.#qualifiers = [from.alias ?? from.source.name];
+    for (const { name, default: origin } of definitionOf(schema).columns) {
+      if (origin?.kind !== 'ALIAS' && origin?.kind !== 'EPHEMERAL')
+        this.#columns.set(name, origin?.kind !== 'MATERIALIZED');
+    }
+    mapSelect(select, { expr: (expr) => this.#declare(expr), table: (table) => table, query: (query) => query });
+  }
+
+  /** Function names come out in their canonical spelling. */
+  resolve(expr: Expr): Expr {
+    return this.#resolve(expr, [], new Set(), 0);
+  }
+
+  /** The select list, with `*` expanded. */
+  resolveColumns(columns: readonly Expr[]): Expr[] {
+    return columns.flatMap((column) => {
+      if (column.kind !== 'matcher') return [this.resolve(column)];
+      if (column.columns || column.transformers.length > 0) decline('it selects columns by pattern');
+      if (column.qualifier.length > 0 && column.qualifier.join('.') !== this.#qualifiers[0])
+        decline('it expands a tuple');
+      return [...this.#columns].flatMap(([name, inAsterisk]) => (inAsterisk ? [identifier(name)] : []));
+    });
+  }
+
+  #declare(expr: Expr): Expr {
+    if (expr.kind === 'alias') {
+      const earlier = this.#aliases.get(expr.name);
+      if (earlier && printExpr(earlier) !== printExpr(expr.expr)) decline('an alias has two meanings');
+      this.#aliases.set(expr.name, expr.expr);
+    }
+    for (const child of childrenOf(expr)) this.#declare(child);
+    return expr;
+  }
+
+  #resolve(expr: Expr, expanding: readonly string[], parameters: ReadonlySet<string>, depth: number): Expr {
+    if (++this.#nodes > resolvedNodesMax || depth > resolvedDepthMax) decline('its expressions are too large');
+    const children = (parent: Expr, inScope = parameters) =>
+      mapChildren(parent, (child) => this.#resolve(child, expanding, inScope, depth + 1));
+    switch (expr.kind) {
+      case 'alias':
+        if (parameters.size > 0) decline('it has an alias inside a lambda');
+        return this.#resolve(expr.expr, [...expanding, expr.name], parameters, depth + 1);
+      case 'lambda':
+        if (expr.parameters.some((name) => this.#columns.has(name) || this.#aliases.has(name))) {
+          decline('a lambda parameter hides another name');
+        }
+        return children(expr, new Set([...parameters, ...expr.parameters]));
+      case 'call': {
+        const info = this.#vocabulary.findFunction(expr.name);
+        if (!info || this.#aliases.get(expr.name)?.kind === 'lambda') decline(`it calls ${expr.name}`);
+        if (expr.over !== undefined) decline('it has a window function');
+        const isCountAll = info.name === 'count' && expr.args.length === 1 && isAsterisk(expr.args[0]);
+        return children({ ...expr, name: info.name, args: isCountAll ? [] : expr.args });
+      }
+      case 'identifier': {
+        const [first = '', ...rest] = expr.path;
+        if (parameters.has(first)) return expr;
+        const aliased = this.#aliases.get(first);
+        // An alias wins over a column everywhere but in its own definition.
+        if (aliased && expanding.at(-1) !== first) {
+          if (rest.length > 0 || expanding.includes(first)) decline(`the alias ${first} is used indirectly`);
+          return this.#resolve(aliased, [...expanding, first], new Set(), depth + 1);
+        }
+        const isQualified = rest.length > 0 && this.#qualifiers.includes(first) && !this.#columns.has(first);
+        const name = (isQualified ? rest : expr.path).join('.');
+        return this.#columns.has(name) ? identifier(name) : decline(`${name} is not a stored column`);
+      }
+      case 'literal':
+        return expr;
+      default:
+        return decline(`it has a ${expr.kind} inside an expression`);
+    }
+  }
+}
+
+function isAsterisk(expr: Expr | undefined): boolean {
+  return expr?.kind === 'matcher' && !expr.columns && expr.transformers.length + expr.qualifier.length === 0;
+}
+
+/** The columns that a resolved expression reads. */
+export function columnsOf(expr: Expr, found = new Set<string>(), parameters: readonly string[] = []): Set<string> {
+  if (expr.kind === 'identifier' && !parameters.includes(expr.path[0] ?? '')) found.add(expr.path.join('.'));
+  const inScope = expr.kind === 'lambda' ? [...parameters, ...expr.parameters] : parameters;
+  for (const child of childrenOf(expr)) columnsOf(child, found, inScope);
+  return found;
+}
+
+/** The kernel calls these deterministic, but they depend on other rows, the plan or the clock. */
+const contextual =
+  /^(sleep|sleepEachRow|throwIf|indexHint|runningConcurrency|byteSize|toTypeName|parseDateTime(64|32)?BestEffort\w*)$/;
+
+/** Whether a resolved expression is a function of its row alone. */
+export function isPure(expr: Expr, vocabulary: Vocabulary): boolean {
+  if (expr.kind === 'call') {
+    const info = vocabulary.findFunction(expr.name);
+    if (!info?.deterministic || info.aggregate || contextual.test(expr.name)) return false;
+  }
+  return childrenOf(expr).every((child) => isPure(child, vocabulary));
+}

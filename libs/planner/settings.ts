@@ -1,0 +1,72 @@
+/** Sorts a query's settings into ours, the kernel's, and those that are refused. */
+import { QueryError } from '#common';
+import type { Vocabulary } from '#kernel';
+import { fromByteString, printExpr, type Setting } from '#sql';
+import { refusal, refusedSettings, textSettings } from './allow-lists.ts';
+
+const switches = ['use_compiled_engine', 'use_cubes', 'use_result_cache'];
+const ownSettings = new Set([...switches, 'warehouse', 'readonly']);
+const warehouses = ['default', 'default_write'];
+
+/** About transport, logging, replicas and caches that we do not have. None of them can change a result. */
+const withoutEffect =
+  /^(async_insert|wait_for_async_insert|insert_quorum|insert_distributed_|distributed_foreground_insert|select_sequential_consistency|mutations_sync|alter_sync|database_atomic_wait|log_(comment|queries|query_|formatted|profile|processors)|send_(logs|progress|profile|timeout)|receive_timeout|http_(headers_progress|zlib|write_exception|response_buffer|wait_end|native)|enable_http_compression|add_http_cors_header|cancel_http_readonly|use_query_cache|query_cache_|enable_(reads_from|writes_to)_query_cache|max_(query_size|parser_|ast_|expanded_ast))/;
+
+export function settingText({ value }: Setting): string {
+  if (value === undefined) return '';
+  if (value.kind === 'call' || value.type === 'null') return printExpr(value);
+  return value.type === 'bool' ? String(Number(value.value)) : value.value;
+}
+
+/** The last value given for a setting. */
+export function findSetting(settings: readonly Setting[], name: string): string | undefined {
+  const setting = settings.findLast((candidate) => candidate.name === name);
+  return setting?.value === undefined ? undefined : settingText(setting);
+}
+
+export function isOn(settings: readonly Setting[], name: string, byDefault: boolean): boolean {
+  const text = findSetting(settings, name)?.toLowerCase();
+  if (text === undefined) return byDefault;
+  if (!/^(\d+|true|false)$/.test(text)) {
+    throw new QueryError('BAD_ARGUMENTS', `Setting ${name} takes 0 or 1, not '${fromByteString(text)}'`);
+  }
+  return text !== 'false' && Number(text) !== 0;
+}
+
+function checkOwnSetting(setting: Setting): void {
+  if (setting.name !== 'warehouse') {
+    isOn([setting], setting.name, true);
+  } else if (setting.value !== undefined && !warehouses.includes(settingText(setting))) {
+    throw new QueryError('BAD_ARGUMENTS', `Warehouse '${fromByteString(settingText(setting))}' does not exist`);
+  }
+}
+
+/** Checks every setting, and returns those that the kernel should see. */
+export function kernelSettings(settings: readonly Setting[], vocabulary: Vocabulary): Setting[] {
+  return settings.filter((setting) => {
+    const { name } = setting;
+    if (ownSettings.has(name)) {
+      checkOwnSetting(setting);
+      return false;
+    }
+    const known = vocabulary.settings.get(name);
+    if (!known) throw new QueryError('UNKNOWN_SETTING', `Unknown setting '${fromByteString(name)}'`);
+    if (withoutEffect.test(name)) return false;
+    const isFreeText = ['String', 'URI', 'Map'].includes(known.type);
+    if (!refusedSettings.test(name) && (!isFreeText || textSettings.has(name))) return true;
+    if (settingText(setting) === known.value) return false;
+    throw refusal(`Setting ${name}`);
+  });
+}
+
+/** Settings that leave the meaning of every expression over one table as it is. */
+const neutralSettings =
+  /^(max_(threads|block_size|execution_time|memory_usage|insert_|bytes_(ratio_)?before_external)|min_insert_block|join_use_nulls|join_algorithm|output_format_json_quote_64bit_integers|input_format_(skip_unknown_fields|import_nested_json)|cast_string_to_dynamic_use_inference|priority)/;
+
+/** The first setting under which pruning and the compiled engine cannot be sure what an expression means. */
+export function meaningfulSetting(settings: readonly Setting[], vocabulary: Vocabulary): string | undefined {
+  return settings.find(
+    (setting) =>
+      !neutralSettings.test(setting.name) && settingText(setting) !== vocabulary.settings.get(setting.name)?.value,
+  )?.name;
+}
