@@ -1,0 +1,209 @@
+/** Columns in memory under one byte budget. The least recently used go first, and pinned ones stay. */
+
+import { memoize } from '#common';
+import type { ScalarType, Storage } from '#kernel';
+import { Declined } from '#planner';
+import type { Assembled } from './assemble.ts';
+import { Dictionary } from './dictionary.ts';
+import type { Heap } from './heap.ts';
+import { narrowestStorage, restoreVector, storeVector, type Vector, valuesOf, vectorBytes } from './vector.ts';
+
+/** All that is cached of one expression over one table. */
+export class Series {
+  readonly key: string;
+  readonly type: ScalarType;
+  readonly dictionary: Dictionary | undefined;
+  readonly pieces = new Map<string, Piece>();
+  /** The range of all that it has held. Its pieces share one storage, so that one compiled loop reads them all. */
+  min = Number.POSITIVE_INFINITY;
+  max = Number.NEGATIVE_INFINITY;
+  leases = 0;
+  dictionaryBytesCharged = 0;
+
+  constructor(key: string, type: ScalarType) {
+    this.key = key;
+    this.type = type;
+    this.dictionary = type.family === 'string' ? new Dictionary() : undefined;
+  }
+
+  get storage(): Storage {
+    return narrowestStorage(this.type.storage, this.min, this.max);
+  }
+}
+
+/** A series' values for one slice of a part, or for one domain of a lookup. */
+export interface Piece {
+  readonly series: Series;
+  readonly key: string;
+  readonly values: Vector;
+  readonly nulls?: Vector;
+  pins: number;
+}
+
+export class OverBudget extends Declined {
+  constructor() {
+    super('its columns do not fit in the memory budget');
+  }
+}
+
+/** Charged for each piece's JavaScript objects, which also bounds their number. */
+const pieceOverheadBytes = 4096;
+
+const vectorsOf = ({ values, nulls }: Piece) => (nulls ? [values, nulls] : [values]);
+
+export class ColumnCache {
+  readonly heap: Heap;
+  readonly bytesMax: number;
+  bytesUsed = 0;
+  readonly #series = new Map<string, Series>();
+  /** Unpinned pieces, oldest first. */
+  readonly #idle = new Set<Piece>();
+
+  constructor(heap: Heap, bytesMax: number) {
+    this.heap = heap;
+    this.bytesMax = bytesMax;
+  }
+
+  openSeries(key: string, type: ScalarType): Series {
+    const series = memoize(this.#series, key, () => new Series(key, type));
+    series.leases++;
+    return series;
+  }
+
+  closeSeries(series: Series): void {
+    series.leases--;
+    this.#dropIfUnused(series);
+  }
+
+  pin(piece: Piece): void {
+    if (piece.pins++ === 0) this.#idle.delete(piece);
+  }
+
+  unpin(piece: Piece): void {
+    if (--piece.pins > 0) return;
+    if (piece.series.pieces.get(piece.key) === piece) this.#idle.add(piece);
+    else this.#free(piece);
+  }
+
+  /** The new piece is pinned once. */
+  add(series: Series, key: string, { values, nulls }: Assembled): Piece {
+    const dictionaryBytes = series.dictionary?.bytes ?? 0;
+    this.bytesUsed += dictionaryBytes - series.dictionaryBytesCharged;
+    series.dictionaryBytesCharged = dictionaryBytes;
+    const stored = storeVector(this.heap, this.#allocate, values, (min, max) => {
+      series.min = Math.min(series.min, min);
+      series.max = Math.max(series.max, max);
+      return series.storage;
+    });
+    return this.#install(series, key, stored, () => nulls && storeVector(this.heap, this.#allocate, nulls, () => 'i8'));
+  }
+
+  /** Replaces a pinned piece by a copy in its series' storage. The copy is pinned once. */
+  widen({ series, key, values, nulls }: Piece): Piece {
+    const copy = (vector: Vector, storage: Storage) =>
+      restoreVector(this.heap, this.#allocate, vector, valuesOf(this.heap, vector).subarray(0, vector.rows), storage);
+    return this.#install(series, key, copy(values, series.storage), () => nulls && copy(nulls, nulls.storage));
+  }
+
+  #install(series: Series, key: string, values: Vector, storeNulls: () => Vector | undefined): Piece {
+    try {
+      const piece = { series, key, values, nulls: storeNulls(), pins: 1 };
+      const replaced = series.pieces.get(key);
+      if (replaced) this.#evict(replaced);
+      series.pieces.set(key, piece);
+      return piece;
+    } catch (error) {
+      this.#freeVector(values);
+      throw error;
+    }
+  }
+
+  readonly #allocate = (bytes: number): number => {
+    const charge = bytes + pieceOverheadBytes;
+    for (;;) {
+      const address = this.bytesUsed + charge <= this.bytesMax ? this.heap.allocate(bytes) : 0;
+      if (address !== 0) {
+        this.bytesUsed += charge;
+        return address;
+      }
+      const [oldest] = this.#idle;
+      if (!oldest) throw new OverBudget();
+      this.#evict(oldest);
+    }
+  };
+
+  /** A pinned piece is freed by its last `unpin`. */
+  #evict(piece: Piece): void {
+    piece.series.pieces.delete(piece.key);
+    if (this.#idle.delete(piece)) this.#free(piece);
+  }
+
+  #free(piece: Piece): void {
+    for (const vector of vectorsOf(piece)) this.#freeVector(vector);
+    this.#dropIfUnused(piece.series);
+  }
+
+  #freeVector(vector: Vector): void {
+    this.heap.free(vector.address, vectorBytes(vector));
+    this.bytesUsed -= vectorBytes(vector) + pieceOverheadBytes;
+  }
+
+  #dropIfUnused(series: Series): void {
+    if (series.leases > 0 || series.pieces.size > 0 || this.#series.get(series.key) !== series) return;
+    this.#series.delete(series.key);
+    this.bytesUsed -= series.dictionaryBytesCharged;
+  }
+}
+
+/** What one query holds of the cache. */
+export class Lease {
+  readonly cache: ColumnCache;
+  readonly #series = new Map<string, Series>();
+  readonly #pieces = new Map<Series, Map<string, Piece>>();
+
+  constructor(cache: ColumnCache) {
+    this.cache = cache;
+  }
+
+  series(key: string, type: ScalarType): Series {
+    return memoize(this.#series, key, () => this.cache.openSeries(key, type));
+  }
+
+  /** Pins the piece if it is cached. */
+  find(series: Series, key: string): Piece | undefined {
+    const held = this.#heldOf(series).get(key);
+    if (held) return held;
+    const piece = series.pieces.get(key);
+    if (!piece) return undefined;
+    this.cache.pin(piece);
+    return this.#hold(piece);
+  }
+
+  add(series: Series, key: string, assembled: Assembled): Piece {
+    return this.#hold(this.cache.add(series, key, assembled));
+  }
+
+  /** The piece in its series' present storage. */
+  conformed(piece: Piece): Piece {
+    return piece.values.storage === piece.series.storage ? piece : this.#hold(this.cache.widen(piece));
+  }
+
+  release(): void {
+    for (const pieces of this.#pieces.values()) for (const piece of pieces.values()) this.cache.unpin(piece);
+    for (const series of this.#series.values()) this.cache.closeSeries(series);
+    this.#pieces.clear();
+    this.#series.clear();
+  }
+
+  #heldOf(series: Series): Map<string, Piece> {
+    return memoize(this.#pieces, series, () => new Map<string, Piece>());
+  }
+
+  #hold(piece: Piece): Piece {
+    const held = this.#heldOf(piece.series);
+    const earlier = held.get(piece.key);
+    held.set(piece.key, piece);
+    if (earlier) this.cache.unpin(earlier);
+    return piece;
+  }
+}

@@ -1,0 +1,219 @@
+/** Brings the inputs and lookups of a plan into memory. */
+import { LRUCache } from 'lru-cache';
+import pLimit from 'p-limit';
+import { present, QueryError, settleAll } from '#common';
+import type { Kernel, ScalarType, Storage } from '#kernel';
+import { localDatabase, type Mounts, type TableScan, tableScan } from '#parts';
+import { Declined, decline } from '#planner';
+import type { InputTerm, LookupTerm } from '../plan/plan.ts';
+import { assemble, TooManyStrings } from './assemble.ts';
+import { type Lease, OverBudget, type Piece, type Series } from './cache.ts';
+import type { Dictionary } from './dictionary.ts';
+import { fetchLookup, fetchSlices } from './fetch.ts';
+import { inBatches, type Slice, slicesOf } from './slices.ts';
+
+/** An input's values over the slices of one scan. */
+export interface LoadedInput {
+  readonly kind: 'input';
+  readonly type: ScalarType;
+  readonly storage: Storage;
+  readonly dictionary?: Dictionary;
+  readonly pieces: readonly Piece[];
+  readonly min: number;
+  readonly max: number;
+  readonly hasNulls: boolean;
+}
+
+/** A function's values for `first`, `first + 1` and so on, and lastly for NULL if the column has one. */
+export interface LoadedLookup {
+  readonly kind: 'lookup';
+  readonly column: LoadedInput;
+  readonly first: number;
+  readonly piece: Piece;
+}
+
+export interface Loaded {
+  readonly slices: readonly Slice[];
+  /** By the SQL of the term. */
+  readonly leaves: ReadonlyMap<string, LoadedInput | LoadedLookup>;
+}
+
+interface Request {
+  readonly table: TableScan;
+  readonly slices: readonly Slice[];
+  readonly lease: Lease;
+  readonly signal: AbortSignal;
+}
+
+/** An input could not be loaded. A lookup over it can still be computed for every row. */
+class Unloadable extends Declined {}
+
+const seriesKey = (table: TableScan, sql: string) => `${localDatabase(table)} ${sql}`;
+
+export class Loader {
+  readonly #kernel: Kernel;
+  readonly #mounts: Mounts;
+  readonly #parallelism: number;
+  /** One query loads at a time, so that no column is fetched twice. Queries whose columns are cached never wait. */
+  readonly #turn = pLimit(1);
+  /** Why a load failed, kept so that each query does not pay for finding out. */
+  readonly #failures = new LRUCache<string, string>({ max: 10_000, ttl: 600_000 });
+
+  constructor(kernel: Kernel, mounts: Mounts, parallelism: number) {
+    this.#kernel = kernel;
+    this.#mounts = mounts;
+    this.#parallelism = parallelism;
+  }
+
+  async load(
+    table: TableScan,
+    terms: readonly (InputTerm | LookupTerm)[],
+    lease: Lease,
+    signal: AbortSignal,
+  ): Promise<Loaded> {
+    const slices = table.parts.flatMap(slicesOf);
+    const rows = slices.reduce((sum, slice) => sum + slice.rows, 0);
+    // Within a factor of two, the same columns will not fit next time either.
+    const sizeKey = seriesKey(table, `${Math.floor(Math.log2(rows))} ${terms.map((term) => term.sql).sort()}`);
+    if (rows > lease.cache.bytesMax || this.#failures.has(sizeKey)) throw new OverBudget();
+    const request = { table, slices, lease, signal };
+    const leaves = new Map<string, LoadedInput | LoadedLookup>();
+    const inputs = new Map<string, LoadedInput>();
+    const input = async (term: InputTerm) => {
+      const loaded = inputs.get(term.sql) ?? (await this.#input(term, request));
+      inputs.set(term.sql, loaded);
+      return loaded;
+    };
+    try {
+      for (const term of terms) {
+        const lookup = term.kind === 'lookup' ? await this.#lookup(term, input, request) : undefined;
+        leaves.set(term.sql, lookup ?? (await input({ ...term, kind: 'input' })));
+      }
+    } catch (error) {
+      if (error instanceof OverBudget) this.#failures.set(sizeKey, error.message);
+      throw error;
+    }
+    return { slices, leaves };
+  }
+
+  async #input(term: InputTerm, request: Request): Promise<LoadedInput> {
+    const { table, slices, lease } = request;
+    const series = lease.series(seriesKey(table, term.sql), term.type);
+    const missing = () => slices.filter((slice) => !lease.find(series, slice.key));
+    if (missing().length > 0) {
+      await this.#turn(() => this.#remembering(series, term, () => this.#fetch(term, series, missing(), request)));
+    }
+    const pieces = slices.map((slice) => lease.conformed(present(lease.find(series, slice.key))));
+    const { type, dictionary } = series;
+    const loaded = { kind: 'input', type, dictionary, pieces, hasNulls: pieces.some((piece) => piece.nulls) } as const;
+    if (pieces.length === 0) return { ...loaded, storage: type.storage, min: 0, max: 0 };
+    const min = pieces.reduce((low, piece) => Math.min(low, piece.values.min), Number.POSITIVE_INFINITY);
+    const max = pieces.reduce((high, piece) => Math.max(high, piece.values.max), Number.NEGATIVE_INFINITY);
+    return { ...loaded, storage: series.storage, min, max };
+  }
+
+  async #fetch(
+    term: InputTerm,
+    series: Series,
+    slices: readonly Slice[],
+    { table, lease, signal }: Request,
+  ): Promise<void> {
+    const limit = pLimit(this.#parallelism);
+    let failed = false;
+    const fetchBatch = async (batch: readonly Slice[]) => {
+      const mount = await this.#mounts.mount(
+        [
+          tableScan(
+            table,
+            batch.map((slice) => slice.part),
+          ),
+        ],
+        signal,
+      );
+      const fetched = await fetchSlices(mount, table, term, batch, signal).finally(mount.release);
+      const rows = batch.reduce((sum, slice) => sum + slice.rows, 0);
+      const { values, nulls } = assemble(fetched.blocks, term.type, rows, series.dictionary);
+      let start = 0;
+      for (const slice of fetched.slices) {
+        const flags = nulls?.subarray(start, start + slice.rows);
+        const piece = {
+          values: values.subarray(start, start + slice.rows),
+          nulls: flags?.includes(1) ? flags : undefined,
+        };
+        lease.add(series, slice.key, piece);
+        start += slice.rows;
+      }
+    };
+    await settleAll(
+      inBatches(slices).map((batch) =>
+        limit(async () => {
+          if (failed) return;
+          await fetchBatch(batch).catch((error) => {
+            failed = true;
+            throw error;
+          });
+        }),
+      ),
+    );
+  }
+
+  /** Undefined if the column has too many values, or the function fails on one that may be in no row. */
+  async #lookup(
+    term: LookupTerm,
+    input: (term: InputTerm) => Promise<LoadedInput>,
+    { table, slices, lease, signal }: Request,
+  ): Promise<LoadedLookup | undefined> {
+    if (slices.length === 0) return undefined;
+    try {
+      const column = await input(term.column);
+      const { dictionary, hasNulls } = column;
+      const first = dictionary ? 0 : column.min;
+      const count = column.max - first + 1;
+      const size = count + Number(hasNulls);
+      const valueAt = (index: number) => {
+        if (index === count) return null;
+        return dictionary ? (dictionary.strings[index] ?? '') : first + index;
+      };
+      const series = lease.series(seriesKey(table, `lookup ${term.sql}`), term.type);
+      // A column of NULLs has a code before its dictionary has a string for it.
+      const key = `${dictionary?.id} ${dictionary?.strings.length === 0} ${first} ${count} ${size}`;
+      const piece =
+        lease.find(series, key) ??
+        (await this.#remembering(series, term, async () => {
+          const blocks = await fetchLookup(await this.#kernel.process(), term, { size, valueAt }, signal);
+          return lease.add(series, key, assemble(blocks, term.type, size, series.dictionary));
+        }));
+      return { kind: 'lookup', column, first, piece };
+    } catch (error) {
+      if (error instanceof Unloadable) return undefined;
+      throw error;
+    }
+  }
+
+  async #remembering<T>(series: Series, term: InputTerm | LookupTerm, load: () => Promise<T>): Promise<T> {
+    const known = this.#failures.get(series.key);
+    if (known) throw new Unloadable(known);
+    try {
+      return await load();
+    } catch (error) {
+      if (error instanceof QueryError && transientErrors.has(error.codeName)) decline(error.message);
+      if (!(error instanceof QueryError || error instanceof TooManyStrings)) throw error;
+      const cause =
+        error instanceof QueryError ? `fails on some value: ${error.codeName}` : 'has too many distinct values';
+      this.#failures.set(series.key, `${term.sql} ${cause}`);
+      throw new Unloadable(`${term.sql} ${cause}`);
+    }
+  }
+}
+
+/** These say nothing about the expression. */
+const transientErrors = new Set([
+  'ABORTED',
+  'QUERY_WAS_CANCELLED',
+  'MEMORY_LIMIT_EXCEEDED',
+  'S3_ERROR',
+  'NETWORK_ERROR',
+  'NOT_ENOUGH_SPACE',
+  'FILE_DOESNT_EXIST',
+  'CHECKSUM_DOESNT_MATCH',
+]);

@@ -1,0 +1,145 @@
+/** GROUP BY: turns keys and aggregates into tables, and reads the finished records back as values. */
+import { present } from '#common';
+import type { Scalar } from '#kernel';
+import type { Aggregate, GroupScan } from '../plan/plan.ts';
+import { distinctOperator } from './distinct.ts';
+import { isAlways, isFloatNode, type Node } from './ir.ts';
+import { KeyedTable } from './keyed-table.ts';
+import type { Lowering, Value } from './lower.ts';
+import type { Sink } from './operator.ts';
+import { type Digit, type Key, keyOf, ordinalOf, pack, type Reader } from './ordinals.ts';
+import type { Accumulator, Field, RecordLayout } from './records.ts';
+import { Totals } from './totals.ts';
+
+/** An array must be cleared, merged and searched, which costs more than hashing if most of it stays empty. */
+function arrayBytesMax(rows: number): number {
+  return Math.min(64 << 20, Math.max(1 << 16, 4 * rows));
+}
+
+function fieldReader(view: DataView, { type, offset }: Field, signed = false): Reader<Digit> {
+  if (type === 'f64') return (record) => view.getFloat64(record + offset, true);
+  if (type === 'i32') return (record) => view.getUint32(record + offset, true);
+  return (record) => {
+    const high = signed ? view.getInt32(record + offset + 4, true) : view.getUint32(record + offset + 4, true);
+    if (Math.abs(high) < 2 ** 20) return high * 2 ** 32 + view.getUint32(record + offset, true);
+    return signed ? view.getBigInt64(record + offset, true) : view.getBigUint64(record + offset, true);
+  };
+}
+
+/** Builds a reader once the layout is fixed. */
+type Deferred<T> = (layout: RecordLayout) => Reader<T>;
+
+class Aggregation {
+  readonly accumulators: Accumulator[] = [];
+  readonly distincts: { readonly value: Key; readonly skipsZero: boolean }[] = [];
+  readonly #lowering: Lowering;
+  readonly #view: DataView;
+
+  constructor(lowering: Lowering, view: DataView) {
+    this.#lowering = lowering;
+    this.#view = view;
+  }
+
+  add(aggregate: Aggregate): Deferred<Scalar> {
+    const { ir } = this.#lowering;
+    const { name, type, argument } = aggregate;
+    const given = argument && this.#lowering.number(argument);
+    const counts = ir.and(this.#lowering.holds(aggregate.when), ir.not(given?.isNull ?? ir.always(false)));
+    if (name === 'count') return this.#count(counts);
+    const value = present(given);
+    if (name === 'uniqExact') return this.#distinct(value, counts);
+
+    const isSum = name === 'sum' || name === 'avg';
+    const result = isSum
+      ? this.#sum(value.node, counts, present(argument).type.storage[0] === 'i')
+      : this.#extreme(value, counts, name === 'min');
+    if (name === 'sum' && !type.nullable) return result;
+    const count = this.#count(counts);
+    const ofNoRows = type.nullable ? null : name === 'avg' ? Number.NaN : type.family === 'string' ? '' : 0;
+    return (layout) => {
+      const [countAt, resultAt] = [count(layout), result(layout)];
+      return (record) => {
+        const rows = countAt(record) as number;
+        if (rows === 0) return ofNoRows;
+        return name === 'avg' ? Number(resultAt(record)) / rows : resultAt(record);
+      };
+    };
+  }
+
+  #accumulate(op: Accumulator['op'], node: Node, counts: Node, signed = false): Deferred<Digit> {
+    const { ir } = this.#lowering;
+    const kept = ir.select(counts, node, isFloatNode(node) ? ir.float(0) : ir.integer(0n));
+    let index = this.accumulators.findIndex((other) => other.op === op && other.node === kept);
+    if (index < 0) index = this.accumulators.push({ op, node: kept }) - 1;
+    return (layout) => fieldReader(this.#view, present(layout.accumulators[index]), signed);
+  }
+
+  #count(counts: Node): Deferred<Digit> {
+    if (isAlways(counts, true)) return (layout) => fieldReader(this.#view, layout.count);
+    return this.#accumulate('sum', this.#lowering.ir.integer(1n), counts);
+  }
+
+  #sum(node: Node, counts: Node, signed: boolean): Deferred<Scalar> {
+    return this.#accumulate('sum', isFloatNode(node) ? this.#lowering.ir.cast(node, 'f64') : node, counts, signed);
+  }
+
+  /** The minimum is the maximum in descending order. NaN comes first, so any number beats it. */
+  #extreme(value: Value, counts: Node, descending: boolean): Deferred<Scalar> {
+    const { node, decode } = ordinalOf(this.#lowering, value, { descending, nanFirst: true });
+    const digit = this.#accumulate('max', node, counts);
+    return (layout) => {
+      const digitAt = digit(layout);
+      return (record) => decode(digitAt(record));
+    };
+  }
+
+  #distinct(value: Value, counts: Node): Deferred<Scalar> {
+    const lowering = this.#lowering;
+    const key = keyOf(lowering, ordinalOf(lowering, value), lowering.ir.not(counts), true);
+    const index = this.distincts.push({ value: key, skipsZero: !isAlways(counts, true) }) - 1;
+    return (layout) => fieldReader(this.#view, present(layout.tallies[index]));
+  }
+}
+
+export function groupSink(scan: GroupScan, lowering: Lowering, view: DataView, rows: number): Sink {
+  const keys = scan.keys.map((term) => {
+    const value = lowering.number(term);
+    return keyOf(lowering, ordinalOf(lowering, value), value.isNull, false);
+  });
+  const packing = pack(
+    lowering,
+    keys.flatMap((key) => key.nodes),
+  );
+  const aggregation = new Aggregation(lowering, view);
+  const aggregates = scan.aggregates.map((aggregate) => aggregation.add(aggregate));
+  const { accumulators, distincts } = aggregation;
+  const groups =
+    keys.length === 0
+      ? new Totals(accumulators, distincts.length)
+      : new KeyedTable(packing.words, accumulators, distincts.length, arrayBytesMax(rows));
+  const { layout } = groups;
+  const counters = distincts.map(({ value, skipsZero }, index) =>
+    distinctOperator(
+      lowering,
+      value,
+      { groups, tally: present(layout.tallies[index]), skipsZero },
+      arrayBytesMax(rows),
+    ),
+  );
+
+  return {
+    operators: [groups, ...counters],
+    read(table, used) {
+      const slotAt = (record: number) => (record - table) / layout.stride;
+      const digits = packing.digitReaders(
+        groups.isArray ? [slotAt] : layout.words.map((word) => fieldReader(view, word)),
+      );
+      const fields = [
+        ...keys.map((key) => key.reader(digits.splice(0, key.nodes.length))),
+        ...aggregates.map((aggregate) => aggregate(layout)),
+      ];
+      // Without keys there is one row even when no row matched.
+      return { fields, records: keys.length === 0 ? Uint32Array.of(table) : used };
+    },
+  };
+}

@@ -1,0 +1,214 @@
+/** Lowers terms to nodes, now that the ranges and dictionaries of their columns are known. */
+import { invariant, memoize, present } from '#common';
+import { type IntStorage, type ScalarType, type Storage, scalarType } from '#kernel';
+import type { Comparison } from '#planner';
+import type { Lease, Piece } from '../columns/cache.ts';
+import { Dictionary } from '../columns/dictionary.ts';
+import type { Loaded, LoadedInput, LoadedLookup } from '../columns/loader.ts';
+import { bytesOf, isFloat, rangeOf } from '../columns/storage.ts';
+import { type Vector, valuesOf } from '../columns/vector.ts';
+import type { CallTerm, Term } from '../plan/plan.ts';
+import { Builder, type LookupTable, type Node } from './ir.ts';
+
+/** A term's value in each row. Where `isNull` holds, `node` is arbitrary but within its range. */
+export interface Value {
+  readonly node: Node;
+  readonly isNull: Node;
+  /** For a string, what its codes stand for. */
+  readonly dictionary?: Dictionary;
+}
+
+/** What an input node reads in each slice. A slice without a vector reads zeros. */
+export type InputVectors = readonly (Vector | undefined)[];
+
+const codeType = present(scalarType('UInt32'));
+const arithmeticOps = { plus: 'add', minus: 'sub', multiply: 'mul', divide: 'div' } as const;
+
+function boundsOf(storage: Storage, min: number, max: number): [bigint, bigint] {
+  if (isFloat(storage)) return [0n, 0n];
+  const [low, high] = rangeOf(storage);
+  return [min > low ? BigInt(min) : low, max < high ? BigInt(max) : high];
+}
+
+export class Lowering {
+  readonly ir = new Builder();
+  /** By the slot of each input node. */
+  readonly inputs: InputVectors[] = [];
+  readonly #loaded: Loaded;
+  readonly #lease: Lease;
+  readonly #values = new Map<Term | LoadedInput, Value>();
+
+  constructor(loaded: Loaded, lease: Lease) {
+    this.#loaded = loaded;
+    this.#lease = lease;
+  }
+
+  value(term: Term): Value {
+    return memoize(this.#values, term, () => this.#lower(term));
+  }
+
+  /** A value whose node is a number even if the term is a condition. */
+  number(term: Term): Value {
+    const value = this.value(term);
+    return { ...value, node: this.#asNumber(value.node) };
+  }
+
+  /** Where a condition is true, and neither false nor NULL. */
+  holds(term: Term | undefined): Node {
+    if (!term) return this.ir.always(true);
+    const { node, isNull } = this.value(term);
+    return this.ir.and(this.#asMask(node), this.ir.not(isNull));
+  }
+
+  /** Each string's position in byte order. */
+  rank(codes: Node, dictionary: Dictionary): Node {
+    const { id, strings } = dictionary;
+    if (strings.length === 0) return codes;
+    const series = this.#lease.series(`ranks ${id}`, codeType);
+    const build = () => {
+      const values = new Uint32Array(strings.length);
+      for (const [rank, code] of dictionary.sortedCodes().entries()) values[code] = rank;
+      return this.#lease.add(series, `${strings.length}`, { values });
+    };
+    const piece = this.#lease.find(series, `${strings.length}`) ?? build();
+    return this.#asNumber(this.ir.lookup(codes, this.#table(piece.values, 0)));
+  }
+
+  #lower(term: Term): Value {
+    switch (term.kind) {
+      case 'input':
+      case 'lookup': {
+        const leaf = present(this.#loaded.leaves.get(term.sql));
+        return leaf.kind === 'input' ? this.#input(leaf) : this.#lookup(leaf);
+      }
+      case 'constant':
+        return this.#constant(term.value, term.type.family === 'string' ? new Dictionary() : undefined);
+      case 'call':
+        return this.#call(term);
+      case 'field':
+        invariant(false, 'A scan cannot read its own result');
+    }
+  }
+
+  #input(input: LoadedInput): Value {
+    const { ir } = this;
+    const read = (vectorOf: (piece: Piece) => Vector | undefined, storage: Storage, min: number, max: number) =>
+      ir.input(this.inputs.push(input.pieces.map(vectorOf)) - 1, storage, ...boundsOf(storage, min, max));
+    return memoize(this.#values, input, () => ({
+      node: read((piece) => piece.values, input.storage, input.min, input.max),
+      isNull: input.hasNulls ? this.#asMask(read((piece) => piece.nulls, 'i8', 0, 1)) : ir.always(false),
+      dictionary: input.dictionary,
+    }));
+  }
+
+  #lookup({ column, first, piece }: LoadedLookup): Value {
+    const { ir } = this;
+    const { node, isNull } = this.#input(column);
+    const index = ir.select(isNull, ir.integer(node.max + 1n), node);
+    return {
+      node: ir.lookup(index, this.#table(piece.values, first)),
+      isNull: piece.nulls ? this.#asMask(ir.lookup(index, this.#table(piece.nulls, first))) : ir.always(false),
+      dictionary: piece.series.dictionary,
+    };
+  }
+
+  #table(vector: Vector, first: number): LookupTable {
+    const { storage } = vector;
+    const values = valuesOf(this.#lease.cache.heap, vector);
+    const [min, max] = boundsOf(storage, vector.min, vector.max);
+    const address = vector.address - first * bytesOf(storage);
+    return { address, storage, min, max, valueAt: (index) => Number(values[index - first] ?? 0) };
+  }
+
+  #constant(value: bigint | number | string | null, dictionary: Dictionary | undefined): Value {
+    const { ir } = this;
+    const isNull = ir.always(value === null);
+    if (typeof value === 'number') return { node: ir.float(value), isNull };
+    const integer = typeof value === 'string' ? BigInt(present(dictionary).intern(value)) : (value ?? 0n);
+    return { node: ir.integer(integer), isNull, dictionary };
+  }
+
+  #call(term: CallTerm): Value {
+    const { ir } = this;
+    const { name, args, type } = term;
+    const [a, b] = args as [Term, Term];
+    const anyNull = () => ir.or(...args.map((argument) => this.value(argument).isNull));
+    switch (name) {
+      case 'and': {
+        const noneFalse = ir.and(
+          ...args.map((argument) => ir.or(this.#asMask(this.value(argument).node), this.value(argument).isNull)),
+        );
+        return { node: noneFalse, isNull: ir.and(noneFalse, anyNull()) };
+      }
+      case 'or': {
+        const anyTrue = ir.or(...args.map((argument) => this.holds(argument)));
+        return { node: anyTrue, isNull: ir.and(ir.not(anyTrue), anyNull()) };
+      }
+      case 'not':
+        return { node: ir.not(this.#asMask(this.value(a).node)), isNull: anyNull() };
+      case 'isNull':
+        return { node: anyNull(), isNull: ir.always(false) };
+      case 'if':
+        return this.#conditional(term, type, type.family === 'string' ? new Dictionary() : undefined);
+      case 'plus':
+      case 'minus':
+      case 'multiply':
+      case 'divide': {
+        const [op, left, right] = [arithmeticOps[name], this.number(a).node, this.number(b).node];
+        const isInteger = op !== 'div' && type.family === 'integer';
+        const node = isInteger
+          ? ir.integerArithmetic(op, left, right, type.storage as IntStorage)
+          : ir.floatArithmetic(op, left, right);
+        return { node, isNull: anyNull() };
+      }
+      case 'round':
+        return invariant(false, 'Only a result is rounded') as never;
+      default:
+        return { node: this.#compare(name, this.number(a), b), isNull: anyNull() };
+    }
+  }
+
+  #compare(comparison: Comparison, { node: a, dictionary }: Value, other: Term): Node {
+    const { ir } = this;
+    let b: Node;
+    if (dictionary && other.kind === 'constant') {
+      const code = dictionary.find(other.value as string);
+      if (code === undefined) return ir.always(comparison === 'notEquals');
+      b = ir.integer(BigInt(code));
+    } else {
+      b = this.number(other).node;
+    }
+    switch (comparison) {
+      case 'notEquals':
+        return ir.not(ir.compare('equals', a, b));
+      case 'greater':
+        return ir.compare('less', b, a);
+      case 'greaterOrEquals':
+        return ir.compare('lessOrEquals', b, a);
+      default:
+        return ir.compare(comparison, a, b);
+    }
+  }
+
+  /** The strings of nested conditionals are all constants, and share one dictionary. */
+  #conditional(term: Term, type: ScalarType, dictionary: Dictionary | undefined): Value {
+    const { ir } = this;
+    if (term.kind !== 'call' || term.name !== 'if') {
+      const value = term.kind === 'constant' ? this.#constant(term.value, dictionary) : this.number(term);
+      return type.family === 'float' ? { ...value, node: ir.cast(value.node, 'f64') } : value;
+    }
+    const [condition, ...branches] = term.args;
+    const mask = this.holds(condition);
+    const [a, b] = branches.map((branch) => this.#conditional(branch, type, dictionary)) as [Value, Value];
+    const isNull = ir.or(ir.and(mask, a.isNull), ir.and(ir.not(mask), b.isNull));
+    return { node: ir.select(mask, a.node, b.node), isNull, dictionary };
+  }
+
+  #asMask(node: Node): Node {
+    return node.lane === 'mask' ? node : this.ir.compare('less', this.ir.integer(0n), node);
+  }
+
+  #asNumber(node: Node): Node {
+    return node.lane === 'mask' ? this.ir.select(node, this.ir.integer(1n), this.ir.integer(0n)) : node;
+  }
+}

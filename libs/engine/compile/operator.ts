@@ -1,0 +1,53 @@
+import type { Scalar } from '#kernel';
+import type { TableShape } from '../runtime/job.ts';
+import type { Node } from './ir.ts';
+import type { Reader } from './ordinals.ts';
+import type { VectorCode } from './simd.ts';
+import type { ValueType } from './wat.ts';
+
+/** The scan that an operator writes its part of. */
+export interface ScanCode {
+  readonly vector: VectorCode;
+  /** Which of the sixteen rows pass the filter. Absent when all do. */
+  readonly mask?: string;
+  /** The address of the operator's table descriptor. */
+  readonly descriptor: string;
+  /** Keeps a node's values for the row loop, and returns code that reads the one for `$row`. */
+  scalar(node: Node, type: ValueType): string;
+}
+
+export interface OperatorCode {
+  /** Runs for each row that passes, after the vector loop has been over the whole batch. */
+  readonly row?: string;
+  /** Runs once at the end of a batch. */
+  readonly after?: string;
+}
+
+/** Consumes rows into a table, of which each thread has its own. */
+export interface Operator {
+  readonly table: TableShape;
+  /** Every node that its code reads. */
+  readonly nodes: readonly Node[];
+  /** Whatever else its code depends on. */
+  readonly signature: string;
+  /** Returns a mask that rules out more rows, before anything else is computed for them. */
+  prefilter?(code: ScanCode): string;
+  scan(code: ScanCode): OperatorCode;
+  /** Defines `merge{index}(into, from)`, and what else the runtime calls for a table of this kind. */
+  functions(index: number): string;
+}
+
+/** The rows that a scan produced. They stay in the heap, and are decoded as they are read. */
+export interface Relation {
+  readonly records: Uint32Array;
+  readonly fields: readonly Reader<Scalar>[];
+}
+
+/** Where the rows of a scan go. */
+export interface Sink {
+  /** The first one's table holds the result. */
+  readonly operators: readonly Operator[];
+  /** If set, blocks are scanned in ascending order of it, and skipped once they cannot improve the result. */
+  readonly priority?: Node;
+  read(table: number, used: Uint32Array): Relation;
+}

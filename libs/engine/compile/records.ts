@@ -1,0 +1,103 @@
+/** The records of a table: key words, a count of rows that is zero in an unused record, then accumulators. */
+import { present } from '#common';
+import { descriptorFields } from '../runtime/job.ts';
+import { isFloatNode, type Node } from './ir.ts';
+import { isNarrow } from './ordinals.ts';
+import { get, i32, indexed, type Locals, set, whileBelow } from './wat.ts';
+
+/** Zero is the identity of each, so a zeroed record is an empty one. `max` is of unsigned values. */
+export interface Accumulator {
+  readonly op: 'sum' | 'max';
+  readonly node: Node;
+}
+
+export interface Field {
+  readonly type: 'i32' | 'i64' | 'f64';
+  readonly offset: number;
+}
+
+export class RecordLayout {
+  readonly words: readonly Field[];
+  readonly count: Field;
+  readonly accumulators: readonly (Field & Accumulator)[];
+  /** Filled after the scan, with the number of distinct values. */
+  readonly tallies: readonly Field[];
+  stride = 0;
+
+  constructor(words: readonly Node[], accumulators: readonly Accumulator[], tallies: number) {
+    const field = (type: Field['type']): Field => {
+      this.stride += type === 'i32' ? 4 : 8;
+      return { type, offset: this.stride - (type === 'i32' ? 4 : 8) };
+    };
+    // The heap holds fewer than 2^32 rows, so 32 bits count them, or add up their flags.
+    const fits32 = ({ op, node }: Accumulator) => (op === 'max' ? isNarrow(node) : node.min >= 0n && node.max <= 1n);
+    this.words = words.map((word) => field(isNarrow(word) ? 'i32' : 'i64'));
+    this.count = field('i32');
+    this.accumulators = accumulators.map((accumulator) => ({
+      ...accumulator,
+      ...field(isFloatNode(accumulator.node) ? 'f64' : fits32(accumulator) ? 'i32' : 'i64'),
+    }));
+    this.tallies = Array.from({ length: tallies }, () => field('i32'));
+  }
+
+  get signature(): string {
+    const accumulators = this.accumulators.map(({ op, type }) => op + type);
+    return `${this.words.map((word) => word.type)} ${accumulators} ${this.stride}`;
+  }
+
+  /** Folds a count and one value for each accumulator into the record at `record`. */
+  update(locals: Locals, record: string, count: string, values: readonly string[]): string {
+    const updates = this.accumulators.map((field, index) => {
+      const value = present(values[index]);
+      if (field.op === 'sum') return addTo(field, record, value);
+      // A new maximum is rare, so the branch predicts well and most rows store nothing.
+      const local = locals.add(field.type);
+      return `(if (${field.type}.gt_u (local.tee ${local} ${value}) ${read(field, record)})
+        (then ${write(field, record, get(local))}))`;
+    });
+    return [addTo(this.count, record, count), ...updates].join('\n');
+  }
+}
+
+export const read = ({ type, offset }: Field, record: string) => `(${type}.load offset=${offset} ${record})`;
+export const write = ({ type, offset }: Field, record: string, value: string) =>
+  `(${type}.store offset=${offset} ${record} ${value})`;
+export const addTo = (field: Field, record: string, value: string) =>
+  write(field, record, `(${field.type}.add ${read(field, record)} ${value})`);
+
+export const described = (field: keyof typeof descriptorFields, descriptor: string) =>
+  `(i32.load offset=${descriptorFields[field]} ${descriptor})`;
+
+/** Runs `body` with the address and the index of each record of a table. */
+export function eachRecord(
+  locals: Locals,
+  descriptor: string,
+  stride: number,
+  body: (record: string, index: string) => string,
+): string {
+  const [table, capacity, index, record] = Array.from({ length: 4 }, () => locals.add('i32')) as [
+    string,
+    string,
+    string,
+    string,
+  ];
+  return `
+    ${set(table, described('address', descriptor))}
+    ${set(capacity, described('capacity', descriptor))}
+    ${set(index, i32(0))}
+    ${whileBelow(index, get(capacity), 1, set(record, indexed(get(table), get(index), stride)) + body(get(record), get(index)))}`;
+}
+
+/** Defines `collect(descriptor, list)`, which lists the addresses of the records in use and returns their number. */
+export function collectFunction(locals: Locals, stride: number, isUsed: (record: string) => string): string {
+  const count = locals.add('i32');
+  const append = (record: string) => `
+    (i32.store ${indexed(get('$list'), get(count), 4)} ${record})
+    ${set(count, `(i32.add ${get(count)} (i32.ne ${isUsed(record)} ${i32(0)}))`)}`;
+  return locals.func(
+    'collect',
+    ['$table', '$list'],
+    eachRecord(locals, get('$table'), stride, append) + get(count),
+    'i32',
+  );
+}

@@ -1,0 +1,126 @@
+import { LRUCache } from 'lru-cache';
+import { QueryError } from '#common';
+import type { Kernel } from '#kernel';
+import type { Mounts, TableScan } from '#parts';
+import { Constants, Declined, decline, type Fragment, findSetting, isOn, meaningfulSetting } from '#planner';
+import { printQuery, type Select, type Setting } from '#sql';
+import { ColumnCache, Lease } from './columns/cache.ts';
+import { Heap, heapBytesMax, zeroBytes } from './columns/heap.ts';
+import { Loader } from './columns/loader.ts';
+import { Analysis } from './plan/analyze.ts';
+import { Describer } from './plan/describe.ts';
+import { explainPlan } from './plan/explain.ts';
+import { leavesOf, type Plan } from './plan/plan.ts';
+import { shapeOf } from './plan/shape.ts';
+import { type Answer, finish } from './result/finish.ts';
+import { Executor } from './runtime/executor.ts';
+
+export interface EngineOptions {
+  readonly kernel: Kernel;
+  readonly mounts: Mounts;
+  readonly threads: number;
+  /** For columns and the tables of running scans together. */
+  readonly memoryBytesMax: number;
+}
+
+/** The rest of the memory is kept for the tables of running scans. */
+const columnShare = 0.75;
+
+interface Prepared {
+  readonly plan: Plan;
+  readonly table: TableScan;
+  readonly settings: readonly Setting[];
+}
+
+/** Runs scans, filters, groupings and top-N as generated WebAssembly. Throws `Declined` for anything else. */
+export class CompiledEngine {
+  readonly #options: EngineOptions;
+  readonly #cache: ColumnCache;
+  readonly #loader: Loader;
+  readonly #executor: Executor;
+  readonly #constants: Constants;
+  readonly #describer = new Describer();
+  readonly #plans = new LRUCache<string, Plan | Declined>({
+    maxSize: 32 << 20,
+    sizeCalculation: (_, sql) => 4096 + 16 * sql.length,
+  });
+
+  constructor(options: EngineOptions) {
+    const { kernel, mounts, threads } = options;
+    const bytes = Math.min(options.memoryBytesMax, heapBytesMax - zeroBytes);
+    const heap = Heap.create(bytes);
+    this.#options = options;
+    this.#cache = new ColumnCache(heap, columnShare * bytes);
+    this.#loader = new Loader(kernel, mounts, threads);
+    this.#executor = new Executor(heap, threads);
+    this.#constants = new Constants(kernel);
+  }
+
+  async run(fragment: Fragment, format: string, signal: AbortSignal): Promise<Answer> {
+    const startedMs = performance.now();
+    const { plan, table, settings } = await this.#prepare(fragment);
+    const limit = (name: string) => Number(findSetting(settings, name)) || Number.POSITIVE_INFINITY;
+    const limits = { threadsMax: limit('max_threads'), bytesMax: limit('max_memory_usage') };
+    const quotesWideIntegers = isOn(settings, 'output_format_json_quote_64bit_integers', false);
+    const lease = new Lease(this.#cache);
+    try {
+      const loaded = await this.#loader.load(table, leavesOf(plan), lease, signal);
+      return await this.#executor.scan(plan, { loaded, lease }, limits, signal, (relation, statistics) =>
+        finish(plan, relation, statistics, { format, quotesWideIntegers, startedMs }),
+      );
+    } finally {
+      lease.release();
+    }
+  }
+
+  async explain(fragment: Fragment): Promise<string[]> {
+    return explainPlan((await this.#prepare(fragment)).plan);
+  }
+
+  /** Bytes held by columns, and bytes of the heap that nothing holds. */
+  get memory(): { readonly columnBytes: number; readonly freeBytes: number } {
+    return { columnBytes: this.#cache.bytesUsed, freeBytes: this.#cache.heap.bytesFree };
+  }
+
+  close(): Promise<void> {
+    return this.#executor.close();
+  }
+
+  async #prepare({ query, tables, ...fragment }: Fragment): Promise<Prepared> {
+    const [table, ...others] = tables;
+    if (query.kind !== 'select' || !table || others.length > 0) decline('it does not read one stored table');
+    const { settings: own = [], ...select } = query;
+    const settings = [...fragment.settings, ...own];
+    const meaningful = meaningfulSetting(settings, this.#options.kernel.vocabulary);
+    if (meaningful) decline(`it sets ${meaningful}`);
+
+    // The text names the table's id and schema version.
+    const sql = printQuery(select);
+    const plan = this.#plans.get(sql) ?? (await this.#plan(select, table));
+    if (plan instanceof Declined || plan.reusable) this.#plans.set(sql, plan);
+    if (plan instanceof Declined) throw plan;
+    return { plan, table, settings };
+  }
+
+  async #plan(select: Select, table: TableScan): Promise<Plan | Declined> {
+    const { kernel, mounts } = this.#options;
+    const { vocabulary } = kernel;
+    try {
+      const shape = shapeOf(select, table.schema, vocabulary);
+      const process = await mounts.define(table);
+      const analysis = new Analysis({
+        table,
+        process,
+        vocabulary,
+        describer: this.#describer,
+        constants: this.#constants,
+      });
+      return await analysis.plan(select, shape);
+    } catch (error) {
+      // The general path will find the fault again, and word it for the query as it was written.
+      if (error instanceof QueryError) decline(error.message);
+      if (error instanceof Declined) return error;
+      throw error;
+    }
+  }
+}

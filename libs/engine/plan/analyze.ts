@@ -1,0 +1,183 @@
+/** Gives a shape its types and constants, which makes it a plan. */
+import { present } from '#common';
+import type { KernelProcess, ScalarType, Vocabulary } from '#kernel';
+import { localName, type TableScan } from '#parts';
+import { type Constant, type Constants, columnsOf, decline, isPure } from '#planner';
+import {
+  type Expr,
+  identifier,
+  mapChildren,
+  nullLiteral,
+  type OrderItem,
+  printExpr,
+  quoteString,
+  type Select,
+} from '#sql';
+import { batched } from './batch.ts';
+import type { Describer, TypeOf } from './describe.ts';
+import {
+  type Aggregate,
+  type Finish,
+  fieldName,
+  fieldStructure,
+  type InputTerm,
+  type Plan,
+  type SortKey,
+  type Term,
+} from './plan.ts';
+import type { AggregateCall, Shape } from './shape.ts';
+import { isCondition, requireScalar, TermBuilder, unlessDeclined } from './terms.ts';
+
+export interface AnalysisContext {
+  readonly table: TableScan;
+  readonly process: KernelProcess;
+  readonly vocabulary: Vocabulary;
+  readonly describer: Describer;
+  readonly constants: Constants;
+}
+
+const clockFunctions = ['now', 'now64', 'today', 'yesterday'];
+
+function withoutClock(expr: Expr): Expr {
+  const isClock = expr.kind === 'call' && clockFunctions.includes(expr.name);
+  return isClock ? nullLiteral : mapChildren(expr, withoutClock);
+}
+
+/** Few enough values to evaluate a function on all of them. */
+function hasSmallDomain({ family, storage }: ScalarType): boolean {
+  return family === 'string' || (family !== 'ordinal' && /8|16/.test(storage));
+}
+
+function sortKeys(items: readonly OrderItem[], builder: TermBuilder): Promise<SortKey[]> {
+  const sortKey = async ({ expr, descending, nulls }: OrderItem) => ({
+    term: await builder.build(expr),
+    descending,
+    nullsFirst: nulls === 'FIRST',
+  });
+  return Promise.all(items.map(sortKey));
+}
+
+async function condition(expr: Expr | undefined, builder: TermBuilder): Promise<Term | undefined> {
+  if (!expr) return undefined;
+  const term = await builder.build(expr);
+  return isCondition(term) ? term : decline(`the condition ${printExpr(expr)} is not a UInt8`);
+}
+
+export class Analysis {
+  readonly #context: AnalysisContext;
+  readonly #rowTypes: TypeOf;
+  readonly #aggregateTypes: TypeOf;
+  readonly #rows: TermBuilder;
+  readonly #readClock: (expr: Expr) => Promise<Constant>;
+  #reusable = true;
+
+  constructor(context: AnalysisContext) {
+    const { describer, process, table, constants } = context;
+    this.#context = context;
+    this.#rowTypes = describer.over(process, localName(table));
+    this.#aggregateTypes = describer.over(process, localName(table));
+    this.#readClock = batched((exprs: Expr[]) => constants.evaluateTogether(exprs));
+    this.#rows = new TermBuilder({
+      typeOf: this.#rowTypes,
+      constants,
+      isResult: false,
+      constant: (expr) => this.#constant(expr),
+      column: (name) => this.#column(name),
+      fallback: (expr) => this.#computedByKernel(expr),
+    });
+  }
+
+  async plan(select: Select, shape: Shape): Promise<Plan> {
+    const { describer, process } = this.#context;
+    const [header, filter, scan] = await Promise.all([
+      describer.header(process, select),
+      condition(shape.filter, this.#rows),
+      this.#scan(shape.scan),
+    ]);
+    if (header.length !== shape.finish.sql.columns.length) decline('its select list expands to other columns');
+    if (header.some(({ name }) => name.startsWith('__'))) decline('a result column has a reserved name');
+    const fields = scan.kind === 'groups' ? [...scan.keys, ...scan.aggregates] : scan.fields;
+    const finish = await this.#finish(
+      shape.finish,
+      fields.map(({ type }) => type),
+    );
+    return { filter, scan, finish, header, reusable: this.#reusable };
+  }
+
+  async #scan(scan: Shape['scan']): Promise<Plan['scan']> {
+    if (scan.kind === 'topRows') {
+      const fields = scan.fields.flatMap((field) => [...columnsOf(field)]).map((name) => this.#column(name));
+      return { ...scan, fields, order: await sortKeys(scan.order, this.#rows) };
+    }
+    const [keys, aggregates] = await Promise.all([
+      Promise.all(scan.keys.map((key) => this.#rows.build(key))),
+      Promise.all(scan.aggregates.map((aggregate) => this.#aggregate(aggregate))),
+    ]);
+    return { kind: 'groups', keys, aggregates };
+  }
+
+  async #aggregate({ expr, name, ...given }: AggregateCall): Promise<Aggregate> {
+    const [typeName, argument, when] = await Promise.all([
+      this.#aggregateTypes(expr),
+      given.argument && this.#rows.build(given.argument),
+      condition(given.when, this.#rows),
+    ]);
+    const type = requireScalar(typeName, expr);
+    const { family, name: argumentType = '' } = argument?.type ?? {};
+    const addsUp = family === 'integer' || family === 'float';
+    // Over no rows, min and max give a type's default, and an Enum's is not zero.
+    const isExtreme = name === 'min' || name === 'max';
+    if (
+      ((name === 'sum' || name === 'avg') && !addsUp) ||
+      (isExtreme && argumentType.startsWith('Enum')) ||
+      argumentType === 'Nothing'
+    ) {
+      decline(`it takes ${name} of ${argumentType}`);
+    }
+    return { name, type, argument, when };
+  }
+
+  async #finish(finish: Shape['finish'], fieldTypes: readonly ScalarType[]): Promise<Finish> {
+    const { describer, process, constants } = this.#context;
+    const builder = new TermBuilder({
+      typeOf: describer.over(process, `null(${quoteString(fieldStructure(fieldTypes))})`),
+      constants,
+      isResult: true,
+      constant: async (expr) => constants.evaluate(expr),
+      column: (name) => {
+        const index = fieldTypes.findIndex((_, candidate) => fieldName(candidate) === name);
+        return { kind: 'field', index, type: present(fieldTypes[index]) };
+      },
+      fallback: async () => decline('the kernel finishes it'),
+    });
+    const { sql } = finish;
+    const [selection, columns] = await Promise.all([
+      unlessDeclined(Promise.all([condition(sql.having, builder), sortKeys(sql.orderBy, builder)])),
+      unlessDeclined(Promise.all(sql.columns.map((column) => builder.build(column)))),
+    ]);
+    return { ...finish, fieldTypes, columns, selection: selection && { having: selection[0], order: selection[1] } };
+  }
+
+  async #constant(expr: Expr): Promise<Constant> {
+    const { constants, vocabulary } = this.#context;
+    if (isPure(expr, vocabulary) || !isPure(withoutClock(expr), vocabulary)) return constants.evaluate(expr);
+    this.#reusable = false;
+    return this.#readClock(expr);
+  }
+
+  #column(name: string): InputTerm {
+    const column = present(this.#context.table.schema.columns.find((candidate) => candidate.name === name));
+    const expr = identifier(name);
+    return { kind: 'input', sql: printExpr(expr), type: requireScalar(column.type, expr) };
+  }
+
+  async #computedByKernel(expr: Expr): Promise<Term> {
+    const sql = printExpr(expr);
+    if (!isPure(expr, this.#context.vocabulary)) decline(`${sql} is not a function of its row alone`);
+    const type = requireScalar(await this.#rowTypes(expr, { exact: true }), expr);
+    const [columnName = '', ...others] = columnsOf(expr);
+    const column = await unlessDeclined(this.#rows.build(identifier(columnName)));
+    const isLookup = others.length === 0 && column?.kind === 'input' && hasSmallDomain(column.type);
+    return isLookup ? { kind: 'lookup', sql, type, column, columnName } : { kind: 'input', sql, type };
+  }
+}

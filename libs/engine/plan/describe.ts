@@ -1,0 +1,55 @@
+/** Names, types and errors come from the kernel, once for each shape of query or expression. */
+import { LRUCache } from 'lru-cache';
+import { memoizeAsync } from '#common';
+import type { KernelProcess } from '#kernel';
+import { isComparison, listItems } from '#planner';
+import { type Expr, identifier, printExpr, printQuery, type Select } from '#sql';
+import { batched } from './batch.ts';
+import type { ResultColumn } from './plan.ts';
+
+export type TypeOf = (expr: Expr, options?: { exact: boolean }) => Promise<string>;
+
+const cacheOptions = { maxSize: 16 << 20, sizeCalculation: (_: unknown, key: string) => key.length + 256 };
+
+function literalClass(expr: Expr): string | undefined {
+  const classes = new Set(listItems(expr).map((item) => (item.kind === 'literal' ? item.type : 'other')));
+  const [only] = classes;
+  return classes.size === 1 && only !== 'other' ? `${only} ${expr.kind === 'call' ? expr.name : 'literal'}` : undefined;
+}
+
+/** A condition with its compared literals reduced to their class. Their values do not change its type. */
+function shapeOf(expr: Expr): Expr {
+  if (expr.kind !== 'call') return expr;
+  if (['and', 'or', 'not'].includes(expr.name)) return { ...expr, args: expr.args.map(shapeOf) };
+  if (!isComparison(expr.name) && expr.name !== 'in' && expr.name !== 'notIn') return expr;
+  const args = expr.args.map((argument) => {
+    const kind = literalClass(argument);
+    return kind ? identifier('?', kind) : argument;
+  });
+  return { ...expr, args };
+}
+
+export class Describer {
+  readonly #headers = new LRUCache<string, Promise<ResultColumn[]>>(cacheOptions);
+  readonly #types = new LRUCache<string, Promise<string>>(cacheOptions);
+
+  header(process: KernelProcess, select: Select): Promise<ResultColumn[]> {
+    const shape = printQuery(select.where ? { ...select, where: shapeOf(select.where) } : select);
+    return memoizeAsync(this.#headers, shape, () => describe(process, printQuery(select)));
+  }
+
+  /** Types of expressions over `source`. Those asked for together cost one statement. */
+  over(process: KernelProcess, source: string): TypeOf {
+    const ask = batched(async (exprs: Expr[]) => {
+      const columns = await describe(process, `SELECT ${exprs.map(printExpr).join(', ')} FROM ${source}`);
+      return columns.map(({ type }) => type);
+    });
+    return (expr, options) =>
+      memoizeAsync(this.#types, `${source} ${printExpr(options?.exact ? expr : shapeOf(expr))}`, () => ask(expr));
+  }
+}
+
+async function describe(process: KernelProcess, query: string): Promise<ResultColumn[]> {
+  const rows = await process.rows(`DESCRIBE (${query}) SETTINGS print_pretty_type_names = 0`);
+  return rows.map(([name = '', type = '']) => ({ name, type }));
+}

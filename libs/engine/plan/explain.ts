@@ -1,0 +1,43 @@
+import { printExpr, quoteString } from '#sql';
+import type { Aggregate, Plan, Term } from './plan.ts';
+
+function termText(term: Term): string {
+  switch (term.kind) {
+    case 'input':
+      return term.sql;
+    case 'lookup':
+      return `lookup[${term.sql}]`;
+    case 'constant':
+      return typeof term.value === 'string' ? quoteString(term.value) : String(term.value ?? 'NULL');
+    case 'call':
+      return `${term.name}(${term.args.map(termText).join(', ')})`;
+    case 'field':
+      return `#${term.index}`;
+  }
+}
+
+function aggregateText({ name, argument, when }: Aggregate): string {
+  return `${name}(${argument ? termText(argument) : ''})${when ? ` if ${termText(when)}` : ''}`;
+}
+
+/** A plan's steps in the order in which they run. */
+export function explainPlan({ filter, scan, finish }: Plan): string[] {
+  const step = (label: string, items: readonly string[]) => (items.length > 0 ? [`${label}: ${items.join(', ')}`] : []);
+  const direction = ({ descending }: { descending: boolean }) => (descending ? ' DESC' : '');
+  const { having, orderBy } = finish.sql;
+  return [
+    ...step('Filter', filter ? [termText(filter)] : []),
+    ...(scan.kind === 'groups'
+      ? [...step('Group by', scan.keys.map(termText)), ...step('Aggregate', scan.aggregates.map(aggregateText))]
+      : step(
+          `First ${scan.count} rows by`,
+          scan.order.map((key) => termText(key.term) + direction(key)),
+        )),
+    ...step('Having', having ? [printExpr(having)] : []),
+    ...step(
+      'Order by',
+      orderBy.map((item) => printExpr(item.expr) + direction(item)),
+    ),
+    ...(finish.selection && finish.columns ? [] : ['The kernel finishes the result']),
+  ];
+}

@@ -1,0 +1,114 @@
+/** What the compiled engine makes of a query. It depends on the schema, and not on the data. */
+import { fullTypeName, type Scalar, type ScalarType } from '#kernel';
+import type { Comparison } from '#planner';
+import type { Expr, OrderItem } from '#sql';
+
+export type Arithmetic = 'plus' | 'minus' | 'multiply' | 'divide';
+export type Operation = Comparison | Arithmetic | 'and' | 'or' | 'not' | 'if' | 'isNull' | 'round';
+
+/** A column, or an expression that the kernel computes for every row and we keep as one. */
+export interface InputTerm {
+  readonly kind: 'input';
+  readonly type: ScalarType;
+  readonly sql: string;
+}
+
+/** A function of one column that has few values: the kernel computes it for each, and the scan looks it up. */
+export interface LookupTerm {
+  readonly kind: 'lookup';
+  readonly type: ScalarType;
+  readonly sql: string;
+  readonly column: InputTerm;
+  readonly columnName: string;
+}
+
+export interface CallTerm {
+  readonly kind: 'call';
+  readonly type: ScalarType;
+  readonly name: Operation;
+  readonly args: readonly Term[];
+}
+
+export type Term =
+  | InputTerm
+  | LookupTerm
+  | CallTerm
+  | { readonly kind: 'constant'; readonly type: ScalarType; readonly value: Scalar }
+  /** A column of the scan's result. */
+  | { readonly kind: 'field'; readonly type: ScalarType; readonly index: number };
+
+export type AggregateName = 'count' | 'sum' | 'avg' | 'min' | 'max' | 'uniqExact';
+
+export interface Aggregate {
+  readonly name: AggregateName;
+  readonly type: ScalarType;
+  readonly argument?: Term;
+  /** The condition of an -If form. */
+  readonly when?: Term;
+}
+
+export interface SortKey {
+  readonly term: Term;
+  readonly descending: boolean;
+  readonly nullsFirst: boolean;
+}
+
+/** Its fields are the keys, then the aggregates. */
+export interface GroupScan {
+  readonly kind: 'groups';
+  readonly keys: readonly Term[];
+  readonly aggregates: readonly Aggregate[];
+}
+
+export interface TopRowsScan {
+  readonly kind: 'topRows';
+  readonly order: readonly SortKey[];
+  readonly count: number;
+  readonly fields: readonly InputTerm[];
+}
+
+/** The rest of the query, over the scan's fields. Each step has terms if we can run it, and SQL for the kernel. */
+export interface Finish {
+  readonly fieldTypes: readonly ScalarType[];
+  readonly sql: { readonly columns: readonly Expr[]; readonly having?: Expr; readonly orderBy: readonly OrderItem[] };
+  readonly selection?: { readonly having?: Term; readonly order: readonly SortKey[] };
+  readonly columns?: readonly Term[];
+  readonly offset: number;
+  readonly limit?: number;
+}
+
+export interface ResultColumn {
+  readonly name: string;
+  readonly type: string;
+}
+
+export interface Plan {
+  readonly filter?: Term;
+  readonly scan: GroupScan | TopRowsScan;
+  readonly finish: Finish;
+  readonly header: readonly ResultColumn[];
+  /** False if it holds a reading of the clock. */
+  readonly reusable: boolean;
+}
+
+export const fieldName = (index: number) => `__field${index}`;
+
+export function fieldStructure(types: readonly ScalarType[]): string {
+  return types.map((type, index) => `${fieldName(index)} ${fullTypeName(type)}`).join(', ');
+}
+
+/** The inputs and lookups that the scan reads. */
+export function leavesOf({ filter, scan }: Plan): (InputTerm | LookupTerm)[] {
+  const leaves = new Map<string, InputTerm | LookupTerm>();
+  const visit = (term: Term | undefined) => {
+    if (term?.kind === 'input' || term?.kind === 'lookup') leaves.set(term.sql, term);
+    if (term?.kind === 'call') term.args.forEach(visit);
+  };
+  visit(filter);
+  const terms =
+    scan.kind === 'groups'
+      ? [...scan.keys, ...scan.aggregates.flatMap(({ argument, when }) => [argument, when])]
+      : [...scan.order.map((key) => key.term), ...scan.fields];
+  terms.forEach(visit);
+  return [...leaves.values()];
+}

@@ -1,0 +1,85 @@
+/** Turns a scan's result into the answer: here if it is small and plain, else by a query that the kernel runs on it. */
+import { present } from '#common';
+import { encodeNative } from '#kernel';
+import type { ReadStatistics } from '#planner';
+import { integerLiteral, type Select, type TableFunction } from '#sql';
+import type { Relation } from '../compile/operator.ts';
+import { fieldName, fieldStructure, type Plan } from '../plan/plan.ts';
+import { evaluator } from './evaluate.ts';
+import { selectRecords } from './select.ts';
+import { textWriter } from './text.ts';
+
+export interface OutputOptions {
+  readonly format: string;
+  readonly quotesWideIntegers: boolean;
+  readonly startedMs: number;
+}
+
+export type Answer =
+  | { readonly kind: 'written'; readonly body: Uint8Array; readonly statistics: ReadStatistics }
+  | {
+      readonly kind: 'unfinished';
+      /** The scan's result, in the Native format. */
+      readonly data: Uint8Array;
+      readonly structure: string;
+      /** Whether the rows are already in the order of the answer. */
+      readonly isOrdered: boolean;
+      query(source: TableFunction): Select;
+      readonly statistics: ReadStatistics;
+    };
+
+/** Past this many values, the kernel sorts and writes faster than we do, and off this thread. */
+const writtenValuesMax = 20_000;
+
+export function finish(plan: Plan, relation: Relation, statistics: ReadStatistics, options: OutputOptions): Answer {
+  const { finish: steps, header } = plan;
+  const { fields } = relation;
+  const rowsMax = Math.min(relation.records.length, steps.offset + (steps.limit ?? Number.POSITIVE_INFINITY));
+  const isSmall = rowsMax * header.length <= writtenValuesMax;
+  const needsSort = steps.sql.orderBy.length > 0;
+  const selected =
+    steps.selection && (isSmall || !needsSort) ? selectRecords(relation, steps.selection, steps) : undefined;
+
+  if (selected && steps.columns && selected.records.length * header.length <= writtenValuesMax) {
+    const columns = steps.columns.map((term) => evaluator(term, fields));
+    const body = textWriter(
+      options.format,
+      header,
+      options.quotesWideIntegers,
+    )?.({
+      header,
+      rows: Array.from(selected.records, (record) => columns.map((column) => column(record))),
+      beforeLimit: steps.limit === undefined ? undefined : selected.beforeLimit,
+      statistics,
+      elapsedSeconds: (performance.now() - options.startedMs) / 1000,
+    });
+    if (body) return { kind: 'written', body, statistics };
+  }
+
+  const { records } = selected ?? relation;
+  const columns = steps.fieldTypes.map((type, index) => {
+    const field = present(fields[index]);
+    return { name: fieldName(index), type, valueAt: (row: number) => field(records[row] as number) };
+  });
+  const { sql, limit, offset } = steps;
+  const isOrdered = selected !== undefined && (needsSort || plan.scan.kind === 'topRows');
+  const query = (source: TableFunction): Select => ({
+    kind: 'select',
+    columns: sql.columns.map((expr, index) => ({ kind: 'alias', expr, name: present(header[index]).name })),
+    from: { source },
+    ...(limit !== undefined && { limit: integerLiteral(limit) }),
+    ...(!selected && {
+      where: sql.having,
+      orderBy: needsSort ? sql.orderBy : undefined,
+      offset: offset > 0 ? integerLiteral(offset) : undefined,
+    }),
+  });
+  return {
+    kind: 'unfinished',
+    data: encodeNative(columns, records.length),
+    structure: fieldStructure(steps.fieldTypes),
+    isOrdered,
+    query,
+    statistics,
+  };
+}

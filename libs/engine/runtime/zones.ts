@@ -1,0 +1,111 @@
+/** Bounds a node over one block from the ranges of its inputs there, so that blocks can be skipped unread. */
+import { present } from '#common';
+import { both, canBeEither, canBeFalse, canBeTrue, compareRanges, either, negate, type Outcomes } from '#planner';
+import { roundedDown, roundedUp } from '../columns/storage.ts';
+import { isFloatNode, type LookupTable, type Node } from '../compile/ir.ts';
+import type { InputVectors } from '../compile/lower.ts';
+
+/** Stands for every block of a slice. */
+export const wholeSlice = -1;
+
+/** `measure` sets `min` and `max`. NaN means that nothing is known. */
+export interface Bounds {
+  min: number;
+  max: number;
+  measure(slice: number, block: number): void;
+}
+
+export type BlockTest = (slice: number, block: number) => Outcomes;
+
+/** A wider range of indexes says too little to be worth reading. */
+const lookupSpanMax = 40;
+
+const isSafe = ({ min, max }: Node) => Number.isSafeInteger(Number(min)) && Number.isSafeInteger(Number(max));
+
+function fixedBounds(node: Node): Bounds {
+  const measure = () => undefined;
+  if (!isFloatNode(node)) return { min: roundedDown(Number(node.min)), max: roundedUp(Number(node.max)), measure };
+  const value = node.op === 'constant' ? Number(node.value) : Number.NaN;
+  return { min: value, max: value, measure };
+}
+
+function computed(update: (bounds: Bounds, slice: number, block: number) => void): Bounds {
+  const bounds: Bounds = { min: 0, max: 0, measure: (slice, block) => update(bounds, slice, block) };
+  return bounds;
+}
+
+function lookupBounds(table: LookupTable, index: Bounds): Bounds {
+  const [low, high] = [Number(table.min), Number(table.max)];
+  return computed((bounds, slice, block) => {
+    index.measure(slice, block);
+    const isNarrow = index.max - index.min <= lookupSpanMax;
+    [bounds.min, bounds.max] = isNarrow ? [high, low] : [low, high];
+    for (let at = index.min; isNarrow && at <= index.max; at++) {
+      bounds.min = Math.min(bounds.min, table.valueAt(at));
+      bounds.max = Math.max(bounds.max, table.valueAt(at));
+    }
+  });
+}
+
+export function boundsOf(node: Node, inputs: readonly InputVectors[]): Bounds {
+  const [a, b] = node.args as [Node, Node];
+  if (node.op === 'input') {
+    const vectors = present(inputs[node.slot]);
+    return computed((bounds, slice, block) => {
+      const vector = vectors[slice];
+      bounds.min = !vector ? 0 : block === wholeSlice ? vector.min : (vector.zones[2 * block] as number);
+      bounds.max = !vector ? 0 : block === wholeSlice ? vector.max : (vector.zones[2 * block + 1] as number);
+    });
+  }
+  if (node.op === 'cast') return boundsOf(a, inputs);
+  if (isFloatNode(node) || !isSafe(node)) return fixedBounds(node);
+  if (node.op === 'lookup') return lookupBounds(node.table, boundsOf(a, inputs));
+  if ((node.op !== 'add' && node.op !== 'sub') || !isSafe(a) || !isSafe(b)) return fixedBounds(node);
+  const [left, right] = [boundsOf(a, inputs), boundsOf(b, inputs)];
+  return computed((bounds, slice, block) => {
+    left.measure(slice, block);
+    right.measure(slice, block);
+    bounds.min = node.op === 'add' ? left.min + right.min : left.min - right.max;
+    bounds.max = node.op === 'add' ? left.max + right.max : left.max - right.min;
+  });
+}
+
+export function testOf(mask: Node, inputs: readonly InputVectors[]): BlockTest {
+  const [a, b] = mask.args as [Node, Node];
+  switch (mask.op) {
+    case 'always':
+      return () => (mask.value ? canBeTrue : canBeFalse);
+    case 'not': {
+      const test = testOf(a, inputs);
+      return (slice, block) => negate(test(slice, block));
+    }
+    case 'and':
+    case 'or': {
+      const join = mask.op === 'and' ? both : either;
+      return mask.args
+        .map((argument) => testOf(argument, inputs))
+        .reduce((first, second) => (slice, block) => join(first(slice, block), second(slice, block)));
+    }
+    case 'member': {
+      const flags = lookupBounds(mask.table, boundsOf(a, inputs));
+      return (slice, block) => {
+        flags.measure(slice, block);
+        return compareRanges('equals', flags.min, flags.max, 1, 1);
+      };
+    }
+    case 'equals':
+    case 'less':
+    case 'lessOrEquals': {
+      const { op } = mask;
+      const [left, right] = [boundsOf(a, inputs), boundsOf(b, inputs)];
+      return (slice, block) => {
+        left.measure(slice, block);
+        right.measure(slice, block);
+        const isUnknown = Number.isNaN(left.min) || Number.isNaN(right.min);
+        return isUnknown ? canBeEither : compareRanges(op, left.min, left.max, right.min, right.max);
+      };
+    }
+    default:
+      return () => canBeEither;
+  }
+}
