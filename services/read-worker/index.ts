@@ -1,0 +1,134 @@
+/** The read worker: runs a fragment on the compiled engine, or on the kernel when the engine declines. */
+import { writeFile } from 'node:fs/promises';
+import { invariant } from '#common';
+import type { Answer, CompiledEngine } from '#engine';
+import { type Kernel, type KernelProcess, streamOutput, withoutInternalNames } from '#kernel';
+import type { Mounts } from '#parts';
+import {
+  Declined,
+  type ExplainRequest,
+  type Fragment,
+  type QueryResult,
+  type ReadOptions,
+  type ReadStatistics,
+  type ReadWorker,
+} from '#planner';
+import {
+  integerLiteral,
+  printQuery,
+  printSettings,
+  printTableSource,
+  type Setting,
+  stringLiteral,
+  toByteString,
+} from '#sql';
+
+type Output = AsyncGenerator<Uint8Array, ReadStatistics>;
+
+interface Statement {
+  readonly sql: string;
+  readonly format: string;
+  readonly settings: readonly Setting[];
+  readonly database: string;
+}
+
+function output(process: KernelProcess, { sql, format, settings, database }: Statement, signal: AbortSignal): Output {
+  const clause = settings.length > 0 ? `SETTINGS ${printSettings(settings)}` : '';
+  return streamOutput(process, (intoOutfile) => `${sql} ${intoOutfile} FORMAT ${format} ${clause}`, {
+    signal,
+    database,
+  });
+}
+
+async function orReason<T>(work: Promise<T>): Promise<T | Declined> {
+  try {
+    return await work;
+  } catch (error) {
+    if (error instanceof Declined) return error;
+    throw error;
+  }
+}
+
+export class LocalReadWorker implements ReadWorker {
+  readonly #kernel: Kernel;
+  readonly #mounts: Mounts;
+  readonly #engine: CompiledEngine;
+
+  constructor(kernel: Kernel, mounts: Mounts, engine: CompiledEngine) {
+    this.#kernel = kernel;
+    this.#mounts = mounts;
+    this.#engine = engine;
+  }
+
+  async select(
+    fragment: Fragment,
+    { format, useCompiledEngine }: ReadOptions,
+    signal: AbortSignal,
+  ): Promise<QueryResult> {
+    const answer = useCompiledEngine ? await orReason(this.#engine.run(fragment, format, signal)) : undefined;
+    if (!answer || answer instanceof Declined) {
+      return { route: 'kernel', body: this.#onKernel(printQuery(fragment.query), fragment, format, signal) };
+    }
+    if (answer.kind === 'written') return { route: 'compiled', body: answer.body, statistics: answer.statistics };
+    return { route: 'compiled', body: this.#finish(answer, fragment, format, signal) };
+  }
+
+  async describe(fragment: Fragment, format: string, signal: AbortSignal): Promise<QueryResult> {
+    const { query } = fragment;
+    invariant(query.kind === 'select' && query.from, 'There is nothing to describe');
+    const sql = `DESCRIBE TABLE ${printTableSource(query.from.source)}`;
+    return { route: 'kernel', body: this.#onKernel(sql, fragment, format, signal) };
+  }
+
+  async explain(
+    fragment: Fragment,
+    { mode, options, useCompiledEngine }: ExplainRequest,
+    signal: AbortSignal,
+  ): Promise<string[]> {
+    const lines: string[] = [];
+    if (mode === 'PLAN') {
+      const steps = useCompiledEngine
+        ? await orReason(this.#engine.explain(fragment))
+        : new Declined('use_compiled_engine is off');
+      if (!(steps instanceof Declined)) return ['Route: compiled', ...steps.map((step) => `  ${step}`)];
+      lines.push(`Route: kernel, because ${toByteString(steps.message)}`);
+    }
+    const { process, restriction, release } = await this.#mounts.mount(fragment.tables, signal);
+    const settings = printSettings([...fragment.settings, restriction]);
+    const sql = `EXPLAIN ${mode} ${printSettings(options)} ${printQuery(fragment.query)} FORMAT TSV SETTINGS ${settings}`;
+    const rows = await process.rows(sql, { signal, database: fragment.database }).finally(release);
+    return [...lines, ...rows.map(([line = '']) => withoutInternalNames(line))];
+  }
+
+  async *#onKernel(sql: string, { tables, settings, database }: Fragment, format: string, signal: AbortSignal): Output {
+    const { process, restriction, release } = await this.#mounts.mount(tables, signal);
+    try {
+      const all = tables.length > 0 ? [...settings, restriction] : settings;
+      return yield* output(process, { sql, format, settings: all, database }, signal);
+    } finally {
+      release();
+    }
+  }
+
+  async *#finish(
+    answer: Answer & { kind: 'unfinished' },
+    { query, database, ...fragment }: Fragment,
+    format: string,
+    signal: AbortSignal,
+  ): Output {
+    const process = await this.#kernel.process();
+    const file = process.scratchFile();
+    try {
+      await writeFile(file.path, answer.data);
+      const args = [toByteString(file.path), 'Native', answer.structure].map(stringLiteral);
+      const sql = printQuery(answer.query({ kind: 'tableFunction', name: 'file', args }));
+      const own = (query.kind === 'select' && query.settings) || [];
+      // Rows that arrive sorted must stay so.
+      const inOrder = answer.isOrdered ? [{ name: 'max_threads', value: integerLiteral(1) }] : [];
+      yield* output(process, { sql, format, settings: [...fragment.settings, ...own, ...inOrder], database }, signal);
+      return answer.statistics;
+    } finally {
+      file.remove();
+    }
+  }
+}

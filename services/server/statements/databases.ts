@@ -1,0 +1,35 @@
+import { randomUUID } from 'node:crypto';
+import { QueryError } from '#common';
+import { databaseEngine, isKernelDatabase, refusal, requireDatabase } from '#planner';
+import { fromByteString, type Statement } from '#sql';
+import { type Context, commit, done, type Outcome } from '../context.ts';
+
+const nameBytesMax = 64;
+
+export async function createDatabase(
+  { name, ifNotExists, engine }: Statement & { kind: 'createDatabase' },
+  context: Context,
+): Promise<Outcome> {
+  if (engine !== undefined && engine !== databaseEngine) throw refusal(`Database engine ${fromByteString(engine)}`);
+  if (name.length > nameBytesMax)
+    throw new QueryError('BAD_ARGUMENTS', `A database's name has at most ${nameBytesMax} bytes`);
+  await commit(context, (snapshot) => {
+    const exists = snapshot.databases.has(name) || isKernelDatabase(name);
+    if (exists && !ifNotExists)
+      throw new QueryError('DATABASE_ALREADY_EXISTS', `Database ${fromByteString(name)} already exists`);
+    return exists ? [] : [{ kind: 'createDatabase', id: randomUUID(), name }];
+  });
+  return done;
+}
+
+export async function dropDatabase(
+  { name, ifExists }: Statement & { kind: 'dropDatabase' },
+  context: Context,
+): Promise<Outcome> {
+  // Every request that names no database starts in `default`, so without it none could run.
+  if (name === 'default' || isKernelDatabase(name)) throw refusal(`Dropping the database ${name}`);
+  await commit(context, (snapshot) =>
+    ifExists && !snapshot.databases.has(name) ? [] : [{ kind: 'dropDatabase', id: requireDatabase(snapshot, name).id }],
+  );
+  return done;
+}

@@ -1,0 +1,66 @@
+import { randomUUID } from 'node:crypto';
+import { buffer } from 'node:stream/consumers';
+import type { Snapshot } from '#catalog';
+import { QueryError } from '#common';
+import { definitionOf } from '#parts';
+import { displayName, findTable, requireDatabase, requireTable } from '#planner';
+import { type ColumnDefinition, printType, type Query, type Statement, type TableDefinition, toByteString } from '#sql';
+import { type Context, commit, done, type Outcome } from '../context.ts';
+import { listedColumns, writeQuery } from './insert.ts';
+import { describe } from './select.ts';
+import { tableSchema } from './table-schema.ts';
+
+type CreateTable = Statement & { kind: 'createTable' };
+
+async function resultColumns(query: Query, context: Context): Promise<ColumnDefinition[]> {
+  const outcome = await describe({ kind: 'subquery', query }, { ...context, format: 'JSONColumns' });
+  const body = outcome.kind === 'rows' ? outcome.result.body : new Uint8Array();
+  const text = (body instanceof Uint8Array ? Buffer.from(body) : await buffer(body)).toString();
+  const { name: names, type: types }: { name: string[]; type: string[] } = JSON.parse(text);
+  return names.map((name, index) => ({ name: toByteString(name), type: printType(toByteString(types[index] ?? '')) }));
+}
+
+async function fullDefinition({ definition, as }: CreateTable, context: Context): Promise<TableDefinition> {
+  if (!as || definition.columns.length > 0) return definition;
+  if (as.kind !== 'table') return { ...definition, columns: await resultColumns(as, context) };
+  const model = definitionOf(requireTable(context, as).schema);
+  const { columns, indexes, constraints } = model;
+  return definition.engine || definition.orderBy ? { ...definition, columns, indexes, constraints } : model;
+}
+
+export async function createTable(statement: CreateTable, context: Context): Promise<Outcome> {
+  const { table, as, ifNotExists } = statement;
+  const exists = (snapshot: Snapshot) => {
+    const found = findTable({ ...context, snapshot }, table) !== undefined;
+    if (found && !ifNotExists)
+      throw new QueryError('TABLE_ALREADY_EXISTS', `Table ${displayName(context, table)} already exists`);
+    return found;
+  };
+  const databaseId = (snapshot: Snapshot) => requireDatabase(snapshot, table.database ?? context.database).id;
+  databaseId(context.snapshot);
+  if (exists(context.snapshot)) return done;
+
+  const [id, { name }] = [randomUUID(), table];
+  const schema = await tableSchema(name, await fullDefinition(statement, context), context);
+  const isFilled = as && as.kind !== 'table' && !statement.empty;
+  const parts = isFilled
+    ? await writeQuery({ id, name, schema, schemaVersion: 0, parts: [] }, listedColumns(schema), as, context)
+    : [];
+  const decide = (snapshot: Snapshot) =>
+    exists(snapshot)
+      ? []
+      : [{ kind: 'createTable', id, databaseId: databaseId(snapshot), name, schema, parts } as const];
+  await commit(context, decide, parts);
+  return { kind: 'done', written: parts };
+}
+
+export async function dropTables(
+  { tables, ifExists }: Statement & { kind: 'dropTable' },
+  context: Context,
+): Promise<Outcome> {
+  await commit(context, (snapshot) => {
+    const found = tables.flatMap((name) => (ifExists ? findTable : requireTable)({ ...context, snapshot }, name) ?? []);
+    return [...new Set(found)].map(({ id }) => ({ kind: 'dropTable', id }));
+  });
+  return done;
+}
