@@ -2,7 +2,7 @@ import { present, QueryError } from '#common';
 import type { Expr, Query } from '../ast.ts';
 import { fromByteString } from '../bytes.ts';
 import { limits, tooDeep } from '../limits.ts';
-import { nextToken, type Token } from './lexer.ts';
+import { nextToken, type Source, type Token } from './lexer.ts';
 
 /** A node under construction. */
 export type Draft<T> = { -readonly [K in keyof T]: T[K] };
@@ -13,8 +13,8 @@ const mismatch = new Error('The text does not match the grammar');
 /** Words that cannot be an alias without AS, because they may follow an expression or a table. */
 const clauseWords = new Set(
   `ALL ANTI ANY ARRAY ASOF BETWEEN CROSS ELSE EXCEPT FINAL FORMAT FROM FULL GLOBAL GROUP HAVING ILIKE INNER INTERSECT
-   INTO JOIN LEFT LIKE LIMIT NATURAL NOT OFFSET ON ONLY ORDER PARALLEL PASTE PREWHERE QUALIFY RIGHT SAMPLE SEMI SETTINGS
-   STREAM UNION USING WHERE WINDOW WITH`.split(/\s+/),
+   INTO JOIN LEFT LIKE LIMIT NATURAL NOT OFFSET ON ONLY ORDER PARALLEL PASTE PREWHERE QUALIFY RIGHT SAMPLE SELECT SEMI
+   SETTINGS STREAM UNION USING WHERE WINDOW WITH`.split(/\s+/),
 );
 
 export function isName(token: Token): boolean {
@@ -34,6 +34,7 @@ export class Cursor {
   /** The text, cut just past the size limit. */
   readonly text: string;
   token: Token;
+  readonly #source: Source;
   readonly #tokens: Token[];
   #index = 0;
   #depth = 0;
@@ -44,7 +45,8 @@ export class Cursor {
 
   constructor(text: string, identifiers?: ReadonlyMap<string, string>) {
     this.text = text.slice(0, limits.queryBytesMax + 1);
-    this.token = nextToken(this.text, undefined);
+    this.#source = { text: this.text };
+    this.token = nextToken(this.#source, undefined);
     this.#tokens = [this.token];
     this.#identifiers = identifiers;
   }
@@ -60,7 +62,7 @@ export class Cursor {
 
   peek(ahead: number): Token {
     const tokens = this.#tokens;
-    while (tokens.length <= this.#index + ahead) tokens.push(nextToken(this.text, tokens[tokens.length - 1]));
+    while (tokens.length <= this.#index + ahead) tokens.push(nextToken(this.#source, tokens[tokens.length - 1]));
     return tokens[this.#index + ahead] as Token;
   }
 

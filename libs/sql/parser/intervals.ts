@@ -65,7 +65,7 @@ function spelledInterval(text: string): Expr | undefined {
     if (!unit || !amount) return undefined;
     args.push(interval(unit, amount));
   }
-  return args.length > 1 ? { kind: 'call', name: 'tuple', args } : args[0];
+  return args.length > 1 ? { kind: 'call', name: 'tuple', args, bracketed: true } : args[0];
 }
 
 const fields = ['Year', 'Month', 'Day', 'Hour', 'Minute', 'Second'];
@@ -81,6 +81,7 @@ function rangeInterval(text: string, from: string, to: string): Expr | undefined
   return {
     kind: 'call',
     name: 'tuple',
+    bracketed: true,
     args: text.startsWith('-') ? parts.map((part) => call('negate', part)) : parts,
   };
 }

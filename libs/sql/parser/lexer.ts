@@ -16,7 +16,8 @@ const longSymbol = /<=>|<=|>=|<>|!=|==|->|::|\|\||@@/y;
 const shortSymbols = '()[]{},;.*/%+-=<>?:^@';
 const heredocTag = /\$\w*\$/y;
 const tupleIndex = /\d+(?:_\d+)*/y;
-const hexNumber = /0x[\da-f]+(?:_[\da-f]+)*(?:\.(?:[\da-f]+(?:_[\da-f]+)*)?)?(?:p[+-]?\d+)?|0b[01]+(?:_[01]+)*/iy;
+const hexNumber =
+  /0x[\da-f]+(?:_[\da-f]+)*(?:\.(?:[\da-f]+(?:_[\da-f]+)*)?)?(?:p[+-]?\d+(?:_\d+)*)?|0b[01]+(?:_[01]+)*/iy;
 const decimalNumber = /(?:\d+(?:_\d+)*(?:\.(?:\d+(?:_\d+)*)?)?|\.\d+(?:_\d+)*)(?:e[+-]?\d+(?:_\d+)*)?/iy;
 const encodedString = /x'[\da-f]*'|b'[01]*'/iy;
 
@@ -52,7 +53,14 @@ function matchEnd(pattern: RegExp, text: string, start: number): number {
   return pattern.test(text) ? pattern.lastIndex : 0;
 }
 
-export function nextToken(text: string, previous: Token | undefined): Token {
+export interface Source {
+  readonly text: string;
+  /** Where each `$tag$` last occurs. Searching anew for each tag that is never closed would take quadratic time. */
+  lastTags?: ReadonlyMap<string, number>;
+}
+
+export function nextToken(source: Source, previous: Token | undefined): Token {
+  const { text } = source;
   let at = previous?.end ?? 0;
   while (at < text.length) {
     const code = text.charCodeAt(at);
@@ -61,7 +69,7 @@ export function nextToken(text: string, previous: Token | undefined): Token {
       continue;
     }
     const end = isWordByte(code) ? 0 : blankEnd(text, at);
-    if (end === 0) return readToken(text, at, previous);
+    if (end === 0) return readToken(source, at, previous);
     if (end < 0) return token('error', '', 'the end of the comment', at, text.length);
     at = end;
   }
@@ -87,13 +95,17 @@ function blankEnd(text: string, start: number): number {
   return -1;
 }
 
-function readToken(text: string, start: number, previous: Token | undefined): Token {
+function readToken(source: Source, start: number, previous: Token | undefined): Token {
+  const { text } = source;
   const char = text.charAt(start);
   const code = text.charCodeAt(start);
   if (isDigit(code)) return readNumber(text, start, previous?.key === '.');
   if (char === '$' && matchEnd(heredocTag, text, start)) {
     const tag = text.slice(start, heredocTag.lastIndex);
-    return readVerbatim('string', text, start, tag.length, tag);
+    source.lastTags ??= new Map(Array.from(text.matchAll(/\$\w*(?=\$)/g), (match) => [`${match[0]}$`, match.index]));
+    // Without its closing tag, this is the start of a name.
+    if ((source.lastTags.get(tag) ?? 0) >= start + tag.length)
+      return readVerbatim('string', text, start, tag.length, tag);
   }
   if (isWordByte(code)) {
     const end = text.charAt(start + 1) === "'" ? matchEnd(encodedString, text, start) : 0;

@@ -49,9 +49,12 @@ const collections = new Map([
 /** A literal, or an array, tuple or map of them. */
 export function parseConstant(c: Cursor): Literal | Call {
   const collection = collections.get(c.token.key);
-  if (!collection) return acceptLiteral(c) ?? c.fail('literal');
+  if (!collection) {
+    const literal = acceptLiteral(c);
+    if (!literal && isName(c.token) && c.peek(1).key === ':') notImplemented('A query parameter in this position');
+    return literal ?? c.fail('literal');
+  }
   const { name, close } = collection;
-  if (name === 'map' && isName(c.peek(1))) notImplemented('A query parameter in this position');
   c.enter();
   c.advance();
   const entry = () => {

@@ -1,9 +1,9 @@
 /** What operators apply to: literals, names, calls, brackets and subqueries. */
 import type { Call, Expr, Lambda } from '../ast.ts';
 import { call, stringLiteral } from '../build.ts';
-import { type Draft, isName, type Parser } from './cursor.ts';
+import { type Draft, isName, notImplemented, type Parser } from './cursor.ts';
 import { parseInterval } from './intervals.ts';
-import { acceptLiteral, numberLiteral } from './literals.ts';
+import { acceptLiteral } from './literals.ts';
 import { parseMatcher, parsePath } from './matchers.ts';
 import { parseCase, specialForms } from './special-forms.ts';
 import { acceptTextCast } from './text-cast.ts';
@@ -33,8 +33,6 @@ export function acceptOperand(p: Parser): Expr | undefined {
       return p.atNameParameter() && p.peek(5).key === '.' ? parseNamed(p) : parseParameter(p);
     case '@@':
       return parseGlobalVariable(p);
-    case '.':
-      return acceptFraction(p);
     default:
       return undefined;
   }
@@ -49,14 +47,6 @@ function acceptKeywordForm(p: Parser): Expr | undefined {
   if ((key !== 'DATE' && key !== 'TIMESTAMP') || p.peek(1).kind !== 'string') return undefined;
   p.advance();
   return call(key === 'DATE' ? 'toDate' : 'toDateTime', stringLiteral(p.string()));
-}
-
-/** In `SELECT .5` the lexer cannot know that the word before the dot is a keyword. */
-function acceptFraction(p: Parser): Expr | undefined {
-  const digits = p.peek(1);
-  if (digits.start !== p.token.end || !/^\d+(?:e\d+)?$/i.test(digits.value)) return undefined;
-  p.advance(2);
-  return numberLiteral(`.${digits.value}`, false);
 }
 
 function parseParameter(p: Parser): Expr {
@@ -125,6 +115,7 @@ export function parseArguments(p: Parser, close: ')' | ']'): Expr[] {
 }
 
 function addArgument(p: Parser, args: Expr[]): void {
+  if (p.at('SETTINGS') && p.peek(2).key === '=' && isName(p.peek(1))) notImplemented('SETTINGS among arguments');
   // In `f(x, y -> x + y, ..)`, the names before the arrow are all parameters.
   const earlier = args.length > 0 && isName(p.token) && p.peek(1).key === '->' ? namesOf(args) : undefined;
   const arg = p.aliased();

@@ -60,9 +60,8 @@ function parseTableExpr(p: Parser): TableExpr {
 
 function parseRatio(c: Cursor): string {
   const decimal = () => {
-    const dot = c.accept('.') ? '0.' : '';
     const isDecimal = c.token.kind === 'number' && !/[xb_]/i.test(c.token.value);
-    return isDecimal ? dot + c.advance().value.replace(/^\./, '0.') : c.fail('sample ratio');
+    return isDecimal ? c.advance().value.replace(/^\./, '0.') : c.fail('sample ratio');
   };
   const numerator = decimal();
   return c.accept('/') ? `${numerator}/${decimal()}` : numerator;

@@ -2,6 +2,7 @@
 import { invariant } from '#common';
 import type { Expr, Literal, Setting } from '../ast.ts';
 import { Cursor } from '../parser/cursor.ts';
+import { intervalUnits } from '../parser/intervals.ts';
 import { parseIndexType, parseType } from '../parser/types.ts';
 import { isPlainWord, quoteIdentifier, quoteString } from '../quote.ts';
 
@@ -14,7 +15,8 @@ const keywords = new Set(
 
 /** The name of a function, setting, engine or format. Bare where that is safe, since people read these. */
 export function printWord(name: string): string {
-  return isPlainWord(name) && !keywords.has(name.toUpperCase()) ? name : quoteIdentifier(name);
+  const upper = name.toUpperCase();
+  return isPlainWord(name) && !keywords.has(upper) && !intervalUnits.has(upper) ? name : quoteIdentifier(name);
 }
 
 export function printPath(path: readonly string[]): string {
