@@ -56,6 +56,8 @@ export class Cursor {
     try {
       return rule(this);
     } catch (error) {
+      // The depth limit leaves stack to spare, unless the caller is itself deep in a walk.
+      if (error instanceof RangeError) throw tooDeep();
       throw error === mismatch ? this.#syntaxError() : error;
     }
   }

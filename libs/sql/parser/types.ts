@@ -94,8 +94,8 @@ function parseJsonArgument(c: Cursor, spelling: Spelling): string {
 /** Arguments are constants. An expression here would be hidden from the checks on the tree. */
 export function parseIndexType(c: Cursor): string {
   const name = spellName(c.name(), 'sql');
-  if (!c.accept('(') || c.accept(')')) return name;
-  const args = c.list(parseIndexArgument);
+  if (!c.accept('(')) return name;
+  const args = c.at(')') ? [] : c.list(parseIndexArgument);
   c.expect(')');
   return `${name}(${args.join(', ')})`;
 }

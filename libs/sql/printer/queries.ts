@@ -4,7 +4,7 @@
  * Operators are printed as calls. ClickHouse builds the same tree from both, so names, meaning and depth stay the same,
  * and no precedence can go wrong.
  */
-import { invariant } from '#common';
+import { invariant, QueryError } from '#common';
 import type {
   ArrayJoin,
   Call,
@@ -118,6 +118,10 @@ function printTransformer(transformer: Transformer): string {
       return words('REPLACE', transformer.strict && 'STRICT', `(${printList(transformer.items)})`);
     case 'apply': {
       const { fn, prefix } = transformer;
+      // The kernel does not escape a prefix when it formats a query, and it parses some of what it formats.
+      if (prefix && /['\\]/.test(prefix)) {
+        throw new QueryError('BAD_ARGUMENTS', 'The prefix of APPLY cannot hold a quote or a backslash');
+      }
       const applied =
         fn.kind === 'lambda'
           ? printLambda(fn)

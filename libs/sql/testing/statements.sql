@@ -46,7 +46,7 @@ SELECT * EXCEPT (SELECT 1) UNION DISTINCT (SELECT 2 INTERSECT SELECT 3)
 (WITH 1 AS n SELECT n) UNION ALL (SELECT 2 SETTINGS max_threads = 1)
 SELECT @@session.version, a.b.@c, f(a).b, a::AggregateFunction(1, quantiles(0.5, 0.9), Nested(x Int8, y Dynamic(max_types=1)))
 SELECT 1 SETTINGS additional_table_filters = {'t': 'a'}, max_threads = DEFAULT, log_queries
-CREATE TABLE IF NOT EXISTS d.u (a Int8 NOT NULL DEFAULT 1 COMMENT 'é' CODEC(Delta, ZSTD(1)), b Date EPHEMERAL COMMENT 'b', c ALIAS a, e Date NULL TTL e, INDEX i (a, c) TYPE bloom_filter(0.1) GRANULARITY 2, INDEX k s TYPE text(tokenizer = ngrams(2)), CONSTRAINT p CHECK a > 0,) ENGINE ReplacingMergeTree(a) ORDER BY (a, e) PARTITION BY a % 2 SAMPLE BY a SETTINGS index_granularity = 8 COMMENT 'x'
+CREATE TABLE IF NOT EXISTS d.u (a Int8 NOT NULL DEFAULT 1 COMMENT 'é' CODEC(Delta, ZSTD(1)), b Date EPHEMERAL COMMENT 'b', c ALIAS a, e Date NULL TTL e, INDEX i (a, c) TYPE bloom_filter(0.1) GRANULARITY 2, INDEX j a TYPE bloom_filter(), INDEX k s TYPE text(tokenizer = ngrams(2)), CONSTRAINT p CHECK a > 0,) ENGINE ReplacingMergeTree(a) ORDER BY (a, e) PARTITION BY a % 2 SAMPLE BY a SETTINGS index_granularity = 8 COMMENT 'x'
 CREATE TABLE u (a Int8 PRIMARY KEY) ENGINE = MergeTree EMPTY AS SELECT 1
 CREATE TABLE u AS t ENGINE = MergeTree ORDER BY ()
 CREATE DATABASE IF NOT EXISTS d ENGINE = Atomic COMMENT 'x'

@@ -67,7 +67,7 @@ function exprOver(inner: Arbitrary<Expr>, query?: Arbitrary<Query>): Arbitrary<E
   const transformer = fc.oneof(
     node({ kind: is('except'), strict: flag, columns: fc.oneof(bytes, some(name)) }),
     node({ kind: is('replace'), strict: flag, items: some(aliased) }),
-    node({ kind: is('apply'), fn: fc.oneof(applied, lambda) }, { prefix: bytes }),
+    node({ kind: is('apply'), fn: fc.oneof(applied, lambda) }, { prefix: bytes.filter((text) => !/['\\]/.test(text)) }),
   );
   const modifiers = { parameters: any(inner), nulls: is('RESPECT', 'IGNORE'), over: fc.oneof(name, windowSpec(inner)) };
   return fc.oneof(
