@@ -77,11 +77,6 @@ export class CompiledEngine {
     return explainPlan((await this.#prepare(fragment)).plan);
   }
 
-  /** Bytes held by columns, and bytes of the heap that nothing holds. */
-  get memory(): { readonly columnBytes: number; readonly freeBytes: number } {
-    return { columnBytes: this.#cache.bytesUsed, freeBytes: this.#cache.heap.bytesFree };
-  }
-
   close(): Promise<void> {
     return this.#executor.close();
   }

@@ -37,6 +37,8 @@ export class VectorCode {
   #body: string[] = [];
   readonly #pool: ConstantPool;
   readonly #vectors = new Map<Node, readonly string[]>();
+  /** Masks at other widths, by the code of the mask and the width. */
+  readonly #wideMasks = new Map<string, readonly string[]>();
   readonly #pointers = new Map<number, string>();
 
   constructor(locals: Locals, pool: ConstantPool) {
@@ -87,10 +89,21 @@ export class VectorCode {
   }
 
   /** Packs the result of comparing wide lanes into a mask. */
-  narrowMask(vectors: readonly string[]): string {
+  narrowMask(compared: readonly string[]): string {
+    const wide = compared.map((vector) => this.define(vector));
+    let vectors = wide;
     // Every byte of a lane is the same, so a saturating pack of any width halves it.
-    const pack = (low: string, high: string) => `(i8x16.narrow_i16x8_s ${low} ${high})`;
-    return vectors.length === 1 ? this.define(present(vectors[0])) : this.narrowMask(pairs(vectors, pack));
+    while (vectors.length > 1) vectors = pairs(vectors, (low, high) => `(i8x16.narrow_i16x8_s ${low} ${high})`);
+    const mask = this.define(present(vectors[0]));
+    this.#wideMasks.set(`${mask} ${wide.length}`, wide);
+    return mask;
+  }
+
+  #widenMask(mask: string, bytes: number): readonly string[] {
+    if (bytes === 1) return [mask];
+    return memoize(this.#wideMasks, `${mask} ${bytes}`, () =>
+      this.resize(this.#widenMask(mask, bytes / 2), bytes, true),
+    );
   }
 
   /** Changes the width of integer lanes. Narrowing keeps the low bytes. */
@@ -113,7 +126,7 @@ export class VectorCode {
 
   /** Zero in the rows outside the mask. */
   masked(vectors: readonly string[], mask: string): readonly string[] {
-    const masks = this.resize([mask], vectors.length, true);
+    const masks = this.#widenMask(mask, vectors.length);
     return vectors.map((vector, index) => this.define(`(v128.and ${vector} ${masks[index]})`));
   }
 
@@ -159,7 +172,7 @@ export class VectorCode {
         return [this.define(`(v128.not ${this.mask(a)})`)];
       case 'select': {
         if (isZero(c)) return this.masked(this.vectors(b), this.mask(a));
-        const masks = this.resize([this.mask(a)], bytesOf(lane), true);
+        const masks = this.#widenMask(this.mask(a), bytesOf(lane));
         return each(masks.length, (index) => `(v128.bitselect ${at(b, index)} ${at(c, index)} ${masks[index]})`);
       }
       case 'order':

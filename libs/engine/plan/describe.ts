@@ -3,9 +3,9 @@ import { LRUCache } from 'lru-cache';
 import { memoizeAsync } from '#common';
 import type { KernelProcess } from '#kernel';
 import { isComparison, listItems } from '#planner';
-import { type Expr, identifier, printExpr, printQuery, type Select } from '#sql';
+import { type Expr, identifier, printExpr, printQuery, printSettings, type Select } from '#sql';
 import { batched } from './batch.ts';
-import type { ResultColumn } from './plan.ts';
+import { anyFieldType, type ResultColumn } from './plan.ts';
 
 export type TypeOf = (expr: Expr, options?: { exact: boolean }) => Promise<string>;
 
@@ -50,6 +50,8 @@ export class Describer {
 }
 
 async function describe(process: KernelProcess, query: string): Promise<ResultColumn[]> {
-  const rows = await process.rows(`DESCRIBE (${query}) SETTINGS print_pretty_type_names = 0`);
+  const rows = await process.rows(
+    `DESCRIBE (${query}) SETTINGS print_pretty_type_names = 0, ${printSettings([anyFieldType])}`,
+  );
   return rows.map(([name = '', type = '']) => ({ name, type }));
 }

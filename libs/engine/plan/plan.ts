@@ -1,7 +1,7 @@
 /** What the compiled engine makes of a query. It depends on the schema, and not on the data. */
 import { fullTypeName, type Scalar, type ScalarType } from '#kernel';
 import type { Comparison } from '#planner';
-import type { Expr, OrderItem } from '#sql';
+import { type Expr, integerLiteral, type OrderItem, type Setting } from '#sql';
 
 export type Arithmetic = 'plus' | 'minus' | 'multiply' | 'divide';
 export type Operation = Comparison | Arithmetic | 'and' | 'or' | 'not' | 'if' | 'isNull' | 'round';
@@ -92,6 +92,9 @@ export interface Plan {
 }
 
 export const fieldName = (index: number) => `__field${index}`;
+
+/** An expression can have a type, such as LowCardinality(UInt8), that a structure may not declare without this. */
+export const anyFieldType: Setting = { name: 'allow_suspicious_low_cardinality_types', value: integerLiteral(1) };
 
 export function fieldStructure(types: readonly ScalarType[]): string {
   return types.map((type, index) => `${fieldName(index)} ${fullTypeName(type)}`).join(', ');

@@ -4,7 +4,7 @@ import { encodeNative } from '#kernel';
 import type { ReadStatistics } from '#planner';
 import { integerLiteral, type Select, type TableFunction } from '#sql';
 import type { Relation } from '../compile/operator.ts';
-import { fieldName, fieldStructure, type Plan } from '../plan/plan.ts';
+import { anyFieldType, fieldName, fieldStructure, type Plan } from '../plan/plan.ts';
 import { evaluator } from './evaluate.ts';
 import { selectRecords } from './select.ts';
 import { textWriter } from './text.ts';
@@ -67,6 +67,7 @@ export function finish(plan: Plan, relation: Relation, statistics: ReadStatistic
     kind: 'select',
     columns: sql.columns.map((expr, index) => ({ kind: 'alias', expr, name: present(header[index]).name })),
     from: { source },
+    settings: [anyFieldType],
     ...(limit !== undefined && { limit: integerLiteral(limit) }),
     ...(!selected && {
       where: sql.having,
