@@ -1,0 +1,51 @@
+import { mkdir, rm } from 'node:fs/promises';
+import { availableParallelism, cpus } from 'node:os';
+import { join, resolve } from 'node:path';
+import { Session } from 'chdb';
+import { Option, program } from 'commander';
+import { realRows, writeFlights } from './flights.ts';
+import { benchLargeInsert, benchLoads } from './loads.ts';
+import { figure } from './measure.ts';
+import { benchScans } from './scans.ts';
+import { openClickHouse, openDuckDb, startCubehouse } from './systems.ts';
+
+const allParts = ['memory', 'loads', 'scans'];
+const { copies, parts, only } = program
+  .name('npm run bench --')
+  .option('--copies <n>', 'times that the 3,000,000 real flights are repeated', Number, 5)
+  .addOption(new Option('--parts <names...>', 'what to measure').choices(allParts).default(allParts))
+  .option('--only <pattern>', 'the queries to time', '')
+  .parse()
+  .opts<{ copies: number; parts: string[]; only: string }>();
+
+process.env.AWS_EC2_METADATA_DISABLED = 'true';
+const home = resolve('.bench');
+const scratch = join(home, 'run');
+await rm(scratch, { recursive: true, force: true });
+await mkdir(scratch, { recursive: true });
+
+const session = new Session(join(scratch, 'clickhouse'));
+const files = await writeFlights(session, home, copies);
+const clickhouse = openClickHouse(session);
+const duckdb = await openDuckDb(scratch, files.parquet);
+const cubehouse = await startCubehouse(join(scratch, 'cubehouse'));
+const systems = [cubehouse, clickhouse, duckdb];
+try {
+  console.log(
+    `${(copies * realRows).toLocaleString('en-US')} flights on ${availableParallelism()} cores of ${cpus()[0]?.model}.`,
+  );
+  console.log(`Cubehouse was ready in ${figure(cubehouse.readyMs)} ms.`);
+  if (parts.includes('memory')) await benchLargeInsert(cubehouse, files, copies * realRows);
+  if (parts.includes('loads')) await benchLoads(systems, files);
+  if (parts.includes('scans')) {
+    for (const system of systems) {
+      await system.create('flights');
+      await system.load('flights', files.parquet, 'Parquet');
+      await system.settle();
+    }
+    await benchScans(cubehouse, clickhouse, duckdb, new RegExp(only));
+  }
+} finally {
+  for (const system of systems) await system.close();
+  await rm(scratch, { recursive: true, force: true });
+}
