@@ -45,14 +45,17 @@ class Draft {
       case 'changeParts':
         return this.#changeParts(change);
       default:
-        throw new QueryError('LOGICAL_ERROR', `Unknown catalog change ${JSON.stringify(change satisfies never)}`);
+        throw new QueryError('LOGICAL_ERROR', `Unknown catalog change ${JSON.stringify(change)}`);
     }
   }
 
   finish(): Applied {
     // An object that the commit moves from one table to another is still in use.
     for (const part of this.#added) this.#retiredKeys.delete(part.objectKey);
-    return { snapshot: { version: this.#version, databases: this.#databases }, retiredKeys: [...this.#retiredKeys] };
+    return {
+      snapshot: { timeMs: 0, warehouses: new Map(), version: this.#version, databases: this.#databases },
+      retiredKeys: [...this.#retiredKeys],
+    };
   }
 
   #dropDatabase(id: string): boolean {

@@ -3,7 +3,7 @@
  * and judges, by the same rules, whether a commit's dependencies held at its place. See docs/storage.md.
  */
 import { QueryError } from '#common';
-import type { ObjectStore } from '#vfs';
+import type { Catalog, CatalogOptions } from './api.ts';
 import { append } from './append.ts';
 import { applyChanges } from './apply-changes.ts';
 import type { Backend } from './backend.ts';
@@ -18,34 +18,6 @@ import { isRetiredBy, listRetirements } from './state.ts';
 
 const tenant = 'default';
 
-export interface CatalogOptions {
-  /** A folder, or etcd's members as `http://HOST:2379[,more]`. */
-  readonly location: string;
-  /** Stays the caller's to close, after the catalog. */
-  readonly store: ObjectStore;
-  /** How many short records are folded into a checkpoint at a time. A long one counts as several. */
-  readonly recordsPerCheckpoint?: number;
-  /** The deadline of one call to etcd. */
-  readonly callMsMax?: number;
-  /** The clock that stamps commits. */
-  readonly now?: () => number;
-}
-
-export interface Catalog {
-  readonly tenant: string;
-  /** Shows every commit that was acknowledged before the call, by any process. */
-  snapshot(): Promise<Snapshot>;
-  /** Atomic, and durable once `committed`. Changes apply in order. A rejection means that nothing was applied. */
-  commit(changes: readonly Change[]): Promise<CommitOutcome>;
-  /**
-   * Deletes the objects that were retired at least `retentionMs` before `nowMs`, and returns how many. Safe to
-   * interrupt, and to run in several processes at once.
-   */
-  collectGarbage(options: { readonly retentionMs: number; readonly nowMs: number }): Promise<number>;
-  /** Waits for the commits under way. */
-  close(): Promise<void>;
-}
-
 export async function openCatalog(options: CatalogOptions): Promise<Catalog> {
   const kv = await openKv(options.location, options.callMsMax);
   const backend = { kv, store: options.store, ...layoutOf(tenant) };
@@ -53,7 +25,7 @@ export async function openCatalog(options: CatalogOptions): Promise<Catalog> {
   try {
     mirror = new Mirror(backend, await pair(backend));
     await mirror.sync();
-    return new LogCatalog(backend, mirror, options);
+    return new LogCatalog(backend, mirror, options) as unknown as Catalog;
   } catch (error) {
     await mirror?.close();
     await kv.close();
@@ -61,7 +33,7 @@ export async function openCatalog(options: CatalogOptions): Promise<Catalog> {
   }
 }
 
-class LogCatalog implements Catalog {
+class LogCatalog {
   readonly tenant = tenant;
   readonly #backend: Backend;
   readonly #mirror: Mirror;

@@ -88,7 +88,7 @@ export async function readCheckpoint(store: ObjectStore, key: string, earlier: S
 
   const { position, version, objects: logObjects, verdicts } = present(log);
   for (const [name, database] of databases) databases.set(name, reuseDatabase(database, earlier.databases.get(name)));
-  const snapshot = version === earlier.version ? earlier : { version, databases };
+  const snapshot = version === earlier.version ? earlier : { ...earlier, version, databases };
   return { state: { position, snapshot, retired: linkRetirements(retirements), logObjects }, verdicts };
 }
 

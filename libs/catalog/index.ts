@@ -1,2 +1,3 @@
-export { type Catalog, type CatalogOptions, openCatalog } from './catalog.ts';
+export type * from './api.ts';
+export { openCatalog } from './catalog.ts';
 export type * from './model.ts';

@@ -67,10 +67,34 @@ export interface Database {
   readonly tables: ReadonlyMap<string, Table>;
 }
 
+/** A table that can still be brought back. */
+export interface DroppedTable {
+  readonly table: Table;
+  readonly databaseId: string;
+  readonly droppedVersion: Version;
+  readonly droppedMs: number;
+}
+
+export interface NewWarehouse {
+  readonly name: string;
+  readonly role: 'read' | 'write';
+  readonly suspended: boolean;
+  readonly settings: Readonly<Record<string, string>>;
+}
+
+export interface Warehouse extends NewWarehouse {
+  /** The commit that last put it. */
+  readonly version: Version;
+}
+
 /** The whole catalog at one version. What a commit did not touch keeps its identity in the next snapshot. */
 export interface Snapshot {
   readonly version: Version;
+  /** By the clock of the commit's writer, but never before the commit before it. 0 for version 0. */
+  readonly timeMs: number;
   readonly databases: ReadonlyMap<string, Database>;
+  /** `default` (read) and `default_write` (write) are always there, in those roles. */
+  readonly warehouses: ReadonlyMap<string, Warehouse>;
 }
 
 /** Each change names what it depends on. If that no longer holds, its whole commit is a conflict. */
@@ -86,18 +110,47 @@ export type Change =
       readonly parts: readonly NewPart[];
     }
   | { readonly kind: 'dropTable'; readonly id: string }
+  /** A conflict if its name is taken, its database is gone, or it has been collected. */
+  | { readonly kind: 'undropTable'; readonly id: string }
+  /** Without `expectedVersion`, the warehouse must not exist. */
+  | { readonly kind: 'putWarehouse'; readonly warehouse: NewWarehouse; readonly expectedVersion?: Version }
+  | { readonly kind: 'dropWarehouse'; readonly name: string }
   | {
       readonly kind: 'changeParts';
       readonly tableId: string;
       readonly schemaVersion: Version;
+      /** An id that the table already has is a conflict. */
       readonly add: readonly NewPart[];
       /** Part ids. Empty for an append, which then conflicts with no other append or merge. */
       readonly remove: readonly string[];
+      /** A commit that gives one table the same token twice is rejected. */
+      readonly deduplicationTokens?: readonly string[];
     };
 
 export type CommitOutcome =
   | { readonly kind: 'committed'; readonly version: Version }
   /** Nothing was applied. */
   | { readonly kind: 'conflict' }
+  /** Nothing was applied, since an earlier commit carried these tokens. Takes precedence over a conflict. */
+  | { readonly kind: 'duplicate'; readonly tokens: readonly string[] }
+  /** Nothing was applied, since an object's lease is dead. Upload it again, under a new prefix. */
+  | { readonly kind: 'expired' }
   /** The store could not be reached to find out. Nothing that the commit refers to may be deleted. */
   | { readonly kind: 'unknown'; readonly cause: unknown };
+
+export interface MemberInfo {
+  readonly role: 'server' | 'read-worker' | 'write-worker';
+  readonly warehouse?: string;
+  readonly url: string;
+}
+
+export interface Member extends MemberInfo {
+  /** Outlives a lost lease, but not the process. */
+  readonly id: string;
+}
+
+export interface ClaimInfo {
+  readonly name: string;
+  /** The id that the holder's first `join` has, or would have. */
+  readonly memberId: string;
+}

@@ -47,7 +47,12 @@ export interface State {
 
 export function initialState(catalogId: string): State {
   const databases = new Map([['default', { id: catalogId, name: 'default', tables: new Map() }]]);
-  return { position: 0, snapshot: { version: 0, databases }, retired: undefined, logObjects: [] };
+  return {
+    position: 0,
+    snapshot: { timeMs: 0, warehouses: new Map(), version: 0, databases },
+    retired: undefined,
+    logObjects: [],
+  };
 }
 
 /** A commit that conflicts leaves the snapshot the same object. */
