@@ -4,6 +4,7 @@ import { noSkips } from './tests/support/no-skips.ts';
 export default defineConfig({
   ssr: { resolve: { conditions: ['source'] } },
   test: {
+    chaiConfig: { truncateThreshold: 500 },
     include: ['{libs,services,tests}/**/*.test.ts'],
     globalSetup: ['tests/support/tools.ts'],
     reporters: process.env.CI ? ['default', noSkips] : ['default'],

@@ -89,6 +89,10 @@ const die = () => process.kill(process.pid, 'SIGKILL');
 process.on('disconnect', die);
 process.on('error', die);
 if (!process.connected) die();
+// Ctrl-C reaches the whole process group, and the parent gives running statements time to finish.
+process.on('SIGINT', () => undefined);
 
+// chDB's own `default` takes an unknown table's name for the path of a file, and reads it.
+control.query('USE system; DROP DATABASE default; CREATE DATABASE default ENGINE = Memory');
 idle.push(connect());
 reply({ kind: 'ready' });

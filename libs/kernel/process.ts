@@ -52,7 +52,7 @@ export class KernelProcess {
     });
     const started = new KernelProcess(child, directory);
     await Promise.race([once(child, 'message'), started.ended]);
-    if (started.#failure) throw started.#failure;
+    started.requireAlive();
     return started;
   }
 
@@ -71,18 +71,28 @@ export class KernelProcess {
     return this.#failure === undefined;
   }
 
+  /** What was read from the process's folder is whole only if this passes afterwards, since a crash empties it. */
+  requireAlive(): void {
+    if (this.#failure) throw this.#failure;
+  }
+
   /** Runs SQL that we printed or wrote. The whole result is held in memory, so it should be small. */
   async run(sql: string, { signal, database = 'default' }: RunOptions = {}): Promise<KernelResult> {
-    if (this.#failure) throw this.#failure;
+    this.requireAlive();
     signal?.throwIfAborted();
     const id = this.#nextId++;
+    // In its own `system`, the kernel would resolve a bare name to a table that describes the host.
+    const current = quoteIdentifier(database === 'system' ? 'default' : database);
     const cancel = () => this.#send({ kind: 'cancel', id });
     signal?.addEventListener('abort', cancel);
     try {
       return await new Promise<KernelResult>((resolve, reject) => {
         this.#pending.set(id, { resolve, reject });
-        this.#send({ kind: 'run', id, sql, database: quoteIdentifier(database) });
+        this.#send({ kind: 'run', id, sql, database: current });
       });
+    } catch (error) {
+      // The kernel says only that it was killed. The signal knows why.
+      throw signal?.aborted ? signal.reason : error;
     } finally {
       signal?.removeEventListener('abort', cancel);
     }

@@ -26,6 +26,9 @@ const refusedFunctions = names(`
   getMaxTableNameLengthForDatabase structureToCapnProtoSchema structureToProtobufSchema
 `);
 
+/** Their first argument names an aggregate in a string, and the kernel evaluates the parameters that it finds there. */
+export const aggregateNamers = names('arrayReduce arrayReduceInRanges initializeAggregation');
+
 /** Calls that the kernel's analyzer handles itself, so they are not in its list of functions. */
 export const specialForms = names('exists grouping lambda untuple');
 
@@ -59,7 +62,7 @@ export const tableSettings = names(`
 
 /** Of the settings whose value is free text, those that name no file, host or SQL. */
 export const textSettings = names(`
-  count_distinct_implementation ignore_data_skipping_indices force_data_skipping_indices
+  ignore_data_skipping_indices force_data_skipping_indices
   bool_true_representation bool_false_representation column_names_for_schema_inference
   format_csv_null_representation format_tsv_null_representation format_regexp
   format_json_object_each_row_column_for_object_name
@@ -71,9 +74,12 @@ export const textSettings = names(`
   output_format_orc_writer_time_zone_name output_format_sql_insert_table_name
 `);
 
+/** The kernel calls whatever function `count_distinct_implementation` names. */
+export const distinctCounters = names('uniq uniqCombined uniqCombined64 uniqHLL12 uniqExact uniqTheta');
+
 /** Numbers and switches that would change how the kernel reads our SQL, or undo a guard. */
 export const refusedSettings =
-  /^(dialect|implicit_|allow_introspection|allow_experimental_analyzer|enable_analyzer|input_format_values_(interpret|deduce)|into_outfile|allow_python|allow_experimental_(ai|eval|parallel)|enable_parallel_replicas|make_distributed_plan|use_query_condition_cache|allow_settings_after_format|engine_file_|storage_file_|trace_|jemalloc_|memory_tracker_fault|memory_profiler|query_profiler)/;
+  /^(dialect|implicit_|allow_introspection|allow_experimental_analyzer|enable_analyzer|input_format_values_(interpret|deduce)|into_outfile|allow_python|allow_experimental_(ai|eval|parallel)|enable_parallel_replicas|make_distributed_plan|use_query_condition_cache|allow_settings_after_format|engine_file_|storage_file_|trace_|jemalloc_|max_untracked_memory|memory_tracker_fault|memory_profiler|query_profiler)/;
 
 /** They fetch a schema from a host, or follow paths in their input. */
 const refusedFormats = names('AvroConfluent DWARF');

@@ -13,6 +13,7 @@ import {
   type Query,
   type Select,
   type Setting,
+  stringLiteral,
   type TableExpr,
   type TableName,
 } from '#sql';
@@ -122,7 +123,7 @@ class Binder {
     let soleRead: (typeof this.reads)[number] | undefined;
     const table = (tableExpr: TableExpr) => {
       const readsBefore = this.reads.length;
-      const bound = this.#table(tableExpr, scope);
+      const bound = this.#table(this.#distinguished(tableExpr, select, scope), scope);
       if (tableExpr.source.kind === 'table' && !select.joins?.length) soleRead = this.reads[readsBefore];
       return bound;
     };
@@ -141,6 +142,22 @@ class Binder {
     return bound;
   }
 
+  /** The kernel names the columns of joined namesakes by their databases, which are not the client's. */
+  #distinguished(table: TableExpr, { from, joins = [] }: Select, scope: Scope): TableExpr {
+    const { source } = table;
+    if (source.kind !== 'table' || table.alias !== undefined || joins.length === 0) return table;
+    const databaseOf = (name: TableName) => name.database ?? this.#namespace.database;
+    const hasNamesake = [from, ...joins.map((join) => (join.kind === 'join' ? join.table : undefined))].some(
+      (other) =>
+        other?.source.kind === 'table' &&
+        other.alias === undefined &&
+        other.source.name === source.name &&
+        databaseOf(other.source) !== databaseOf(source),
+    );
+    const isCommon = source.database === undefined && scope.commonTables.has(source.name);
+    return hasNamesake && !isCommon ? { ...table, alias: `${databaseOf(source)}.${source.name}` } : table;
+  }
+
   #table(table: TableExpr, scope: Scope): TableExpr {
     const { source } = table;
     for (const name of table.columnAliases ?? []) scope.values.add(name);
@@ -148,8 +165,8 @@ class Binder {
       case 'subquery':
         return { ...table, source: { ...source, query: this.query(source.query, scope) } };
       case 'tableFunction': {
-        checkTableFunction(source, this.#vocabulary);
-        return { ...table, source: { ...source, args: source.args.map((argument) => this.#expr(argument, scope)) } };
+        const args = checkTableFunction(source, this.#vocabulary).map((argument) => this.#expr(argument, scope));
+        return { ...table, source: { ...source, args } };
       }
       case 'table':
         if (source.database === undefined && scope.commonTables.has(source.name)) return table;
@@ -164,7 +181,8 @@ class Binder {
       const stored = requireTable(this.#namespace, name);
       this.reads.push({ table: stored });
       for (const column of stored.schema.columns) scope.values.add(column.name);
-      scope.qualifiers.set(qualifier, [localDatabase(stored), name.name]);
+      const isDistinguished = table.alias === `${database}.${name.name}`;
+      scope.qualifiers.set(qualifier, isDistinguished ? [table.alias] : [localDatabase(stored), name.name]);
       return { ...table, source: { ...name, database: localDatabase(stored) } };
     }
     if (kernelSystemTables.has(name.name)) return { ...table, source: { ...name, database } };
@@ -193,6 +211,12 @@ class Binder {
         return children({ ...expr, qualifier: requalify(expr.qualifier) });
       case 'call':
         checkCall(expr, this.#vocabulary, scope.lambdas);
+        // The kernel never runs in `system`, so it would give another name.
+        if (
+          this.#namespace.database === 'system' &&
+          this.#vocabulary.findFunction(expr.name)?.name === 'currentDatabase'
+        )
+          return stringLiteral('system');
         return children(membership.test(expr.name) ? this.#expandInTable(expr, scope) : expr);
       default:
         return children(expr);
@@ -209,7 +233,11 @@ class Binder {
       second === undefined ? { kind: 'table', name: first } : { kind: 'table', database: first, name: second };
     const isSystem = isKernelDatabase(name.database ?? this.#namespace.database);
     const isShadowed = second === undefined && (scope.values.has(first) || scope.commonTables.has(first));
-    if (isShadowed || !(findTable(this.#namespace, name) || (isSystem && second !== undefined))) return call;
+    if (
+      isShadowed ||
+      !(findTable(this.#namespace, name) || (isSystem && (second !== undefined || kernelSystemTables.has(first))))
+    )
+      return call;
     return { ...call, args: [value, { kind: 'subquery', query: selectAllFrom(name) }] };
   }
 }

@@ -1,6 +1,6 @@
 import { QueryError } from '#common';
 import type { Vocabulary } from '#kernel';
-import { type Expr, fromByteString, type TableFunction } from '#sql';
+import { type Expr, fromByteString, stringLiteral, type TableFunction } from '#sql';
 import { allowedFormat, refusal, tableFunctions } from './allow-lists.ts';
 
 /** The kernel parses a structure as column definitions, and evaluates the expressions that these words bring. */
@@ -22,17 +22,19 @@ function checkStructure(argument: Expr | undefined): void {
   }
 }
 
-/** Checks a table function's name, and the arguments that the kernel reads as more than values. */
-export function checkTableFunction({ name, args }: TableFunction, vocabulary: Vocabulary): void {
+/** Checks a table function's name, and the arguments that the kernel reads as more than values. Returns its arguments. */
+export function checkTableFunction({ name, args }: TableFunction, vocabulary: Vocabulary): readonly Expr[] {
   const lowerName = name.toLowerCase();
   if (!tableFunctions.has(lowerName)) throw refusal(`Table function ${fromByteString(name)}`);
   const [first, second] = args;
-  if (first === undefined) return;
+  if (first === undefined) return args;
   switch (lowerName) {
-    case 'format':
-      allowedFormat(vocabulary, first.kind === 'identifier' ? first.path.join('.') : textOf(first, 'format'), 'input');
+    case 'format': {
+      const format = first.kind === 'identifier' ? first.path.join('.') : textOf(first, 'format');
       if (args.length > 2) checkStructure(second);
-      break;
+      // As a bare word, the format's name could be an alias of another.
+      return args.with(0, stringLiteral(allowedFormat(vocabulary, format, 'input').name));
+    }
     case 'values':
       if (args.length > 1 && !isPlainValue(first)) checkStructure(first);
       break;
@@ -41,6 +43,7 @@ export function checkTableFunction({ name, args }: TableFunction, vocabulary: Vo
       if (!isPlainValue(first)) checkStructure(first);
       break;
   }
+  return args;
 }
 
 /** Certain not to evaluate to a string. */

@@ -2,7 +2,7 @@
 import { QueryError } from '#common';
 import type { Vocabulary } from '#kernel';
 import { fromByteString, printExpr, type Setting } from '#sql';
-import { refusal, refusedSettings, textSettings } from './allow-lists.ts';
+import { distinctCounters, refusal, refusedSettings, textSettings } from './allow-lists.ts';
 
 const switches = ['use_compiled_engine', 'use_cubes', 'use_result_cache'];
 const ownSettings = new Set([...switches, 'warehouse', 'readonly']);
@@ -52,6 +52,7 @@ export function kernelSettings(settings: readonly Setting[], vocabulary: Vocabul
     const known = vocabulary.settings.get(name);
     if (!known) throw new QueryError('UNKNOWN_SETTING', `Unknown setting '${fromByteString(name)}'`);
     if (withoutEffect.test(name)) return false;
+    if (name === 'count_distinct_implementation' && distinctCounters.has(settingText(setting))) return true;
     const isFreeText = ['String', 'URI', 'Map'].includes(known.type);
     if (!refusedSettings.test(name) && (!isFreeText || textSettings.has(name))) return true;
     if (settingText(setting) === known.value) return false;

@@ -1,7 +1,7 @@
 /** A real `cubehouse serve`, in a process of its own. */
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, readdir, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -11,8 +11,8 @@ export const cli = fileURLToPath(new URL('../../dist/services/cli/main.js', impo
 export const temporaryFolder = () => mkdtemp(join(tmpdir(), 'cubehouse-test-'));
 
 /** Starts the command, and resolves with the address that it prints once ready. */
-export async function startCommand(args: string[], env = {}) {
-  const child = spawn(process.execPath, [cli, ...args], { env: { ...process.env, ...env } });
+export async function startCommand(args: string[], env = {}, program = cli) {
+  const child = spawn(process.execPath, [program, ...args], { env: { ...process.env, ...env } });
   const exited = once(child, 'exit');
   let output = '';
   const url = await new Promise<string>((resolve, reject) => {
@@ -38,7 +38,10 @@ export async function startCommand(args: string[], env = {}) {
 
 export function clientOf(url: string) {
   /** With `body`, the SQL goes in the URL. */
-  async function request(sql: string, { body = undefined, headers = {}, signal = undefined, ...settings } = {}) {
+  async function request(
+    sql: string | Buffer,
+    { body = undefined, headers = {}, signal = undefined, ...settings } = {},
+  ) {
     const parameters = new URLSearchParams(body === undefined ? settings : { query: sql, ...settings });
     const response = await fetch(`${url}/?${parameters}`, {
       method: 'POST',
@@ -52,9 +55,9 @@ export function clientOf(url: string) {
     return { status: response.status, headers: response.headers, route, bytes, text: bytes.toString() };
   }
   /** The result's text. Throws unless the statement succeeds. */
-  async function query(sql: string, options = {}) {
+  async function query(sql: string | Buffer, options = {}) {
     const { status, text } = await request(sql, options);
-    if (status !== 200) throw new Error(`${text} in: ${sql.slice(0, 2000)}`);
+    if (status !== 200) throw new Error(`${text} in: ${String(sql).slice(0, 2000)}`);
     return text;
   }
   return { request, query };
@@ -73,4 +76,22 @@ export async function startWarehouse({ data = undefined, args = [], env = {} } =
       if (!data) await rm(folder, { recursive: true, force: true, maxRetries: 3 });
     },
   };
+}
+
+export type Warehouse = Awaited<ReturnType<typeof startWarehouse>>;
+
+/** The process id of a server's kernel, if it has one now. */
+export function kernelPid(server: { pid?: number }): number | undefined {
+  const { stdout } = spawnSync('pgrep', ['-P', String(server.pid), '-f', 'kernel/host'], { encoding: 'utf8' });
+  return Number(stdout) || undefined;
+}
+
+/** Every file under a folder that the server may be changing. */
+export async function filesUnder(folder: string): Promise<string[]> {
+  const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
+  const found = entries.map((entry) => {
+    const path = join(folder, entry.name);
+    return entry.isDirectory() ? filesUnder(path) : [path];
+  });
+  return (await Promise.all(found)).flat();
 }
