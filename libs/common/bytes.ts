@@ -1,3 +1,5 @@
+import { unlessAborted } from './promises.ts';
+
 export type Bytes = AsyncIterable<Uint8Array>;
 
 export interface Peeked {
@@ -25,4 +27,10 @@ export async function peek(stream: Bytes, bytes: number): Promise<Peeked> {
 export async function* prepend(head: Uint8Array, rest: Bytes): Bytes {
   if (head.length > 0) yield head;
   yield* rest;
+}
+
+/** Fails when the signal aborts, even if the source has stalled. The source stays open, for its owner to close. */
+export function untilAborted(stream: Bytes, signal: AbortSignal): Bytes {
+  const iterator = stream[Symbol.asyncIterator]();
+  return { [Symbol.asyncIterator]: () => ({ next: () => unlessAborted(iterator.next(), signal) }) };
 }

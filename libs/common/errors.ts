@@ -45,6 +45,13 @@ const errorCodes = {
 
 export type ErrorName = keyof typeof errorCodes;
 
+const transient = new Set(
+  `LOGICAL_ERROR STD_EXCEPTION UNKNOWN_EXCEPTION ABORTED QUERY_WAS_CANCELLED TIMEOUT_EXCEEDED MEMORY_LIMIT_EXCEEDED
+   CANNOT_ALLOCATE_MEMORY CANNOT_SCHEDULE_TASK TOO_MANY_SIMULTANEOUS_QUERIES NOT_ENOUGH_SPACE S3_ERROR NETWORK_ERROR
+   FILE_DOESNT_EXIST CANNOT_OPEN_FILE CANNOT_WRITE_TO_FILE_DESCRIPTOR CHECKSUM_DOESNT_MATCH CORRUPTED_DATA
+   UNKNOWN_FORMAT_VERSION UNKNOWN_STATUS_OF_INSERT SERIALIZATION_ERROR`.split(/\s+/),
+);
+
 /** An error that a client sees, under one of ClickHouse's codes. */
 export class QueryError extends Error {
   readonly code: number;
@@ -54,6 +61,15 @@ export class QueryError extends Error {
     super(message, options);
     this.code = typeof kind === 'string' ? errorCodes[kind] : kind.code;
     this.codeName = typeof kind === 'string' ? kind : kind.name;
+  }
+
+  /** Whether the same request would fail again. Otherwise a client may retry it. */
+  get isCallersFault(): boolean {
+    return !transient.has(this.codeName);
+  }
+
+  reworded(message: string): QueryError {
+    return new QueryError({ code: this.code, name: this.codeName }, message);
   }
 }
 

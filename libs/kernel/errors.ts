@@ -5,10 +5,13 @@ export const internalPrefix = '_cubehouse_';
 
 const codePrefix = /^(?:Code: (\d+)\. (?:DB::\w*Exception|std::exception[^:]*): )+/;
 const nameSuffix = /\.? \(([A-Z][A-Z\d_]+)\)(?: \(version [^)]*\))?[.\s]*$/;
-const internalDatabase = new RegExp(`\`?${internalPrefix}\\w+\`?\\.`, 'g');
+const internalDatabase = new RegExp(
+  `\`?${internalPrefix}\\w+\`?\\.| for database ${internalPrefix}\\w+| \\(\\w{8}(-\\w{4}){3}-\\w{12}\\)`,
+  'g',
+);
 /** Clauses and traces that we added, and the client never wrote. */
 const scaffolding =
-  /:? \(in file\/uri [^)]*\)|: While executing (?:File|\w+InputFormat)|: data for INSERT was parsed from file|(?:,| SETTINGS) additional_table_filters = .*(?=\.$|$)/g;
+  /:? \(in file\/uri [^)]*\)|: While executing \w+(?:\(.*\))?|std::exception\. Code: 1001, type: | \(version [^)]*\)|: data for INSERT was parsed from file|(?:,| SETTINGS) additional_table_filters = .*(?=\.$|$)/g;
 
 export function withoutInternalNames(text: string): string {
   return text.replace(internalDatabase, '');

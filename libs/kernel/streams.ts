@@ -1,6 +1,7 @@
 /** Statements whose input or output is too large to hold in memory. */
 import { once } from 'node:events';
 import { createWriteStream } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import { type Bytes, peek } from '#common';
@@ -42,22 +43,30 @@ export async function* streamOutput(
   }
 }
 
+export interface InputOptions extends RunOptions {
+  readonly seekable: boolean;
+  /** May refuse the data, given a file that holds all of it or its first megabyte. */
+  readonly inspect?: (quotedPath: string) => Promise<void>;
+}
+
 /** Runs a statement that reads `data` from a path. If `data` fails, so does this, whatever the kernel made of it. */
 export async function streamInput(
   process: KernelProcess,
   statement: (quotedPath: string) => string,
   data: Bytes,
-  options: RunOptions & { readonly seekable: boolean },
+  { seekable, inspect, ...options }: InputOptions,
 ): Promise<KernelResult> {
   const { head, rest, ended } = await peek(data, pipedBytesMin);
-  if (ended || options.seekable) {
+  if (ended || seekable) {
     return process.withScratchFile(async (path) => {
       const file = createWriteStream(path, { highWaterMark: spoolBufferBytes });
       file.write(head);
       await pipeline(rest, file);
+      await inspect?.(quotePath(path));
       return process.run(statement(quotePath(path)), options);
     });
   }
+  if (inspect) await process.withScratchFile((path) => writeFile(path, head).then(() => inspect(quotePath(path))));
   const path = await process.pipes.take();
   const writer = openWriter(path);
   const closed = once(writer, 'close').catch(() => undefined);

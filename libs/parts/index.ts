@@ -6,8 +6,10 @@ export {
   keyElements,
   localDatabase,
   localName,
+  namesIn,
   type RangeTerm,
   rangeTerms,
+  scratchDatabase,
   type TableScan,
   tableScan,
 } from './schema.ts';

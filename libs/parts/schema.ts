@@ -1,4 +1,5 @@
 /** What a table's stored schema implies. */
+import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { Part, Table, TableSchema } from '#catalog';
 import { memoize } from '#common';
@@ -23,6 +24,11 @@ export function tableScan({ id, name, schema, schemaVersion }: TableScan, parts:
 /** In the kernel a table keeps its name, so that qualified columns and messages do, and has a database to itself. */
 export function localDatabase({ id, schemaVersion }: Pick<Table, 'id' | 'schemaVersion'>): string {
   return `${internalPrefix}${id.replaceAll('-', '')}_${schemaVersion}`;
+}
+
+/** A name for a database that lives as long as one statement. */
+export function scratchDatabase(purpose: 'staging' | 'trial'): string {
+  return `${internalPrefix}${purpose}_${randomUUID().replaceAll('-', '')}`;
 }
 
 export function localName(table: TableScan): string {

@@ -6,7 +6,7 @@
  * 2. Each missing entry then evicts unpinned ones until its bytes are free. By step 1 there are always enough.
  */
 import pLimit from 'p-limit';
-import { invariant, present, QueryError } from '#common';
+import { invariant, present, QueryError, unlessAborted } from '#common';
 import { CacheFolder } from './cache-folder.ts';
 
 const fillsAtOnceMax = 8;
@@ -257,14 +257,4 @@ export class DiskCache {
     entry.holdsSpace = false;
     this.#bytesUsed -= entry.bytes;
   }
-}
-
-function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promise<T> {
-  if (!signal) return work;
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener('abort', abort, { once: true });
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
 }

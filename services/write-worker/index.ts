@@ -1,14 +1,13 @@
 /** The write worker: has the kernel sort and encode rows into parts in a staging table, then uploads them. */
-import { randomUUID } from 'node:crypto';
 import type { NewPart } from '#catalog';
-import type { Bytes } from '#common';
-import { internalPrefix, type Kernel, type KernelProcess, streamInput } from '#kernel';
-import { LocalTable, type Mounts, type TableScan, unpackPart } from '#parts';
+import { type Bytes, untilAborted } from '#common';
+import type { Kernel, KernelProcess } from '#kernel';
+import { LocalTable, type Mounts, scratchDatabase, type TableScan, unpackPart } from '#parts';
 import { allowedFormat, type DataInsert, type Fragment, type Merge, type WriteWorker } from '#planner';
-import { integerLiteral, printQuery, printSettings, quoteIdentifier, type Setting } from '#sql';
+import { printQuery, printSettings } from '#sql';
 import type { ObjectStore } from '#vfs';
-import { checkHeader } from './check-header.ts';
-import { checkValues } from './check-values.ts';
+import { inlineDefaults } from './inline-defaults.ts';
+import { blockLimits, columnList, loadData } from './load-data.ts';
 import { uploadParts } from './upload.ts';
 
 export interface WriteWorkerOptions {
@@ -18,20 +17,6 @@ export interface WriteWorkerOptions {
   readonly tenant: string;
 }
 
-const setting = (name: string, value: number): Setting => ({ name, value: integerLiteral(value) });
-
-/** The kernel holds a few copies of a block while it sorts, so this bounds an insert's memory. */
-const blockLimits = [
-  setting('min_insert_block_size_bytes', 96 << 20),
-  setting('max_insert_block_size_bytes', 96 << 20),
-];
-const expressionsInValues = [
-  setting('input_format_values_interpret_expressions', 1),
-  setting('input_format_values_deduce_templates_of_expressions', 1),
-];
-
-const columnList = (columns: readonly string[]) => columns.map(quoteIdentifier).join(', ');
-
 export class LocalWriteWorker implements WriteWorker {
   readonly #options: WriteWorkerOptions;
 
@@ -39,23 +24,14 @@ export class LocalWriteWorker implements WriteWorker {
     this.#options = options;
   }
 
-  async insertData(insert: DataInsert, formatName: string, given: Bytes, signal: AbortSignal): Promise<NewPart[]> {
+  async insertData(insert: DataInsert, formatName: string, data: Bytes, signal: AbortSignal): Promise<NewPart[]> {
     const { kernel } = this.#options;
-    const format = allowedFormat(kernel.vocabulary, formatName, 'input');
-    const isValues = format.name === 'Values';
-    const data = isValues
-      ? checkValues(given, insert.columns, kernel.vocabulary)
-      : await checkHeader(given, format.name, insert);
-    const settings = printSettings([...blockLimits, ...insert.settings, ...(isValues ? expressionsInValues : [])]);
-    return this.#stage(await kernel.process(), insert.table, signal, ({ process, name }) => {
-      const statement = (path: string) =>
-        `INSERT INTO ${name} (${columnList(insert.columns)}) FROM INFILE ${path} SETTINGS ${settings} FORMAT ${format.name}`;
-      return streamInput(process, statement, data, {
-        signal,
-        database: insert.database,
-        seekable: format.randomAccess,
-      });
-    });
+    const { vocabulary } = kernel;
+    const format = allowedFormat(vocabulary, formatName, 'input');
+    const table = { ...insert.table, schema: inlineDefaults(insert.table.schema, insert.columns) };
+    return this.#stage(await kernel.process(), table, signal, (staging) =>
+      loadData({ staging, insert, format, vocabulary, signal }, untilAborted(data, signal)),
+    );
   }
 
   async insertSelect(insert: DataInsert, source: Fragment, signal: AbortSignal): Promise<NewPart[]> {
@@ -90,14 +66,14 @@ export class LocalWriteWorker implements WriteWorker {
     signal: AbortSignal,
     fill: (staging: LocalTable) => Promise<unknown>,
   ): Promise<NewPart[]> {
-    const staging = await LocalTable.create(
-      process,
-      `${internalPrefix}staging_${randomUUID().replaceAll('-', '')}`,
-      table,
-    );
+    const staging = await LocalTable.create(process, scratchDatabase('staging'), table);
     try {
       await fill(staging);
       return await uploadParts(staging, table.schema, this.#options, signal);
+    } catch (error) {
+      // A crash takes the table's folder away, which shows as all kinds of errors.
+      process.requireAlive();
+      throw error;
     } finally {
       // If this fails the kernel has ended, and taken the table with it.
       staging.drop().catch(() => undefined);

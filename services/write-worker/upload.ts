@@ -38,6 +38,7 @@ export async function uploadParts(
   );
   try {
     const [objects, ranges] = await Promise.all([uploads, measureRanges(staging, schema, parts, signal)]);
+    staging.process.requireAlive();
     return objects.flatMap((object, index) => {
       const part = parts[index];
       if (!part) return [];
