@@ -1,11 +1,20 @@
 export { allowedFormat, kernelSystemTables, refusal, tableEngines, tableSettings } from './allow-lists.ts';
 export { type BoundQuery, bindQuery, selectAllFrom } from './bind.ts';
 export { checkStandalone, isKernelDatabase } from './check-call.ts';
-export { type Constant, Constants } from './constants.ts';
+export { type Constant, Constants, isPlainMember, listItems } from './constants.ts';
+export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
 export type * from './fragments.ts';
 export { displayName, findTable, type Namespace, requireDatabase, requireTable } from './names.ts';
 export * from './outcomes.ts';
-export { isPlainMember, listItems, pruneParts } from './prune.ts';
-export { columnsOf, Declined, decline, isPure, Resolver } from './resolve.ts';
+export {
+  type AggregateCall,
+  distinct,
+  outlineOf,
+  type PlainAggregate,
+  plainAggregate,
+  substitution,
+} from './outline.ts';
+export { pruneParts } from './prune.ts';
+export { columnsOf, Declined, decline, isPure, Resolver, unlessDeclined } from './resolve.ts';
 export { findSetting, isOn, kernelSettings, meaningfulSetting } from './settings.ts';
-export { createStatement, databaseEngine, inlineTable } from './system-tables.ts';
+export { createStatement, databaseEngine, inlineTable, isSystemTable } from './system-tables.ts';

@@ -1,6 +1,6 @@
 /** System tables that show the catalog. Their rows travel inside the query, so they join and filter like any other. */
 import type { Snapshot, Table } from '#catalog';
-import { definitionOf, keyElements } from '#parts';
+import { definitionOf, keyElements, namesIn } from '#parts';
 import {
   type Expr,
   parseColumnDefinitions,
@@ -10,6 +10,7 @@ import {
   stringLiteral,
   type TableFunction,
 } from '#sql';
+import { kernelSystemTables } from './allow-lists.ts';
 
 type Row = readonly (string | number)[];
 
@@ -22,7 +23,10 @@ export const databaseEngine = 'Atomic';
 
 const tablesOf = (snapshot: Snapshot) => [...snapshot.databases.values()].flatMap(({ tables }) => [...tables.values()]);
 const sum = (values: readonly number[]) => values.reduce((total, value) => total + value, 0);
-const keyText = (key: Expr | undefined) => keyElements(key).map(printExpr).join(', ');
+/** Clients compare these with the names of columns, so plain names lose their quotes. */
+const readable = (expr: Expr) =>
+  printExpr(expr).replace(/`([a-z_]\w*)`|(['`])(?:\\.|[^\\])*?\2/gi, (all, name) => name ?? all);
+const keyText = (key: Expr | undefined) => keyElements(key).map(readable).join(', ');
 
 export function createStatement(table: Table): string {
   return `CREATE TABLE ${quoteIdentifier(table.database)}.${quoteIdentifier(table.name)} ${table.schema.definition}`;
@@ -36,8 +40,8 @@ const systemTables: ReadonlyMap<string, SystemTable> = new Map(
     },
     tables: {
       structure: `database String, name String, engine String, is_temporary UInt8, create_table_query String,
-        partition_key String, sorting_key String, primary_key String, total_rows UInt64, total_bytes UInt64,
-        parts UInt64, comment String`,
+        partition_key String, sorting_key String, primary_key String, total_rows Nullable(UInt64),
+        total_bytes Nullable(UInt64), parts Nullable(UInt64), comment String`,
       rows: (snapshot) =>
         tablesOf(snapshot).map((table) => {
           const { engine, partitionBy, orderBy, primaryKey, comment = '' } = definitionOf(table.schema);
@@ -59,20 +63,24 @@ const systemTables: ReadonlyMap<string, SystemTable> = new Map(
     },
     columns: {
       structure: `database String, table String, name String, type String, position UInt64, default_kind String,
-        default_expression String, comment String`,
+        default_expression String, comment String, is_in_partition_key UInt8, is_in_sorting_key UInt8,
+        is_in_primary_key UInt8`,
       rows: (snapshot) =>
-        tablesOf(snapshot).flatMap((table) =>
-          definitionOf(table.schema).columns.map((column, index) => [
+        tablesOf(snapshot).flatMap((table) => {
+          const { columns, partitionBy, orderBy, primaryKey } = definitionOf(table.schema);
+          const keys = [partitionBy, orderBy, primaryKey ?? orderBy].map((key) => keyElements(key).flatMap(namesIn));
+          return columns.map((column, index) => [
             table.database,
             table.name,
             column.name,
             table.schema.columns[index]?.type ?? '',
             index + 1,
             column.default?.kind ?? '',
-            column.default?.expr ? printExpr(column.default.expr) : '',
+            column.default?.expr ? readable(column.default.expr) : '',
             column.comment ?? '',
-          ]),
-        ),
+            ...keys.map((names) => Number(names.includes(column.name))),
+          ]);
+        }),
     },
     parts: {
       structure: `database String, table String, name String, partition String, partition_id String, active UInt8,
@@ -94,6 +102,8 @@ const systemTables: ReadonlyMap<string, SystemTable> = new Map(
     },
   }),
 );
+
+export const isSystemTable = (name: string) => systemTables.has(name) || kernelSystemTables.has(name);
 
 export function catalogTable(name: string, snapshot: Snapshot): TableFunction | undefined {
   const table = systemTables.get(name);

@@ -28,13 +28,10 @@ function flag(flags: string, description: string): Option {
 async function runServe(flags: Omit<ServeOptions, 'adminPassword'> & { readonly demo?: boolean }): Promise<void> {
   const adminPassword = process.env.CUBEHOUSE_ADMIN_PASSWORD ?? '';
   const running = await serve({ ...flags, adminPassword });
-  // Under npm, one Ctrl-C arrives twice.
-  let closing: Promise<void> | undefined;
-  for (const signal of ['SIGINT', 'SIGTERM']) {
-    process.on(signal, () => {
-      closing ??= running.close().finally(() => process.exit());
-    });
-  }
+  // Under npm one Ctrl-C arrives twice, so the handlers stay in place.
+  new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve))
+    .then(running.close)
+    .finally(() => process.exit());
   console.log(`Cubehouse is ready at ${running.url}`);
   if (flags.demo) await loadDemo(running.url, adminPassword);
   console.log(`Try:\n  curl ${running.url} -d "${flags.demo ? demoQuery : 'SELECT version()'}"`);

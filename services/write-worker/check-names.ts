@@ -52,7 +52,8 @@ export function checkFields(
   if (!formatsWithFields.test(format) || findSetting(settings, 'input_format_skip_unknown_fields')) return undefined;
   return async (path) => {
     const sql = `DESCRIBE file(${path}, ${quoteString(format)}) SETTINGS schema_inference_use_cache_for_file = 0,
-      input_format_max_rows_to_read_for_schema_inference = ${sampledRows}`;
+      input_format_max_rows_to_read_for_schema_inference = ${sampledRows},
+      input_format_max_bytes_to_read_for_schema_inference = ${headerBytesMax}`;
     // What cannot be described is left to the insert, whose errors are better.
     const names = (await process.rows(sql, { signal }).catch(() => [])).map(([name = '']) => name);
     const remedy = '. To load it anyway, set input_format_skip_unknown_fields = 1';

@@ -7,10 +7,11 @@ import { type Context, commit, done, type Outcome } from '../context.ts';
 const nameBytesMax = 64;
 
 export async function createDatabase(
-  { name, ifNotExists, engine }: Statement & { kind: 'createDatabase' },
+  { name, ifNotExists, engine, comment }: Statement & { kind: 'createDatabase' },
   context: Context,
 ): Promise<Outcome> {
   if (engine !== undefined && engine !== databaseEngine) throw refusal(`Database engine ${fromByteString(engine)}`);
+  if (comment) throw new QueryError('NOT_IMPLEMENTED', 'COMMENT on a database is not supported');
   if (name.length > nameBytesMax)
     throw new QueryError('BAD_ARGUMENTS', `A database's name has at most ${nameBytesMax} bytes`);
   await commit(context, (snapshot) => {

@@ -1,5 +1,5 @@
 /** SHOW and EXISTS, as queries over the system tables. */
-import { createStatement, databaseEngine, findTable, requireDatabase, requireTable } from '#planner';
+import { createStatement, databaseEngine, findTable, isSystemTable, requireDatabase, requireTable } from '#planner';
 import {
   call,
   type Expr,
@@ -48,7 +48,8 @@ export function show(statement: Show, context: Context): Promise<Outcome> {
     }
     case 'showColumns': {
       const { database, name } = requireTable(context, statement.table);
-      const sql = `SELECT name AS field, type, if(type LIKE '%Nullable(%', 'YES', 'NO') AS \`null\`, '' AS key,
+      const sql = `SELECT name AS field, type, if(type LIKE '%Nullable(%', 'YES', 'NO') AS \`null\`,
+          arrayStringConcat(arrayFilter((_, is) -> is, ['PRI', 'SOR'], [is_in_primary_key, is_in_sorting_key]), ' ') AS key,
           nullIf(default_expression, '') AS \`default\`, '' AS extra
         FROM system.columns WHERE database = ${quoteString(database)} AND \`table\` = ${quoteString(name)} ORDER BY field`;
       return select(filtered(sql, 'field', statement), context);
@@ -59,8 +60,11 @@ export function show(statement: Show, context: Context): Promise<Outcome> {
       const { name } = requireDatabase(snapshot, statement.name);
       return statementText(`CREATE DATABASE ${quoteIdentifier(name)} ENGINE = ${databaseEngine}`, context);
     }
-    case 'existsTable':
-      return answerWith('result UInt8', [[Number(findTable(context, statement.table) !== undefined)]], context);
+    case 'existsTable': {
+      const { database = context.database, name } = statement.table;
+      const exists = database === 'system' ? isSystemTable(name) : findTable(context, statement.table) !== undefined;
+      return answerWith('result UInt8', [[Number(exists)]], context);
+    }
     case 'existsDatabase':
       return answerWith(
         'result UInt8',

@@ -1,9 +1,8 @@
 /** Turns what CREATE TABLE says into a schema. The kernel validates it and spells out its types. */
-import { randomUUID } from 'node:crypto';
 import type { TableSchema } from '#catalog';
 import { present, QueryError } from '#common';
-import { internalPrefix, type Vocabulary } from '#kernel';
-import { keyElements } from '#parts';
+import type { Vocabulary } from '#kernel';
+import { keyElements, scratchDatabase } from '#parts';
 import { checkStandalone, kernelSettings, refusal, tableEngines, tableSettings } from '#planner';
 import {
   fromByteString,
@@ -54,7 +53,8 @@ export async function tableSchema(name: string, given: TableDefinition, context:
   const { kernel } = context;
   const definition = checked(given, context, kernel.vocabulary);
   const process = await kernel.process();
-  const database = `${internalPrefix}trial_${randomUUID().replaceAll('-', '')}`;
+  // Longer than any database that will hold the table, since the two names share one limit.
+  const database = scratchDatabase('trial').padEnd(64, '_');
   const table = `${database}.${quoteIdentifier(name)}`;
   try {
     await process.run(

@@ -25,7 +25,9 @@ async function fullDefinition({ definition, as }: CreateTable, context: Context)
   if (as.kind !== 'table') return { ...definition, columns: await resultColumns(as, context) };
   const model = definitionOf(requireTable(context, as).schema);
   const { columns, indexes, constraints } = model;
-  return definition.engine || definition.orderBy ? { ...definition, columns, indexes, constraints } : model;
+  // Each clause that the statement leaves out is the model's.
+  const settings = definition.settings.length > 0 ? definition.settings : model.settings;
+  return { ...model, ...definition, columns, indexes, constraints, settings };
 }
 
 export async function createTable(statement: CreateTable, context: Context): Promise<Outcome> {
