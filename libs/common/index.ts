@@ -1,3 +1,4 @@
+export { batched } from './batch.ts';
 export { type Bytes, peek, prepend, untilAborted } from './bytes.ts';
 export { type ErrorName, invariant, present, QueryError } from './errors.ts';
 export { memoize, memoizeAsync } from './memo.ts';

@@ -112,3 +112,13 @@ function utcSeconds(text: string): bigint | undefined {
   const isReal = !Number.isNaN(milliseconds) && new Date(milliseconds).toISOString() === iso;
   return isReal ? BigInt(milliseconds / 1000) : undefined;
 }
+
+export function listItems(list: Expr): readonly Expr[] {
+  return list.kind === 'call' && (list.name === 'tuple' || list.name === 'array') ? list.args : [list];
+}
+
+/** IN converts its items to the column's type, which is the same as comparing only for these pairs. */
+export function isPlainMember(item: ScalarType, column: ScalarType): boolean {
+  if (column.family === 'integer') return item.family === 'integer' && column.name !== 'Bool';
+  return column.family !== 'float' && (item.family === 'string' || item.name === column.name);
+}

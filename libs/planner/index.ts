@@ -1,6 +1,7 @@
 export { allowedFormat, kernelSystemTables, refusal, tableEngines, tableSettings } from './allow-lists.ts';
 export { type BoundQuery, bindQuery, selectAllFrom } from './bind.ts';
 export { checkStandalone, isKernelDatabase } from './check-call.ts';
+export { isClockCall } from './clock.ts';
 export { type Constant, Constants, isPlainMember, listItems } from './constants.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
 export type * from './fragments.ts';

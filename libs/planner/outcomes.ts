@@ -23,7 +23,7 @@ export function isComparison(name: string): name is Comparison {
 }
 
 /** JavaScript compares a number with a bigint exactly, and byte strings as ClickHouse does. No bound may be NaN. */
-type Bound = number | bigint | string;
+export type Bound = number | bigint | string;
 
 const flags = (isTrue: boolean, isFalse: boolean) => (isTrue ? canBeTrue : 0) | (isFalse ? canBeFalse : 0);
 

@@ -1,12 +1,13 @@
 /** Drops the parts that provably hold no row that a query keeps. */
-import type { Part, Table, ValueRange } from '#catalog';
+import type { Table } from '#catalog';
 import { present } from '#common';
 import type { ScalarType, Vocabulary } from '#kernel';
 import { type RangeTerm, rangeTerms, type TableScan, tableScan } from '#parts';
 import { type Expr, printExpr, type Select, type Setting } from '#sql';
 import type { BoundQuery } from './bind.ts';
-import type { Constants } from './constants.ts';
+import { type Constants, isPlainMember, listItems } from './constants.ts';
 import {
+  type Bound,
   both,
   type Comparison,
   canBeEither,
@@ -19,10 +20,12 @@ import {
   negate,
   type Outcomes,
 } from './outcomes.ts';
-import { columnsOf, Declined, Resolver } from './resolve.ts';
+import { type Ranges, selectParts } from './part-tree.ts';
+import { columnsOf, Resolver, unlessDeclined } from './resolve.ts';
 import { meaningfulSetting } from './settings.ts';
 
-type PartTest = (part: Part) => Outcomes;
+/** Of one part, or of a run of parts. */
+type PartTest = (ranges: Ranges) => Outcomes;
 
 const unknown: PartTest = () => canBeEither;
 
@@ -43,25 +46,17 @@ export async function pruneParts(bound: BoundQuery, context: PruningContext): Pr
     tests.set(table, [...(tests.get(table) ?? []), test]);
   }
   return [...tests].map(([table, all]) =>
-    tableScan(
-      table,
-      all.includes(unknown) ? table.parts : table.parts.filter((part) => all.some((test) => test(part) & canBeTrue)),
-    ),
+    tableScan(table, all.includes(unknown) ? table.parts : selectParts(table.parts, combine(all, either))),
   );
 }
 
 async function orUnknown(build: () => Promise<PartTest>): Promise<PartTest> {
-  try {
-    return await build();
-  } catch (error) {
-    if (error instanceof Declined) return unknown;
-    throw error;
-  }
+  return (await unlessDeclined(build())) ?? unknown;
 }
 
 function combine(tests: readonly PartTest[], merge: (a: Outcomes, b: Outcomes) => Outcomes): PartTest {
   if (tests.every((test) => test === unknown)) return unknown;
-  return (part) => tests.map((test) => test(part)).reduce(merge);
+  return (ranges) => tests.map((test) => test(ranges)).reduce(merge);
 }
 
 function conjunctsOf(expr: Expr | undefined): Expr[] {
@@ -75,7 +70,7 @@ function testOf(select: Select, table: Table, { constants, vocabulary }: Pruning
   return orUnknown(async () => {
     const resolver = new Resolver(select, table.schema, vocabulary);
     const builder = new TestBuilder(rangeTerms(table.schema), constants);
-    const tests = conjuncts.map((conjunct) => orUnknown(() => builder.condition(resolver.resolve(conjunct))));
+    const tests = conjuncts.map((conjunct) => orUnknown(async () => builder.condition(resolver.resolve(conjunct))));
     return combine(await Promise.all(tests), both);
   });
 }
@@ -106,14 +101,11 @@ class TestBuilder {
     const items = listItems(right);
     const tests = await Promise.all(items.map((item) => this.#compare('equals', left, item, true)));
     if (tests.includes(unknown) || tests.length === 0) return unknown;
+    const { term } = present(this.#operand(left));
     const isIn = combine(tests, either);
     // A NULL is in no list, which can make the test false where a comparison would be NULL.
-    const withNulls: PartTest = (part) => isIn(part) | (this.#rangeOf(left, part)?.hasNull ? canBeFalse : 0);
+    const withNulls: PartTest = (ranges) => isIn(ranges) | (ranges(term)?.hasNull ? canBeFalse : 0);
     return name === 'in' ? withNulls : negated(withNulls);
-  }
-
-  #rangeOf(expr: Expr, part: Part): ValueRange | undefined {
-    return part.ranges[present(this.#operand(expr)).term.id];
   }
 
   /** The stored range that bounds `expr`, and how to carry its ends over. */
@@ -134,28 +126,17 @@ class TestBuilder {
     if (inList && !isPlainMember(constant.type, type)) return unknown;
     const value = await this.#constants.comparedValue(constant, type);
     if (value === undefined || Number.isNaN(value)) return unknown;
-    const parse = (text: string) =>
-      type.family === 'string' ? text : type.family === 'float' ? Number(text) : map(BigInt(text));
-    return (part) => {
-      const range = part.ranges[term.id];
+    const carry = (bound: Bound) => (typeof bound === 'bigint' ? map(bound) : bound);
+    return (ranges) => {
+      const range = ranges(term);
       if (!range) return canBeEither;
       const ofNaN = range.hasNaN ? (comparison === 'notEquals' ? canBeTrue : canBeFalse) : 0;
       if (!range.bounds) return ofNaN;
-      return ofNaN | compareRanges(comparison, parse(range.bounds[0]), parse(range.bounds[1]), value, value);
+      return ofNaN | compareRanges(comparison, carry(range.bounds[0]), carry(range.bounds[1]), value, value);
     };
   }
 }
 
 function negated(test: PartTest): PartTest {
-  return test === unknown ? unknown : (part) => negate(test(part));
-}
-
-export function listItems(list: Expr): readonly Expr[] {
-  return list.kind === 'call' && (list.name === 'tuple' || list.name === 'array') ? list.args : [list];
-}
-
-/** IN converts its items to the column's type, which is the same as comparing only for these pairs. */
-export function isPlainMember(item: ScalarType, column: ScalarType): boolean {
-  if (column.family === 'integer') return item.family === 'integer' && column.name !== 'Bool';
-  return column.family !== 'float' && (item.family === 'string' || item.name === column.name);
+  return test === unknown ? unknown : (ranges) => negate(test(ranges));
 }

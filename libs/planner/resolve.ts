@@ -1,6 +1,6 @@
-/** Rewrites the expressions of a one-table SELECT so that they hold no aliases and every name is a column. */
+/** Rewrites the expressions of a SELECT so that they hold no aliases and every name is a column. */
 import type { TableSchema } from '#catalog';
-import type { Vocabulary } from '#kernel';
+import type { FunctionInfo, Vocabulary } from '#kernel';
 import { definitionOf } from '#parts';
 import { childrenOf, type Expr, identifier, mapChildren, mapSelect, printExpr, type Select } from '#sql';
 
@@ -9,6 +9,15 @@ export class Declined extends Error {}
 
 export function decline(reason: string): never {
   throw new Declined(reason);
+}
+
+export async function unlessDeclined<T>(work: Promise<T>): Promise<T | undefined> {
+  try {
+    return await work;
+  } catch (error) {
+    if (error instanceof Declined) return undefined;
+    throw error;
+  }
 }
 
 /** Aliases of aliases can double an expression at each step. */
@@ -21,9 +30,14 @@ export class Resolver {
   readonly #columns = new Map<string, boolean>();
   readonly #qualifiers: readonly string[];
   readonly #vocabulary: Vocabulary;
+  readonly #isOpen: boolean;
+  readonly #hasJoins: boolean;
   #nodes = 0;
 
-  constructor(select: Select, schema: TableSchema, vocabulary: Vocabulary) {
+  /** With `isOpen`, joins are allowed, and subqueries and names that are no stored column stay as written. */
+  constructor(select: Select, schema: TableSchema, vocabulary: Vocabulary, isOpen = false) {
+    this.#isOpen = isOpen;
+    this.#hasJoins = Boolean(select.joins?.length);
     this.#vocabulary = vocabulary;
     const { from } = select;
     if (from?.source.kind !== 'table' || from.columnAliases) decline('it does not read one stored table');
@@ -44,11 +58,15 @@ export class Resolver {
   resolveColumns(columns: readonly Expr[]): Expr[] {
     return columns.flatMap((column) => {
       if (column.kind !== 'matcher') return [this.resolve(column)];
-      if (column.columns || column.transformers.length > 0) decline('it selects columns by pattern');
+      if (column.columns || column.transformers.length > 0 || this.#hasJoins) decline('it selects columns by pattern');
       if (column.qualifier.length > 0 && column.qualifier.join('.') !== this.#qualifiers[0])
         decline('it expands a tuple');
       return [...this.#columns].flatMap(([name, inAsterisk]) => (inAsterisk ? [identifier(name)] : []));
     });
+  }
+
+  isAlias(name: string): boolean {
+    return this.#aliases.has(name);
   }
 
   #declare(expr: Expr): Expr {
@@ -92,11 +110,13 @@ export class Resolver {
         }
         const isQualified = rest.length > 0 && this.#qualifiers.includes(first) && !this.#columns.has(first);
         const name = (isQualified ? rest : expr.path).join('.');
-        return this.#columns.has(name) ? identifier(name) : decline(`${name} is not a stored column`);
+        if (this.#columns.has(name) && !this.#hasJoins) return identifier(name);
+        return this.#isOpen ? expr : decline(`${name} is not a stored column`);
       }
       case 'literal':
         return expr;
       default:
+        if (this.#isOpen && expr.kind === 'subquery') return expr;
         return decline(`it has a ${expr.kind} inside an expression`);
     }
   }
@@ -118,11 +138,12 @@ export function columnsOf(expr: Expr, found = new Set<string>(), parameters: rea
 const contextual =
   /^(sleep|sleepEachRow|throwIf|indexHint|runningConcurrency|byteSize|toTypeName|parseDateTime(64|32)?BestEffort\w*)$/;
 
+export function isPureFunction(info: FunctionInfo | undefined): boolean {
+  return info?.deterministic === true && !info.aggregate && !contextual.test(info.name);
+}
+
 /** Whether a resolved expression is a function of its row alone. */
 export function isPure(expr: Expr, vocabulary: Vocabulary): boolean {
-  if (expr.kind === 'call') {
-    const info = vocabulary.findFunction(expr.name);
-    if (!info?.deterministic || info.aggregate || contextual.test(expr.name)) return false;
-  }
+  if (expr.kind === 'call' && !isPureFunction(vocabulary.findFunction(expr.name))) return false;
   return childrenOf(expr).every((child) => isPure(child, vocabulary));
 }

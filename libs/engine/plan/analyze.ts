@@ -1,8 +1,19 @@
 /** Gives a shape its types and constants, which makes it a plan. */
-import { present } from '#common';
+import { batched, present } from '#common';
 import type { KernelProcess, ScalarType, Vocabulary } from '#kernel';
 import { localName, type TableScan } from '#parts';
-import { type Constant, type Constants, columnsOf, decline, isPure } from '#planner';
+import {
+  type AggregateCall,
+  type Constant,
+  type Constants,
+  columnsOf,
+  type Describer,
+  decline,
+  isClockCall,
+  isPure,
+  type TypeOf,
+  unlessDeclined,
+} from '#planner';
 import {
   type Expr,
   identifier,
@@ -13,8 +24,6 @@ import {
   quoteString,
   type Select,
 } from '#sql';
-import { batched } from './batch.ts';
-import type { Describer, TypeOf } from './describe.ts';
 import {
   type Aggregate,
   type Finish,
@@ -25,8 +34,8 @@ import {
   type SortKey,
   type Term,
 } from './plan.ts';
-import type { AggregateCall, Shape } from './shape.ts';
-import { isCondition, requireScalar, TermBuilder, unlessDeclined } from './terms.ts';
+import type { Shape } from './shape.ts';
+import { isCondition, requireScalar, TermBuilder } from './terms.ts';
 
 export interface AnalysisContext {
   readonly table: TableScan;
@@ -36,11 +45,8 @@ export interface AnalysisContext {
   readonly constants: Constants;
 }
 
-const clockFunctions = ['now', 'now64', 'today', 'yesterday'];
-
 function withoutClock(expr: Expr): Expr {
-  const isClock = expr.kind === 'call' && clockFunctions.includes(expr.name);
-  return isClock ? nullLiteral : mapChildren(expr, withoutClock);
+  return isClockCall(expr) ? nullLiteral : mapChildren(expr, withoutClock);
 }
 
 /** Few enough values to evaluate a function on all of them. */

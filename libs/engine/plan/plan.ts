@@ -1,7 +1,7 @@
 /** What the compiled engine makes of a query. It depends on the schema, and not on the data. */
 import { fullTypeName, type Scalar, type ScalarType } from '#kernel';
-import type { Comparison } from '#planner';
-import { type Expr, integerLiteral, type OrderItem, type Setting } from '#sql';
+import type { Comparison, PlainAggregate, ResultColumn } from '#planner';
+import type { Expr, OrderItem } from '#sql';
 
 export type Arithmetic = 'plus' | 'minus' | 'multiply' | 'divide';
 export type Operation = Comparison | Arithmetic | 'and' | 'or' | 'not' | 'if' | 'isNull' | 'round';
@@ -37,10 +37,8 @@ export type Term =
   /** A column of the scan's result. */
   | { readonly kind: 'field'; readonly type: ScalarType; readonly index: number };
 
-export type AggregateName = 'count' | 'sum' | 'avg' | 'min' | 'max' | 'uniqExact';
-
 export interface Aggregate {
-  readonly name: AggregateName;
+  readonly name: PlainAggregate;
   readonly type: ScalarType;
   readonly argument?: Term;
   /** The condition of an -If form. */
@@ -77,11 +75,6 @@ export interface Finish {
   readonly limit?: number;
 }
 
-export interface ResultColumn {
-  readonly name: string;
-  readonly type: string;
-}
-
 export interface Plan {
   readonly filter?: Term;
   readonly scan: GroupScan | TopRowsScan;
@@ -92,9 +85,6 @@ export interface Plan {
 }
 
 export const fieldName = (index: number) => `__field${index}`;
-
-/** An expression can have a type, such as LowCardinality(UInt8), that a structure may not declare without this. */
-export const anyFieldType: Setting = { name: 'allow_suspicious_low_cardinality_types', value: integerLiteral(1) };
 
 export function fieldStructure(types: readonly ScalarType[]): string {
   return types.map((type, index) => `${fieldName(index)} ${fullTypeName(type)}`).join(', ');

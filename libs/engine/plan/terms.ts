@@ -6,15 +6,15 @@ import {
   type Constant,
   type Constants,
   columnsOf,
-  Declined,
   decline,
   isComparison,
   isPlainMember,
   listItems,
   mirrored,
+  type TypeOf,
+  unlessDeclined,
 } from '#planner';
-import { type Call, call, type Expr, printExpr } from '#sql';
-import type { TypeOf } from './describe.ts';
+import { type Call, type Expr, printExpr } from '#sql';
 import type { Operation, Term } from './plan.ts';
 
 export interface TermScope {
@@ -50,15 +50,6 @@ export const isCondition = ({ type }: Term) => type.family === 'integer' && type
 export function requireScalar(type: string, expr: Expr): ScalarType {
   const scalar = scalarType(type);
   return scalar && scalar.name !== 'Nothing' ? scalar : decline(`${printExpr(expr)} has the type ${type}`);
-}
-
-export async function unlessDeclined<T>(work: Promise<T>): Promise<T | undefined> {
-  try {
-    return await work;
-  } catch (error) {
-    if (error instanceof Declined) return undefined;
-    throw error;
-  }
 }
 
 export class TermBuilder {
@@ -148,9 +139,4 @@ export class TermBuilder {
     };
     return fits(then) && fits(otherwise) ? operation('if', type, [condition, then, otherwise]) : undefined;
   }
-}
-
-export function conjunction(conditions: readonly (Expr | undefined)[]): Expr | undefined {
-  const given = conditions.filter((condition) => condition !== undefined);
-  return given.length > 1 ? call('and', ...given) : given[0];
 }

@@ -1,10 +1,10 @@
 /** Turns a scan's result into the answer: here if it is small and plain, else by a query that the kernel runs on it. */
 import { present } from '#common';
 import { encodeNative } from '#kernel';
-import type { ReadStatistics } from '#planner';
+import { anyFieldType, type ReadStatistics } from '#planner';
 import { integerLiteral, type Select, type TableFunction } from '#sql';
 import type { Relation } from '../compile/operator.ts';
-import { anyFieldType, fieldName, fieldStructure, type Plan } from '../plan/plan.ts';
+import { fieldName, fieldStructure, type Plan } from '../plan/plan.ts';
 import { evaluator } from './evaluate.ts';
 import { selectRecords } from './select.ts';
 import { textWriter } from './text.ts';

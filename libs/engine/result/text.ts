@@ -4,8 +4,7 @@
  */
 import { isUtf8 } from 'node:buffer';
 import { type Scalar, type ScalarType, scalarType } from '#kernel';
-import type { ReadStatistics } from '#planner';
-import type { ResultColumn } from '../plan/plan.ts';
+import type { ReadStatistics, ResultColumn } from '#planner';
 
 export interface TextResult {
   readonly header: readonly ResultColumn[];

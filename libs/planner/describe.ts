@@ -1,11 +1,27 @@
 /** Names, types and errors come from the kernel, once for each shape of query or expression. */
 import { LRUCache } from 'lru-cache';
-import { memoizeAsync } from '#common';
+import { batched, memoizeAsync } from '#common';
 import type { KernelProcess } from '#kernel';
-import { isComparison, listItems } from '#planner';
-import { type Expr, identifier, printExpr, printQuery, printSettings, type Select } from '#sql';
-import { batched } from './batch.ts';
-import { anyFieldType, type ResultColumn } from './plan.ts';
+import {
+  type Expr,
+  identifier,
+  integerLiteral,
+  printExpr,
+  printQuery,
+  printSettings,
+  type Select,
+  type Setting,
+} from '#sql';
+import { listItems } from './constants.ts';
+import { isComparison } from './outcomes.ts';
+
+export interface ResultColumn {
+  readonly name: string;
+  readonly type: string;
+}
+
+/** An expression can have a type, such as LowCardinality(UInt8), that a structure may not declare without this. */
+export const anyFieldType: Setting = { name: 'allow_suspicious_low_cardinality_types', value: integerLiteral(1) };
 
 export type TypeOf = (expr: Expr, options?: { exact: boolean }) => Promise<string>;
 

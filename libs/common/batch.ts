@@ -1,4 +1,4 @@
-import { present } from '#common';
+import { present } from './errors.ts';
 
 /** Turns the calls made in one turn of the microtask queue into one call of `run`. */
 export function batched<Item, Result>(run: (items: Item[]) => Promise<Result[]>): (item: Item) => Promise<Result> {
