@@ -86,6 +86,17 @@ describe('formats', () => {
     expect(await house.query(`SELECT * FROM ${table} FORMAT Values`)).toBe('(4,0,[9,5],1),(4,0,[7],0)');
   });
 
+  test.each([
+    ['CSV', 'amount,id\n2,1\n'],
+    ['CSV', '1,2,\\N\r\n\r\n'],
+    ['CSVWithNames', '\ufeffID,Amount,extra\n1,2,3'],
+    ['TSV', '1\t2\t\\N\n\n'],
+  ])('%s as people save it: %j', async (format, body) => {
+    const table = await newTable(columns);
+    await house.query(`INSERT INTO ${table} FORMAT ${format}`, { body });
+    expect(await house.query(`SELECT * FROM ${table}`)).toBe('1\t2\t\\N\n');
+  });
+
   test('no rows is no error', async () => {
     const table = await newTable(columns);
     for (const format of ['CSV', 'CSVWithNames', 'JSONEachRow', 'Native', 'Values']) {
@@ -130,7 +141,7 @@ describe('bad input', () => {
     test.each(places)('a bad value after %i rows', async (before, after) => {
       const text = await refused(format, line(2).repeat(before) + line('oops') + line(2).repeat(after));
       expect(text).toMatch(new RegExp(`row ${before + 1}\\b`, 'i'));
-      expect(text).toMatch(/(column|key|name:) `?amount/i);
+      expect(text).toMatch(/(column|key) amount/);
     });
 
     test('a body that ends inside a row', async () => {
@@ -168,6 +179,9 @@ describe('bad input', () => {
     ['CSVWithNames', 'id;amount;note\n1;2;n\n', /separator is ';'/],
     ['CSVWithNames', 'Sales in May\nid,amount,note\n1,2,n\n', /names none of the columns/],
     ['CSVWithNames', 'id,amount_,note\n1,2,n\n', /'amount_' where the table has the column 'amount'/],
+    ['CSV', '-1,2,n', /at row 1, column id/],
+    ['CSV', '1,2,n\n1,2.5', /at row 2, column amount/],
+    ['CSV', '1,2,"open\n3,4,n\n', /ends inside the quoted value that starts with "open/],
     ['TSVWithNames', 'id,amount,note\n1,2,n\n', /separator is ','/],
     ['JSONEachRow', '{"data":{"id":1}}\n', /none of the columns/],
     ['JSONEachRow', '{"id":1,"amount ":2}\n', /'amount ' where the table has the column 'amount'/],

@@ -2,12 +2,13 @@
  * The kernel skips the names that it does not know and fills the other columns with defaults. So a file with another
  * separator, a title above its header, or other names would load as rows of defaults without a word.
  */
-import { type Bytes, peek, prepend, QueryError } from '#common';
+import { QueryError } from '#common';
 import type { KernelProcess } from '#kernel';
-import { type DataInsert, findSetting, isOn } from '#planner';
+import { type DataInsert, findSetting } from '#planner';
 import { fromByteString, quoteString } from '#sql';
 
-const headerBytesMax = 1 << 16;
+/** How much of the data is searched for names. */
+export const headBytes = 1 << 16;
 const sampledRows = 100;
 const formatsWithFields =
   /^(Parquet|ORC|Arrow(Stream)?|Avro|Native|TSKV|NDJSON|BSONEachRow|JSON(L|Lines|(Strings)?EachRow|Columns.*)?|(JSON|RowBinary).*WithNames.*)$/;
@@ -15,7 +16,7 @@ const separatorNames = { ',': 'commas', ';': 'semicolons', '\t': 'tabs', '|': 'b
 
 const loosely = (name: string) => name.toLowerCase().replace(/[^a-z\d\x80-\xff]/g, '');
 
-function namesIn(line: string, separator: string, isCsv: boolean): string[] {
+export function namesIn(line: string, separator: string, isCsv: boolean): string[] {
   if (!isCsv) return line.split(separator).map((name) => name.replace(/\\(.)/g, '$1'));
   const fields =
     line.match(new RegExp(`(?:"[^"]*"|[^\\u${separator.charCodeAt(0).toString(16).padStart(4, '0')}])+`, 'g')) ?? [];
@@ -27,21 +28,7 @@ function namesIn(line: string, separator: string, isCsv: boolean): string[] {
   );
 }
 
-/** For CSV and TSV. Returns the same bytes. */
-export async function checkHeader(data: Bytes, format: string, { columns, settings }: DataInsert): Promise<Bytes> {
-  const hasNames = /^(CSV|TSV|TabSeparated)(Raw)?WithNames/.test(format);
-  if (!hasNames || !isOn(settings, 'input_format_with_names_use_header', true)) return data;
-  const { head, rest } = await peek(data, headerBytesMax);
-  const isCsv = format.startsWith('CSV');
-  const skipped = Number(findSetting(settings, `input_format_${isCsv ? 'csv' : 'tsv'}_skip_first_lines`) ?? 0);
-  const text = head.toString('latin1').replace(/^\xef\xbb\xbf/, '');
-  const line = text.split(isCsv ? /\r\n?|\n/ : /\r?\n/, skipped + 1)[skipped];
-  const separator = isCsv ? (findSetting(settings, 'format_csv_delimiter') ?? ',') : '\t';
-  if (text !== '' && line !== undefined) checkHeaderLine(line, separator, isCsv, columns);
-  return prepend(head, rest);
-}
-
-/** For the other formats that name their columns: a check of a file that holds at least the start of the data. */
+/** For formats that name their columns, other than CSV and TSV: a check of a file that holds at least the start of the data. */
 export function checkFields(
   process: KernelProcess,
   format: string,
@@ -53,7 +40,7 @@ export function checkFields(
   return async (path) => {
     const sql = `DESCRIBE file(${path}, ${quoteString(format)}) SETTINGS schema_inference_use_cache_for_file = 0,
       input_format_max_rows_to_read_for_schema_inference = ${sampledRows},
-      input_format_max_bytes_to_read_for_schema_inference = ${headerBytesMax}`;
+      input_format_max_bytes_to_read_for_schema_inference = ${headBytes}`;
     // What cannot be described is left to the insert, whose errors are better.
     const names = (await process.rows(sql, { signal }).catch(() => [])).map(([name = '']) => name);
     const remedy = '. To load it anyway, set input_format_skip_unknown_fields = 1';
@@ -68,7 +55,7 @@ export function checkFields(
 const refuse = (message: string) => new QueryError('INCORRECT_DATA', fromByteString(`${message} (at row 1)`));
 
 /** A field `n` can fill the columns `n.a` and `n.b` of a Nested. */
-function matcherOf(columns: readonly string[]): (name: string) => boolean {
+export function matcherOf(columns: readonly string[]): (name: string) => boolean {
   const known = new Set(columns.flatMap((column) => [column, column.split('.')[0]]).map((name) => name?.toLowerCase()));
   return (name) => known.has(name.toLowerCase());
 }
@@ -86,7 +73,7 @@ function refuseMisspelling(names: readonly string[], columns: readonly string[],
   }
 }
 
-function checkHeaderLine(line: string, separator: string, isCsv: boolean, columns: readonly string[]): void {
+export function checkHeader(line: string, separator: string, isCsv: boolean, columns: readonly string[]): void {
   const isKnown = matcherOf(columns);
   const names = namesIn(line, separator, isCsv);
   refuseMisspelling(names, columns);

@@ -1,12 +1,14 @@
 /** Feeds an INSERT's data to a staging table. */
 import { Readable } from 'node:stream';
-import { type Bytes, QueryError } from '#common';
+import type { Bytes } from '#common';
 import { type FormatInfo, streamInput, type Vocabulary } from '#kernel';
 import type { LocalTable } from '#parts';
 import type { DataInsert } from '#planner';
 import { integerLiteral, printSettings, quoteIdentifier, type Setting } from '#sql';
-import { checkFields, checkHeader } from './check-names.ts';
+import { blameData } from './blame-data.ts';
+import { checkFields } from './check-names.ts';
 import { checkValues } from './check-values.ts';
+import { prepareDelimited } from './delimited.ts';
 import { loadBatch } from './load-values.ts';
 
 const setting = (name: string, value: number): Setting => ({ name, value: integerLiteral(value) });
@@ -25,16 +27,6 @@ const expressionsInValues = [
   setting('input_format_values_deduce_templates_of_expressions', 1),
 ];
 
-/** Decoders report damaged input under codes that otherwise mean a fault of the server, which clients retry. */
-function blameData(error: unknown, format: string): never {
-  if (!(error instanceof QueryError)) throw error;
-  if (error.codeName === 'ATTEMPT_TO_READ_AFTER_EOF') {
-    throw error.reworded(`The data ends inside its last row. ${error.message}`);
-  }
-  const isDamage = /^(STD_EXCEPTION|UNKNOWN_EXCEPTION|CORRUPTED_DATA|CHECKSUM_DOESNT_MATCH)$/.test(error.codeName);
-  throw isDamage ? new QueryError('INCORRECT_DATA', `The data is not valid ${format}: ${error.message}`) : error;
-}
-
 export interface Load {
   readonly staging: LocalTable;
   readonly insert: DataInsert;
@@ -45,8 +37,8 @@ export interface Load {
 
 export async function loadData({ staging, insert, format, vocabulary, signal }: Load, data: Bytes): Promise<void> {
   const { process, name } = staging;
-  const load = (bytes: Bytes, columns: readonly string[], more: readonly Setting[]) => {
-    const settings = printSettings([...blockLimits, ...insert.settings, ...more]);
+  const load = (bytes: Bytes, columns: readonly string[], chosen: readonly Setting[]) => {
+    const settings = printSettings([...blockLimits, ...chosen]);
     const statement = (path: string) =>
       `INSERT INTO ${name} (${columnList(columns)}) FROM INFILE ${path} SETTINGS ${settings} FORMAT ${format.name}`;
     return streamInput(process, statement, bytes, {
@@ -57,11 +49,14 @@ export async function loadData({ staging, insert, format, vocabulary, signal }: 
     }).catch((error) => blameData(error, format.name));
   };
 
-  if (format.name !== 'Values')
-    return void (await load(await checkHeader(data, format.name, insert), insert.columns, []));
+  if (format.name !== 'Values') {
+    const prepared = await prepareDelimited(data, format.name, insert);
+    await load(prepared.data, insert.columns, [...prepared.defaults, ...insert.settings]);
+    return;
+  }
   for await (const batch of checkValues(data, insert.columns, vocabulary)) {
     await loadBatch(batch, insert.columns, (rows, columns) =>
-      load(Readable.from(Buffer.from(rows, 'latin1')), columns, expressionsInValues),
+      load(Readable.from(Buffer.from(rows, 'latin1')), columns, [...insert.settings, ...expressionsInValues]),
     );
   }
 }
