@@ -4,129 +4,140 @@
  */
 import { QueryError } from '#common';
 import type { Catalog, CatalogOptions } from './api.ts';
-import { append } from './append.ts';
-import { applyChanges } from './apply-changes.ts';
+import { audit } from './audit.ts';
 import type { Backend } from './backend.ts';
-import { fold } from './fold.ts';
-import { layoutOf } from './layout.ts';
+import { Backups } from './backups.ts';
+import { collectGarbage, sweepOrphans } from './collect.ts';
+import { commit } from './commit.ts';
+import { closedCatalog } from './errors.ts';
+import { History } from './history.ts';
+import type { Kv } from './kv.ts';
+import { layoutOf, tenant } from './layout.ts';
+import { prefixOf } from './lease-names.ts';
+import { Leases } from './leases.ts';
 import { Mirror } from './mirror.ts';
-import type { Change, CommitOutcome, Snapshot } from './model.ts';
 import { openKv } from './open-kv.ts';
 import { pair } from './pairing.ts';
-import { prepareRecord } from './record.ts';
-import { isRetiredBy, listRetirements } from './state.ts';
+import { Pins } from './pins.ts';
+import { Presence } from './presence.ts';
+import { digestOf } from './tokens.ts';
+import { Upkeep } from './upkeep.ts';
 
-const tenant = 'default';
+type Options = Omit<CatalogOptions, 'location'>;
 
 export async function openCatalog(options: CatalogOptions): Promise<Catalog> {
-  const kv = await openKv(options.location, options.callMsMax);
-  const backend = { kv, store: options.store, ...layoutOf(tenant) };
-  let mirror: Mirror | undefined;
+  return openCatalogOn(await openKv(options.location, options.callMsMax), options);
+}
+
+/** Takes over `kv`, and closes it on failure too. */
+export async function openCatalogOn(kv: Kv, options: Options): Promise<Catalog> {
+  const { store, now = Date.now, leaseSeconds = 5, retentionMs = 86_400_000 } = options;
   try {
-    mirror = new Mirror(backend, await pair(backend));
-    await mirror.sync();
-    return new LogCatalog(backend, mirror, options) as unknown as Catalog;
+    if (!(Number.isInteger(leaseSeconds) && leaseSeconds > 0 && Number.isFinite(retentionMs) && retentionMs >= 0)) {
+      throw new QueryError('BAD_ARGUMENTS', 'A lease lasts a whole number of seconds, and a retention is not negative');
+    }
+    const stores = { kv, store, ...layoutOf(tenant) };
+    const { identity, value } = await pair(stores, options.mustExist);
+    const backend = { ...stores, identity, sameCatalog: { [stores.keys.identity]: value }, now };
+    return await start(backend, { ...options, leaseSeconds, retentionMs });
   } catch (error) {
-    await mirror?.close();
     await kv.close();
     throw error;
   }
 }
 
-class LogCatalog {
-  readonly tenant = tenant;
-  readonly #backend: Backend;
-  readonly #mirror: Mirror;
-  readonly #recordsPerCheckpoint: number;
-  readonly #now: () => number;
-  readonly #running = new Set<Promise<unknown>>();
-  #isFolding = false;
-  #foldRetryPosition = 0;
-  #closing?: Promise<void>;
-
-  constructor(backend: Backend, mirror: Mirror, { recordsPerCheckpoint = 1000, now = Date.now }: CatalogOptions) {
-    this.#backend = backend;
-    this.#mirror = mirror;
-    this.#recordsPerCheckpoint = recordsPerCheckpoint;
-    this.#now = now;
+async function start(
+  backend: Backend,
+  options: Options & { leaseSeconds: number; retentionMs: number },
+): Promise<Catalog> {
+  const listeners = new Set<{ readonly listener: () => void }>();
+  // In a task of its own, a listener that throws cannot leave the mirror half updated.
+  const notify = () => {
+    for (const entry of listeners) queueMicrotask(() => listeners.has(entry) && entry.listener());
+  };
+  const mirror = new Mirror(backend, notify);
+  const leases = new Leases(backend, options.leaseSeconds);
+  const presence = new Presence(backend, leases, notify);
+  const pins = new Pins(backend, mirror, leases);
+  const history = new History(backend, mirror);
+  const session = { backend, mirror, leases, backups: new Backups(backend, mirror) };
+  const disconnect = async () => {
+    listeners.clear();
+    presence.close();
+    mirror.close();
+    await leases.close();
+  };
+  try {
+    await mirror.follow();
+    await pins.advance(0);
+    await presence.reconcile();
+  } catch (error) {
+    await disconnect();
+    throw error;
   }
+  const upkeep = new Upkeep(session, presence, pins, options);
 
-  async snapshot(): Promise<Snapshot> {
-    this.#checkOpen();
-    // A commit is acknowledged only once its sender's mirror holds it.
-    if (!this.#backend.kv.isExclusive) await this.#mirror.sync();
-    return this.#mirror.state.snapshot;
-  }
-
-  async commit(changes: readonly Change[]): Promise<CommitOutcome> {
-    this.#checkOpen();
-    return this.#track(this.#commit(changes));
-  }
-
-  async collectGarbage({ retentionMs, nowMs }: { retentionMs: number; nowMs: number }): Promise<number> {
-    this.#checkOpen();
-    return this.#track(this.#collectGarbage(nowMs - retentionMs));
-  }
-
-  close(): Promise<void> {
-    this.#closing ??= (async () => {
-      while (this.#running.size > 0) await Promise.allSettled(this.#running);
-      await this.#mirror.close();
-      await this.#backend.kv.close();
-    })();
-    return this.#closing;
-  }
-
-  async #commit(changes: readonly Change[]): Promise<CommitOutcome> {
-    const meta = await this.#mirror.sync();
-    const { snapshot } = this.#mirror.state;
-    if (changes.length === 0) return { kind: 'committed', version: snapshot.version };
-    // A trial keeps most conflicts out of the log, and any malformed change, which would stop every replay.
-    if (!applyChanges(snapshot, changes)) return { kind: 'conflict' };
-
-    const record = await prepareRecord(this.#backend, { kind: 'commit', changes }, this.#now());
-    const outcome = await append(this.#backend, this.#mirror, record, meta);
-    if (outcome.kind !== 'unknown') this.#foldIfDue();
-    return outcome;
-  }
-
-  async #collectGarbage(timeMs: number): Promise<number> {
-    const meta = await this.#mirror.sync();
-    const { position, retired } = this.#mirror.state;
-    const due = listRetirements(retired).filter((retirement) => isRetiredBy(retirement, { position, timeMs }));
-    if (due.length === 0) return 0;
-
-    const objectKeys = due.flatMap((retirement) => retirement.objectKeys);
-    await this.#backend.store.delete(objectKeys);
-    // JSON has no Infinity, so the record takes its limit from what was deleted.
-    const lastMs = due.reduce((latest, retirement) => Math.max(latest, retirement.timeMs), 0);
-    const record = await prepareRecord(this.#backend, { kind: 'forget', position, timeMs: lastMs }, this.#now());
-    // If this is lost, the next collection deletes the same objects again.
-    await append(this.#backend, this.#mirror, record, meta);
-    return objectKeys.length;
-  }
-
-  #foldIfDue(): void {
-    const mirror = this.#mirror;
-    const isDue = mirror.backlog >= this.#recordsPerCheckpoint && mirror.state.position >= this.#foldRetryPosition;
-    if (!isDue || this.#isFolding) return;
-    this.#isFolding = true;
-    const folding = fold(this.#backend, mirror, this.#recordsPerCheckpoint, this.#now).catch((error: unknown) => {
-      // No commit depends on it, and trying again at each one would write the whole state each time.
-      this.#foldRetryPosition = mirror.state.position + this.#recordsPerCheckpoint / 10;
-      process.emitWarning(`The catalog could not write a checkpoint, and will try again: ${error}`);
+  const running = new Set<Promise<unknown>>();
+  let closing: Promise<void> | undefined;
+  const ifOpen = <T>(work: () => Promise<T>) => (closing ? Promise.reject(closedCatalog()) : work());
+  /** For work that writes, which `close` waits for. */
+  const track = <T>(work: () => Promise<T>) =>
+    ifOpen(() => {
+      const promise = work().finally(() => running.delete(promise));
+      running.add(promise);
+      return promise;
     });
-    void this.#track(folding).finally(() => {
-      this.#isFolding = false;
-    });
-  }
 
-  #track<T>(work: Promise<T>): Promise<T> {
-    this.#running.add(work);
-    return work.finally(() => this.#running.delete(work));
-  }
-
-  #checkOpen(): void {
-    if (this.#closing) throw new QueryError('ABORTED', 'The catalog is closed');
-  }
+  return {
+    tenant,
+    snapshot: () =>
+      ifOpen(async () => {
+        // A commit is acknowledged only once its sender's mirror holds it.
+        if (!backend.kv.isExclusive) await mirror.sync();
+        return mirror.ledger.snapshot;
+      }),
+    latest: () => mirror.ledger.snapshot,
+    snapshotAt: (moment) => ifOpen(() => history.snapshotAt(moment)),
+    pin: ({ version }) => ifOpen(() => pins.pin(version)),
+    droppedTables: () => [...mirror.ledger.dropped.values()],
+    hasToken: (tableId, token) => mirror.ledger.tokens.has(tableId, digestOf(token)),
+    uploadPrefix: () => ifOpen(async () => prefixOf(backend.objects.parts, (await leases.obtain()).id)),
+    commit: (changes) =>
+      track(async () => {
+        const outcome = await commit(session, changes, options.retentionMs);
+        if (outcome.kind !== 'unknown') upkeep.foldIfDue();
+        return outcome;
+      }),
+    join: (info) => ifOpen(() => presence.join(info)),
+    members: () => presence.members,
+    claim: (name) => ifOpen(() => presence.claim(name)),
+    claims: () => presence.claims,
+    onChange(listener) {
+      const entry = { listener };
+      listeners.add(entry);
+      return () => void listeners.delete(entry);
+    },
+    collectGarbage: ({ retentionMs = options.retentionMs, nowMs = backend.now() } = {}) =>
+      track(async () => {
+        await mirror.sync();
+        await pins.advance(mirror.ledger.snapshot.version);
+        return collectGarbage(session, nowMs - retentionMs);
+      }),
+    sweepOrphans: () => track(() => sweepOrphans(session)),
+    audit: () => ifOpen(() => audit(session)),
+    backUp: () =>
+      track(async () => {
+        await mirror.sync();
+        return session.backups.run();
+      }),
+    close() {
+      closing ??= (async () => {
+        await Promise.allSettled(running);
+        await upkeep.close();
+        await disconnect();
+        await backend.kv.close();
+      })();
+      return closing;
+    },
+  };
 }

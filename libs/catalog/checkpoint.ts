@@ -1,20 +1,29 @@
 /** How the whole state is stored in one object. */
-import { present, QueryError } from '#common';
+import { memoize, present, QueryError } from '#common';
 import type { ObjectStore } from '#vfs';
+import type { Backend } from './backend.ts';
 import { decode } from './format.ts';
 import { readLines, writeLines } from './line-object.ts';
-import type { Database, Part, Snapshot, Table, Version } from './model.ts';
-import { type LogObject, linkRetirements, listRetirements, type Retirement, type State } from './state.ts';
+import type { Database, DroppedTable, Part, Snapshot, Table, Warehouse } from './model.ts';
+import {
+  type Era,
+  initialState,
+  type ObjectsAt,
+  type Retirement,
+  type Stamp,
+  type State,
+  type Verdict,
+} from './state.ts';
+import type { TokenEntry } from './tokens.ts';
 
 const itemsPerLineMax = 500;
 
-/** A record's id, and the version that it made, if any. */
-export type Verdict = readonly [id: string, version: Version | null];
+export type RecordVerdict = readonly [recordId: string, verdict: Verdict];
 
 export interface Checkpoint {
   readonly state: State;
   /** Of the last records, so that a writer who fell behind can still learn what became of its own. */
-  readonly verdicts: readonly Verdict[];
+  readonly verdicts: readonly RecordVerdict[];
 }
 
 /** What the key-value store holds of the current checkpoint. */
@@ -26,46 +35,80 @@ export interface CheckpointPointer {
 
 export const decodePointer = (value: string) => decode<CheckpointPointer>(value, "The catalog's checkpoint pointer");
 
-/** A table belongs to the database before it, and parts to the table before them. */
+type Head = Pick<State, 'position' | 'floor' | 'eras' | 'recordObjects'> & Stamp & Pick<Checkpoint, 'verdicts'>;
+
+/** A table belongs to the database before it, and parts to the table or dropped table before them. */
 type Line =
-  | { kind: 'log'; position: number; version: Version; objects: readonly LogObject[]; verdicts: readonly Verdict[] }
+  | ({ kind: 'log' } & Head)
+  | { kind: 'warehouse'; warehouse: Warehouse }
   | { kind: 'database'; id: string; name: string }
   | { kind: 'table'; table: Omit<Table, 'parts'> }
+  | { kind: 'dropped'; table: Omit<Table, 'parts'>; drop: Omit<DroppedTable, 'table'> }
   | { kind: 'parts'; parts: readonly Part[] }
-  | { kind: 'retired'; retirements: readonly Retirement[] };
+  | { kind: 'retired'; retirements: readonly Retirement[] }
+  | { kind: 'condemned'; objects: ObjectsAt }
+  | { kind: 'tokens'; tableId: string; entries: readonly TokenEntry[] };
 
 export function writeCheckpoint(store: ObjectStore, key: string, checkpoint: Checkpoint): Promise<void> {
   return writeLines(store, key, linesOf(checkpoint));
 }
 
 function* linesOf({ state, verdicts }: Checkpoint): Generator<Line> {
-  const { position, snapshot, logObjects } = state;
-  yield { kind: 'log', position, version: snapshot.version, objects: logObjects, verdicts };
-  for (const { id, name, tables } of snapshot.databases.values()) {
+  const { position, floor, eras, recordObjects } = state;
+  const { version, timeMs, warehouses, databases } = state.snapshot;
+  yield { kind: 'log', position, version, timeMs, floor, eras, recordObjects, verdicts };
+  for (const warehouse of warehouses.values()) yield { kind: 'warehouse', warehouse };
+  for (const { id, name, tables } of databases.values()) {
     yield { kind: 'database', id, name };
-    for (const { parts: allParts, ...table } of tables.values()) {
+    for (const { parts, ...table } of tables.values()) {
       yield { kind: 'table', table };
-      for (const parts of slicesOf(allParts)) yield { kind: 'parts', parts };
+      yield* partLines(parts);
     }
   }
-  for (const retirements of slicesOf(listRetirements(state.retired))) yield { kind: 'retired', retirements };
+  for (const { table: whole, ...drop } of state.dropped.values()) {
+    const { parts, ...table } = whole;
+    yield { kind: 'dropped', table, drop };
+    yield* partLines(parts);
+  }
+  for (const retirements of slicesOf(state.retired)) yield { kind: 'retired', retirements };
+  for (const objects of state.condemned) yield { kind: 'condemned', objects };
+  for (const [tableId, all] of state.tokens)
+    for (const entries of slicesOf(all)) yield { kind: 'tokens', tableId, entries };
+}
+
+function* partLines(all: readonly Part[]): Generator<Line> {
+  for (const parts of slicesOf(all)) yield { kind: 'parts', parts };
 }
 
 function* slicesOf<T>(items: readonly T[]): Generator<T[]> {
   for (let start = 0; start < items.length; start += itemsPerLineMax) yield items.slice(start, start + itemsPerLineMax);
 }
 
-/** Whatever has not changed since `earlier` keeps its identity, as it would have by way of the log. */
-export async function readCheckpoint(store: ObjectStore, key: string, earlier: Snapshot): Promise<Checkpoint> {
+/** The state that an era starts from. */
+export async function readEraStart(
+  { store, identity }: Pick<Backend, 'store' | 'identity'>,
+  { checkpointKey }: Pick<Era, 'checkpointKey'>,
+): Promise<State> {
+  return checkpointKey ? (await readCheckpoint(store, checkpointKey)).state : initialState(identity.catalogId);
+}
+
+export async function readCheckpoint(store: ObjectStore, key: string): Promise<Checkpoint> {
+  const warehouses = new Map<string, Warehouse>();
   const databases = new Map<string, Database>();
-  const retirements: Retirement[] = [];
-  let log: (Line & { kind: 'log' }) | undefined;
+  const dropped = new Map<string, DroppedTable>();
+  const tokens = new Map<string, TokenEntry[]>();
+  const retired: Retirement[] = [];
+  const condemned: ObjectsAt[] = [];
+  let head: Head | undefined;
   let tables = new Map<string, Table>();
   let parts: Part[] = [];
   for (const line of await readLines<Line>(store, key)) {
     switch (line.kind) {
       case 'log':
-        log = line;
+        head = line;
+        break;
+      case 'warehouse':
+        warehouses.set(line.warehouse.name, line.warehouse);
         break;
       case 'database':
         tables = new Map();
@@ -75,37 +118,29 @@ export async function readCheckpoint(store: ObjectStore, key: string, earlier: S
         parts = [];
         tables.set(line.table.name, { ...line.table, parts });
         break;
+      case 'dropped':
+        parts = [];
+        dropped.set(line.table.id, { table: { ...line.table, parts }, ...line.drop });
+        break;
       case 'parts':
         parts.push(...line.parts);
         break;
       case 'retired':
-        retirements.push(...line.retirements);
+        retired.push(...line.retirements);
+        break;
+      case 'condemned':
+        condemned.push(line.objects);
+        break;
+      case 'tokens':
+        memoize(tokens, line.tableId, (): TokenEntry[] => []).push(...line.entries);
         break;
       default:
         throw new QueryError('CORRUPTED_DATA', `The checkpoint ${key} has a line of an unknown kind`);
     }
   }
 
-  const { position, version, objects: logObjects, verdicts } = present(log);
-  for (const [name, database] of databases) databases.set(name, reuseDatabase(database, earlier.databases.get(name)));
-  const snapshot = version === earlier.version ? earlier : { ...earlier, version, databases };
-  return { state: { position, snapshot, retired: linkRetirements(retirements), logObjects }, verdicts };
-}
-
-function reuseDatabase(database: Database, earlier: Database | undefined): Database {
-  if (earlier?.id !== database.id) return database;
-  const tables = [...database.tables.values()].map((table) => reuseTable(table, earlier.tables.get(table.name)));
-  const isSame = tables.length === earlier.tables.size && tables.every((it) => it === earlier.tables.get(it.name));
-  return isSame ? earlier : { ...database, tables: new Map(tables.map((table) => [table.name, table])) };
-}
-
-function reuseTable(table: Table, earlier: Table | undefined): Table {
-  if (earlier?.id !== table.id || earlier.schemaVersion !== table.schemaVersion) return table;
-  if (earlier.dataVersion === table.dataVersion) return earlier;
-  const known = new Map(earlier.parts.map((part) => [part.id, part]));
-  const parts = table.parts.map((part) => {
-    const same = known.get(part.id);
-    return same?.version === part.version ? same : part;
-  });
-  return { ...table, schema: earlier.schema, parts };
+  const { position, version, timeMs, floor, eras, recordObjects, verdicts } = present(head);
+  const snapshot: Snapshot = { version, timeMs, databases, warehouses };
+  const state = { snapshot, dropped, position, floor, eras, recordObjects, retired, condemned, tokens: [...tokens] };
+  return { state, verdicts };
 }

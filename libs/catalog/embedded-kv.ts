@@ -1,117 +1,116 @@
+import { randomUUID } from 'node:crypto';
 import type { ClassicLevel } from 'classic-level';
 import pLimit from 'p-limit';
 import { openLevel } from '#vfs';
+import { closedCatalog } from './errors.ts';
 import { decode, encode } from './format.ts';
-import type { Kv, KvEntry, KvView, KvWatcher, KvWrite } from './kv.ts';
+import { KeySpace } from './key-space.ts';
+import type { Kv, KvView, KvWatcher, KvWrite } from './kv.ts';
 
-/** Holds the last revision. Callers' keys all have a slash. */
+/** Holds the last revision that was stored. Callers' keys all have a slash. */
 const headerKey = 'header';
 
-/** LevelDB in a folder, for one process. The catalog keeps it small, so reads are served from memory. */
+/**
+ * LevelDB in a folder, for one process. The catalog keeps it small, so reads are served from memory. Leased keys are
+ * never stored, so a lease lasts as long as the process.
+ */
 export class EmbeddedKv implements Kv {
   readonly isExclusive = true;
   readonly #directory: string;
   readonly #writes = pLimit(1);
-  readonly #watchers = new Map<KvWatcher, string>();
+  readonly #keys: KeySpace;
   #level: ClassicLevel;
-  #entries = new Map<string, KvEntry>();
-  #revision = 0;
-  /** After a failed write, such as on a full disk, only reopening LevelDB shows what its log holds. */
-  #mustReopen = false;
+  /** After a failed write, such as on a full disk, only reopening LevelDB shows whether its log holds it. */
+  #inDoubt?: KvWrite;
+  #isClosed = false;
 
-  private constructor(directory: string, level: ClassicLevel) {
+  private constructor(directory: string, level: ClassicLevel, keys: KeySpace) {
     this.#directory = directory;
     this.#level = level;
+    this.#keys = keys;
   }
 
   static async open(directory: string): Promise<EmbeddedKv> {
-    const kv = new EmbeddedKv(directory, await openLevel(directory));
+    const level = await openLevel(directory);
     try {
-      await kv.#load();
+      const stored = (await level.iterator().all()).filter(([key]) => key !== headerKey);
+      const entries = stored.map(([key, text]) => {
+        const space = text.indexOf(' ');
+        return { key, value: text.slice(space + 1), revision: Number(text.slice(0, space)) };
+      });
+      return new EmbeddedKv(directory, level, new KeySpace(await storedRevision(level, directory), entries));
     } catch (error) {
-      await kv.close();
+      await level.close();
       throw error;
     }
-    return kv;
   }
 
   async read(prefix: string, afterRevision = 0): Promise<KvView> {
-    if (this.#mustReopen) await this.#writes(() => this.#recover());
-    return { revision: this.#revision, entries: this.#select(prefix, afterRevision) };
+    if (this.#inDoubt) await this.#inTurn(async () => {});
+    return this.#keys.read(prefix, afterRevision);
   }
 
-  write({ expect = {}, put = {}, delete: deletes = [] }: KvWrite): Promise<number | undefined> {
-    return this.#writes(async () => {
-      await this.#recover();
-      const holds = Object.entries(expect).every(([key, wanted]) => (this.#entries.get(key)?.revision ?? 0) === wanted);
-      if (!holds) return undefined;
+  write(write: KvWrite): Promise<number | undefined> {
+    return this.#inTurn(async () => {
+      if (!this.#keys.holds(write.expect)) return undefined;
+      const puts = Object.entries(write.put ?? {});
+      const deletes = (write.delete ?? []).filter((key) => !this.#keys.isLeased(key));
+      if (puts.length + deletes.length === 0) return this.#keys.apply(write);
 
-      const revision = this.#revision + 1;
-      const entries = Object.entries(put).map(([key, value]) => ({ key, value, revision }));
+      const revision = this.#keys.revision + 1;
       const batch = this.#level.batch().put(headerKey, encode({ revision }));
-      for (const { key, value } of entries) batch.put(key, `${revision} ${value}`);
+      for (const [key, value] of puts) batch.put(key, `${revision} ${value}`);
       for (const key of deletes) batch.del(key);
       try {
         await batch.write({ sync: true });
       } catch (error) {
-        this.#mustReopen = true;
+        this.#inDoubt = write;
         throw error;
       }
-
-      this.#revision = revision;
-      for (const entry of entries) this.#entries.set(entry.key, entry);
-      for (const key of deletes) this.#entries.delete(key);
-      for (const [watcher, prefix] of this.#watchers) {
-        const matches = entries.filter(({ key }) => key.startsWith(prefix));
-        if (matches.length > 0) watcher.onEntries(matches);
-      }
-      return revision;
+      return this.#keys.apply(write);
     });
   }
 
   watch(prefix: string, afterRevision: number, watcher: KvWatcher): () => void {
-    // There is no history to replay.
-    if (afterRevision < this.#revision) queueMicrotask(() => watcher.onEnd());
-    else this.#watchers.set(watcher, prefix);
-    return () => this.#watchers.delete(watcher);
+    return this.#keys.watch(prefix, afterRevision, watcher);
   }
 
   async compact(): Promise<void> {}
 
+  async grant(): Promise<string> {
+    return randomUUID();
+  }
+
+  async keepAlive(): Promise<boolean> {
+    return true;
+  }
+
+  revoke(grant: string): Promise<void> {
+    return this.#inTurn(async () => this.#keys.revoke(grant));
+  }
+
   close(): Promise<void> {
     return this.#writes(() => {
-      this.#mustReopen = false;
+      this.#isClosed = true;
       return this.#level.close();
     });
   }
 
-  #select(prefix: string, afterRevision: number): KvEntry[] {
-    const entries: KvEntry[] = [];
-    for (const entry of this.#entries.values()) {
-      if (entry.revision > afterRevision && entry.key.startsWith(prefix)) entries.push(entry);
-    }
-    return entries.sort((a, b) => a.revision - b.revision);
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    return this.#writes(async () => {
+      if (this.#isClosed) throw closedCatalog();
+      if (this.#inDoubt) {
+        await this.#level.close();
+        this.#level = await openLevel(this.#directory);
+        if ((await storedRevision(this.#level, this.#directory)) > this.#keys.revision) this.#keys.apply(this.#inDoubt);
+        this.#inDoubt = undefined;
+      }
+      return work();
+    });
   }
+}
 
-  async #load(): Promise<void> {
-    const stored = new Map(await this.#level.iterator().all());
-    const header = stored.get(headerKey);
-    stored.delete(headerKey);
-    this.#revision = header ? decode<{ revision: number }>(header, `The catalog in ${this.#directory}`).revision : 0;
-    this.#entries = new Map();
-    for (const [key, text] of stored) {
-      const space = text.indexOf(' ');
-      this.#entries.set(key, { key, value: text.slice(space + 1), revision: Number(text.slice(0, space)) });
-    }
-  }
-
-  async #recover(): Promise<void> {
-    if (!this.#mustReopen) return;
-    for (const watcher of this.#watchers.keys()) watcher.onEnd();
-    this.#watchers.clear();
-    await this.#level.close();
-    this.#level = await openLevel(this.#directory);
-    await this.#load();
-    this.#mustReopen = false;
-  }
+async function storedRevision(level: ClassicLevel, directory: string): Promise<number> {
+  const header = await level.get(headerKey);
+  return header ? decode<{ revision: number }>(header, `The catalog in ${directory}`).revision : 0;
 }

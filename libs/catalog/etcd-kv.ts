@@ -1,9 +1,13 @@
-import { ConstantBackoff, handleAll, noop, retry } from 'cockatiel';
-import { Etcd3, type IKeyValue, Range } from 'etcd3';
+import { noop } from 'cockatiel';
+import { Etcd3, type ICompare, type IKeyValue, Range } from 'etcd3';
 import { present, QueryError } from '#common';
+import { closedCatalog } from './errors.ts';
 import type { Kv, KvEntry, KvView, KvWatcher, KvWrite } from './kv.ts';
+import { pause } from './repeat.ts';
 
 const rereadDelayMs = 50;
+/** Short, so that a silent member is passed over well within a lease. */
+const keepAliveMsMax = 1000;
 
 /**
  * Uses only the raw calls of the `etcd3` client. Its retries apply a write twice after a lost reply, and its watcher
@@ -16,6 +20,7 @@ export class EtcdKv implements Kv {
   readonly #clients: readonly Etcd3[];
   readonly #callMsMax: number;
   #current = 0;
+  #isClosed = false;
 
   constructor(endpoints: readonly string[], callMsMax = 3000) {
     this.#endpoints = endpoints;
@@ -30,6 +35,9 @@ export class EtcdKv implements Kv {
             // A shared pool would carry a dead connection's backoff over to the one that replaces it.
             'grpc.use_local_subchannel_pool': 1,
             'grpc.enable_http_proxy': 0,
+            // The default backoff would soon outlast a lease.
+            'grpc.initial_reconnect_backoff_ms': 100,
+            'grpc.max_reconnect_backoff_ms': 500,
           },
         }),
     );
@@ -37,20 +45,28 @@ export class EtcdKv implements Kv {
 
   async read(prefix: string, afterRevision = 0): Promise<KvView> {
     const request = { ...rangeOf(prefix), min_mod_revision: afterRevision + 1 };
-    // Every member gets a turn, and the first one another: its connection may merely have gone stale.
-    const policy = retry(handleAll, { maxAttempts: this.#clients.length, backoff: new ConstantBackoff(rereadDelayMs) });
-    const { header, kvs } = await policy.execute(() => this.#call((etcd, options) => etcd.kv.range(request, options)));
-    return { revision: Number(header.revision), entries: kvs.map(entryOf).sort((a, b) => a.revision - b.revision) };
+    const patienceEndMs = Date.now() + 2 * this.#callMsMax;
+    for (let attempts = 1; ; attempts++) {
+      try {
+        const { header, kvs } = await this.#call((etcd, options) => etcd.kv.range(request, options));
+        return { revision: Number(header.revision), entries: kvs.map(entryOf).sort((a, b) => a.revision - b.revision) };
+      } catch (error) {
+        // Every member gets a turn, and the first one another: its connection may merely have gone stale.
+        if (this.#isClosed || (attempts > this.#clients.length && Date.now() > patienceEndMs)) throw error;
+        await pause(rereadDelayMs);
+      }
+    }
   }
 
-  async write({ expect = {}, put = {}, delete: deletes = [] }: KvWrite): Promise<number | undefined> {
-    const compare = Object.entries(expect).map(
-      ([key, revision]) => ({ key: Buffer.from(key), target: 'Mod', result: 'Equal', mod_revision: revision }) as const,
-    );
+  async write({ expect = {}, put = {}, leased, delete: deletes = [] }: KvWrite): Promise<number | undefined> {
+    const compare = Object.entries(expect).map(([key, wanted]) => comparisonOf(key, wanted));
+    const putsOf = (values: Readonly<Record<string, string>>, lease?: string) =>
+      Object.entries(values).map(([key, text]) => ({
+        request_put: { key: Buffer.from(key), value: Buffer.from(text), lease },
+      }));
     const success = [
-      ...Object.entries(put).map(([key, text]) => ({
-        request_put: { key: Buffer.from(key), value: Buffer.from(text) },
-      })),
+      ...putsOf(put),
+      ...putsOf(leased?.put ?? {}, leased?.grant),
       ...deletes.map((key) => ({ request_delete_range: { key: Buffer.from(key) } })),
     ];
     const { succeeded, header } = await this.#call((etcd, options) => etcd.kv.txn({ compare, success }, options));
@@ -62,7 +78,13 @@ export class EtcdKv implements Kv {
     let isOver = false;
     const stop = () => {
       isOver = true;
-      opening.then((stream) => stream.cancel()).catch(() => {});
+      // The client takes the error of a stream that is still writable for a fault, and drops all its connections.
+      opening
+        .then((stream) => {
+          stream.end();
+          stream.cancel();
+        })
+        .catch(() => {});
     };
     const end = () => {
       if (isOver) return;
@@ -74,11 +96,10 @@ export class EtcdKv implements Kv {
         stream.on('error', end).on('end', end);
         stream.on('data', ({ canceled, events }) => {
           if (canceled) end();
-          if (!isOver && events.length > 0) watcher.onEntries(events.map(({ kv }) => entryOf(kv)));
+          const puts = events.filter(({ type }) => type === 'Put').map(({ kv }) => entryOf(kv));
+          if (!isOver && events.length > 0) watcher.onEntries(puts);
         });
-        stream.write({
-          create_request: { ...rangeOf(prefix), start_revision: afterRevision + 1, filters: ['Nodelete'] },
-        });
+        if (!isOver) stream.write({ create_request: { ...rangeOf(prefix), start_revision: afterRevision + 1 } });
       })
       .catch(end);
     return stop;
@@ -92,14 +113,42 @@ export class EtcdKv implements Kv {
     );
   }
 
+  async grant(seconds: number): Promise<string> {
+    return (await this.#call((etcd, options) => etcd.leaseClient.leaseGrant({ TTL: seconds }, options))).ID;
+  }
+
+  keepAlive(grant: string): Promise<boolean> {
+    const send = async (etcd: Etcd3, options: { deadline: number }) => {
+      const stream = await etcd.leaseClient.leaseKeepAlive(options);
+      return new Promise<boolean>((resolve, reject) => {
+        stream.on('error', reject).on('end', () => reject(new Error('etcd did not answer a keep-alive')));
+        stream.on('data', ({ TTL }) => {
+          resolve(Number(TTL) > 0);
+          stream.end();
+        });
+        stream.write({ ID: grant });
+      });
+    };
+    return this.#call(send, Math.min(this.#callMsMax, keepAliveMsMax));
+  }
+
+  async revoke(grant: string): Promise<void> {
+    await this.#call((etcd, options) => etcd.leaseClient.leaseRevoke({ ID: grant }, options));
+  }
+
   async close(): Promise<void> {
+    this.#isClosed = true;
     for (const client of this.#clients) client.close();
   }
 
-  async #call<T>(send: (client: Etcd3, options: { deadline: number }) => Promise<T>): Promise<T> {
+  async #call<T>(
+    send: (client: Etcd3, options: { deadline: number }) => Promise<T>,
+    msMax = this.#callMsMax,
+  ): Promise<T> {
+    if (this.#isClosed) throw closedCatalog();
     const index = this.#current;
     try {
-      return await send(present(this.#clients[index]), { deadline: Date.now() + this.#callMsMax });
+      return await send(present(this.#clients[index]), { deadline: Date.now() + msMax });
     } catch (cause) {
       if (this.#current === index) this.#current = (index + 1) % this.#clients.length;
       const reason = cause instanceof Error ? cause.message : cause;
@@ -108,6 +157,13 @@ export class EtcdKv implements Kv {
       });
     }
   }
+}
+
+function comparisonOf(key: string, wanted: number | string): ICompare {
+  const subject = { key: Buffer.from(key), result: 'Equal' } as const;
+  return typeof wanted === 'string'
+    ? { ...subject, target: 'Value', value: Buffer.from(wanted) }
+    : { ...subject, target: 'Mod', mod_revision: wanted };
 }
 
 function rangeOf(prefix: string): { key: Buffer; range_end: Buffer } {

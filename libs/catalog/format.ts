@@ -1,6 +1,6 @@
 import { QueryError } from '#common';
 
-/** Covers what is stored and the rules in `apply-changes.ts`, which decide what a stored record means. */
+/** Covers what is stored and the rules in `draft.ts` and `ledger.ts`, which decide what a stored record means. */
 export const formatVersion = 1;
 
 export function encode(value: object): string {

@@ -1,3 +1,5 @@
 export type * from './api.ts';
+export { sparedMs } from './audit.ts';
 export { openCatalog } from './catalog.ts';
 export type * from './model.ts';
+export { restoreCatalog } from './restore.ts';

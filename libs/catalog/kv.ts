@@ -12,14 +12,16 @@ export interface KvView {
 }
 
 export interface KvWrite {
-  /** The revision that each key must have; 0 if it must be absent. */
-  readonly expect?: Readonly<Record<string, number>>;
+  /** The value or the revision that each key must have; 0 if it must be absent. */
+  readonly expect?: Readonly<Record<string, number | string>>;
   readonly put?: Readonly<Record<string, string>>;
+  /** Keys that are deleted when the grant ends. */
+  readonly leased?: { readonly grant: string; readonly put: Readonly<Record<string, string>> };
   readonly delete?: readonly string[];
 }
 
 export interface KvWatcher {
-  /** Every put, in order, with no gaps. */
+  /** Every put, in order, with no gaps. A batch of nothing but deletes is empty. */
   onEntries(entries: readonly KvEntry[]): void;
   /** The watch was cut, and does not resume. Never called before `watch` has returned. */
   onEnd(): void;
@@ -43,5 +45,10 @@ export interface Kv {
   watch(prefix: string, afterRevision: number, watcher: KvWatcher): () => void;
   /** Frees the space of what was overwritten or deleted before `revision`. Watches that are further behind end. */
   compact(revision: number): Promise<void>;
+  /** Starts a lease, which ends when it has not been kept alive for `seconds`. */
+  grant(seconds: number): Promise<string>;
+  /** False if the grant has ended. */
+  keepAlive(grant: string): Promise<boolean>;
+  revoke(grant: string): Promise<void>;
   close(): Promise<void>;
 }

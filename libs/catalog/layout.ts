@@ -13,13 +13,28 @@ export function layoutOf(tenant: string) {
       fence: `${root}meta/fence`,
       checkpoint: `${root}meta/checkpoint`,
       log: `${root}log/`,
+      leases: `${root}leases/`,
+      /** The two below, which one read fetches together. */
+      pinning: `${root}pins/`,
+      pins: `${root}pins/of/`,
+      /** Put whenever a pin is made or lowered. The floor rises only while this stands still. */
+      pinLowered: `${root}pins/lowered`,
+      /** The two below, which every process watches. */
+      presence: `${root}presence/`,
+      members: `${root}presence/members/`,
+      claims: `${root}presence/claims/`,
     },
     objects: {
+      parts: `${tenant}/parts/`,
       owners: `${tenant}/catalog/owners/`,
       records: `${tenant}/catalog/records/`,
       checkpoints: `${tenant}/catalog/checkpoints/`,
+      history: `${tenant}/catalog/history/`,
+      backups: `${tenant}/catalog/backups/`,
     },
   } as const;
 }
 
 export type Layout = ReturnType<typeof layoutOf>;
+
+export const tenant = 'default';

@@ -3,13 +3,15 @@
  * cut or silent, whoever needs a newer state reads the log instead, and starts another.
  */
 import pLimit from 'p-limit';
-import { QueryError } from '#common';
 import type { Backend } from './backend.ts';
-import { type Checkpoint, decodePointer, readCheckpoint } from './checkpoint.ts';
+import { decodePointer, readCheckpoint } from './checkpoint.ts';
+import { isMissingObject, replacedCatalog } from './errors.ts';
 import type { KvEntry } from './kv.ts';
-import { decodeIdentity, type Identity } from './pairing.ts';
+import { Ledger } from './ledger.ts';
 import { readRecord } from './record.ts';
-import { applyRecord, initialState, type State } from './state.ts';
+import { reuseSnapshot } from './reuse.ts';
+import { sharedRead } from './shared-read.ts';
+import { initialState, type LogRecord } from './state.ts';
 import { Verdicts } from './verdicts.ts';
 
 /** etcd serves a watch that is behind every 100 ms. */
@@ -19,34 +21,45 @@ const catchUpAttemptsMax = 3;
 
 /** The keys that a write may have to guard, as a linearizable read found them. */
 export interface Meta {
-  readonly identityRevision: number;
+  /** Of the read. */
+  readonly revision: number;
+  readonly headRevision: number;
   readonly fenceRevision: number;
   readonly checkpoint?: KvEntry;
+}
+
+interface Loaded {
+  readonly entry: KvEntry;
+  readonly record: LogRecord;
 }
 
 export class Mirror {
   readonly verdicts = new Verdicts();
   readonly #backend: Backend;
-  readonly #identity: Identity;
+  readonly #onSnapshot: () => void;
   readonly #updates = pLimit(1);
-  readonly #reads = pLimit(1);
+  readonly #sharedMeta = sharedRead(() => this.#readMeta());
   readonly #listeners = new Set<() => void>();
-  #state: State;
-  /** The state holds every record up to this revision, and no other. */
+  #ledger: Ledger;
   #revision = 0;
   #backlog = 0;
-  #unsentRead?: Promise<Meta & { headRevision: number }>;
   #stopWatch?: () => void;
   #isClosed = false;
 
-  constructor(backend: Backend, identity: Identity) {
+  constructor(backend: Backend, onSnapshot: () => void) {
     this.#backend = backend;
-    this.#identity = identity;
-    this.#state = initialState(identity.catalogId);
+    this.#onSnapshot = onSnapshot;
+    this.#ledger = new Ledger(initialState(backend.identity.catalogId));
   }
 
-  get state(): State {
-    return this.#state;
+  /** It changes in place, or is replaced, whenever the caller awaits something. */
+  get ledger(): Ledger {
+    return this.#ledger;
+  }
+
+  /** The ledger holds every record up to this revision, and no other. */
+  get revision(): number {
+    return this.#revision;
   }
 
   /** Roughly what a process that starts now must replay, in units of one short record. */
@@ -54,19 +67,17 @@ export class Mirror {
     return this.#backlog;
   }
 
-  capture(): Checkpoint & { readonly revision: number } {
-    return { state: this.#state, verdicts: this.verdicts.recent(), revision: this.#revision };
-  }
-
   /** Brings in every record that was acknowledged, to any process, before this call. */
   async sync(): Promise<Meta> {
-    // Callers share a read only until it is sent: an earlier one could miss a commit that they know of.
-    this.#unsentRead ??= this.#reads(() => {
-      this.#unsentRead = undefined;
-      return this.#readMeta();
-    });
-    const meta = await this.#unsentRead;
+    const meta = await this.#sharedMeta();
     await this.reach(meta.headRevision);
+    return meta;
+  }
+
+  /** Like `sync`, and also replaces a watch that has ended. */
+  async follow(): Promise<Meta> {
+    const meta = await this.sync();
+    if (!this.#stopWatch) await this.#updates(() => this.#catchUp());
     return meta;
   }
 
@@ -79,23 +90,19 @@ export class Mirror {
     });
   }
 
-  async close(): Promise<void> {
+  close(): void {
     this.#isClosed = true;
     this.#endWatch();
-    await this.#updates(() => {});
   }
 
-  async #readMeta(): Promise<Meta & { headRevision: number }> {
-    const { kv, keys } = this.#backend;
+  async #readMeta(): Promise<Meta> {
+    const { kv, keys, sameCatalog } = this.#backend;
     const revisionBefore = this.#revision;
     const { revision, entries } = await kv.read(keys.meta);
     const find = (key: string) => entries.find((entry) => entry.key === key);
-    const identity = find(keys.identity);
-    if (!identity || decodeIdentity(identity.value).storeId !== this.#identity.storeId || revision < revisionBefore) {
-      throw new QueryError('CORRUPTED_DATA', 'The catalog was erased, replaced or rolled back while it was in use');
-    }
+    if (find(keys.identity)?.value !== sameCatalog[keys.identity] || revision < revisionBefore) throw replacedCatalog();
     return {
-      identityRevision: identity.revision,
+      revision,
       headRevision: find(keys.head)?.revision ?? 0,
       fenceRevision: find(keys.fence)?.revision ?? 0,
       checkpoint: find(keys.checkpoint),
@@ -125,8 +132,7 @@ export class Mirror {
         break;
       } catch (error) {
         // A newer checkpoint can replace an object between our reading its key and fetching it.
-        const isMissing = error instanceof QueryError && error.codeName === 'FILE_DOESNT_EXIST';
-        if (!isMissing || attempt === catchUpAttemptsMax) throw error;
+        if (!isMissingObject(error) || attempt === catchUpAttemptsMax) throw error;
       }
     }
     if (!this.#isClosed) this.#startWatch();
@@ -135,31 +141,44 @@ export class Mirror {
   async #readLog(): Promise<void> {
     const { kv, store, keys } = this.#backend;
     const { revision, entries } = await kv.read(keys.root, this.#revision);
+    // The entries must not be those of a catalog that has replaced this one.
+    await this.#sharedMeta();
     const stored = entries.find(({ key }) => key === keys.checkpoint);
     const pointer = stored && decodePointer(stored.value);
-    if (pointer && pointer.revision > this.#revision) {
-      const { state, verdicts } = await readCheckpoint(store, pointer.objectKey, this.#state.snapshot);
-      this.verdicts.skip(state.position - this.#state.position, verdicts);
-      this.#state = state;
+    const checkpoint = pointer && pointer.revision > this.#revision && (await readCheckpoint(store, pointer.objectKey));
+    const records = entries.filter(({ key }) => key.startsWith(keys.log));
+    const loaded = await this.#load(records, Math.max(this.#revision, pointer?.revision ?? 0));
+
+    // No one may see a checkpoint's state without the fold record after it, which starts its era.
+    const before = this.#ledger;
+    if (checkpoint) {
+      const { state, verdicts } = checkpoint;
+      this.verdicts.skip(state.position - before.position, verdicts);
+      this.#ledger = new Ledger({ ...state, snapshot: reuseSnapshot(state.snapshot, before.snapshot) });
       this.#revision = pointer.revision;
+      if (this.#ledger.snapshot !== before.snapshot) this.#onSnapshot();
     }
-    await this.#apply(entries.filter(({ key }) => key.startsWith(keys.log)));
+    this.#apply(loaded);
     this.#revision = Math.max(this.#revision, revision);
   }
 
-  async #apply(entries: readonly KvEntry[]): Promise<void> {
-    const loaded = await pLimit(recordReadsAtOnceMax).map(
-      entries.filter(({ revision }) => revision > this.#revision),
+  #load(entries: readonly KvEntry[], afterRevision: number): Promise<Loaded[]> {
+    return pLimit(recordReadsAtOnceMax).map(
+      entries.filter(({ revision }) => revision > afterRevision),
       async (entry) => ({ entry, record: await readRecord(this.#backend, entry) }),
     );
+  }
+
+  #apply(loaded: readonly Loaded[]): void {
+    const ledger = this.#ledger;
+    const before = ledger.snapshot;
     for (const { entry, record } of loaded) {
-      const before = this.#state.snapshot;
-      this.#state = applyRecord(this.#state, record);
+      this.verdicts.add(record.id, ledger.apply(record));
       this.#revision = entry.revision;
-      this.verdicts.add(record.id, this.#state.snapshot === before ? null : this.#state.snapshot.version);
-      if (record.action.kind === 'fold') this.#backlog = this.#state.position - record.action.position - 1;
+      if (record.action.kind === 'fold') this.#backlog = ledger.position - record.action.era.position - 1;
       else this.#backlog += record.objectKey ? 32 : Math.ceil(entry.value.length / 4096);
     }
+    if (ledger.snapshot !== before) this.#onSnapshot();
     this.#notify();
   }
 
@@ -169,8 +188,12 @@ export class Mirror {
     const stop = kv.watch(keys.log, this.#revision, {
       onEntries: (entries) =>
         this.#updates(async () => {
-          // A batch that fails ends the watch, or the next would leave a gap. The next reader meets the error.
-          if (isCurrent()) await this.#apply(entries).catch(() => this.#endWatch());
+          try {
+            if (isCurrent()) this.#apply(await this.#load(entries, this.#revision));
+          } catch {
+            // The next batch would leave a gap. The next reader meets the error.
+            this.#endWatch();
+          }
         }),
       onEnd: () => {
         if (isCurrent()) this.#endWatch();

@@ -4,6 +4,8 @@ import { present } from '#common';
 import type { Backend } from './backend.ts';
 import { decode, encode } from './format.ts';
 import type { KvEntry } from './kv.ts';
+import { prefixOf } from './lease-names.ts';
+import { type Leases, whileAlive } from './leases.ts';
 import { readLines, writeLines } from './line-object.ts';
 import type { Action, LogRecord } from './state.ts';
 
@@ -15,18 +17,27 @@ export interface PreparedRecord {
   readonly id: string;
   /** Putting these in one write appends the record to the log. */
   readonly put: Readonly<Record<string, string>>;
+  /** What that write must expect, beyond the catalog and its fence. */
+  readonly expect: Readonly<Record<string, number | string>>;
 }
 
-export async function prepareRecord(backend: Backend, action: Action, timeMs: number): Promise<PreparedRecord> {
-  const { store, keys, objects } = backend;
+export function shortRecord({ keys, now }: Pick<Backend, 'keys' | 'now'>, action: Action): PreparedRecord {
   const id = randomUUID();
-  let value = encode({ timeMs, action } satisfies StoredRecord);
-  if (Buffer.byteLength(value) > inlineBytesMax) {
-    const objectKey = objects.records + id;
-    await writeLines(store, objectKey, [action]);
-    value = encode({ timeMs, objectKey } satisfies StoredRecord);
-  }
-  return { id, put: { [keys.log + id]: value, [keys.head]: '' } };
+  const value = encode({ timeMs: now(), action } satisfies StoredRecord);
+  return { id, put: { [keys.log + id]: value, [keys.head]: '' }, expect: {} };
+}
+
+export async function prepareRecord(backend: Backend, leases: Leases, action: Action): Promise<PreparedRecord> {
+  const { store, keys, objects, now } = backend;
+  const record = shortRecord(backend, action);
+  const key = keys.log + record.id;
+  if (Buffer.byteLength(present(record.put[key])) <= inlineBytesMax) return record;
+
+  const lease = await leases.current();
+  const objectKey = prefixOf(objects.records, lease.id) + record.id;
+  await writeLines(store, objectKey, [action]);
+  const value = encode({ timeMs: now(), objectKey } satisfies StoredRecord);
+  return { id: record.id, put: { ...record.put, [key]: value }, expect: whileAlive(backend, [lease.id]) };
 }
 
 export async function readRecord({ store, keys }: Backend, { key, value }: KvEntry): Promise<LogRecord> {

@@ -1,14 +1,17 @@
 /** Several processes on one etcd, each played by a catalog with connections of its own, over a network that fails. */
 import fc from 'fast-check';
-import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test, vi } from 'vitest';
 import { type EtcdServer, hasEtcd, startEtcd } from '../../tests/support/servers.ts';
 import { type FaultyProxy, type Link, startProxy } from '../vfs/testing/faulty-proxy.ts';
+import { decodePointer, readCheckpoint } from './checkpoint.ts';
 import { EtcdKv } from './etcd-kv.ts';
 import type { CatalogOptions } from './index.ts';
 import {
   changeParts,
   createTable,
   erase,
+  eventually,
+  everything,
   freshStore,
   keys,
   manyIds,
@@ -20,8 +23,6 @@ import {
   withKv,
 } from './testing/fixtures.ts';
 import { verdictsKeptMax } from './verdicts.ts';
-
-const everything = { retentionMs: 0, nowMs: Number.POSITIVE_INFINITY };
 
 /** Keeps the request that holds `text` from etcd, and drops its sender. Returns a way to deliver it late. */
 function delayRequest(proxy: FaultyProxy, text: string): Promise<() => void> {
@@ -55,6 +56,8 @@ describe.skipIf(!hasEtcd)('a catalog shared through etcd', () => {
     etcd = await startEtcd();
   });
   afterAll(() => etcd.stop());
+  // Every cut link is reported.
+  beforeEach(() => void vi.spyOn(process, 'emitWarning').mockImplementation(() => {}));
   afterEach(() => void vi.restoreAllMocks());
 
   async function setUp(extra: Partial<CatalogOptions> = {}) {
@@ -128,14 +131,16 @@ describe.skipIf(!hasEtcd)('a catalog shared through etcd', () => {
   });
 
   test('a process that was cut off catches up past checkpoints, compaction and collection', async () => {
-    const { proxy, direct, proxied, table } = await setUp({ recordsPerCheckpoint: 5 });
+    const { proxy, direct, proxied, table } = await setUp({ recordsPerCheckpoint: 5, leaseSeconds: 2 });
     await createTable(direct, 'untouched', ['u']);
     await direct.commit([changeParts(table, ['first'])]);
     const [untouched, before] = [await tableOf(proxied, 'untouched'), await tableOf(proxied, 't')];
-    proxy.cut();
+    Object.assign(proxy, { isDown: true }).cut();
     await direct.commit([changeParts(table, manyIds('large', 500))]);
     for (const id of manyIds('p', 100)) await direct.commit([changeParts(table, [id])]);
-    expect(await direct.collectGarbage(everything)).toBeGreaterThan(1);
+    // Its pin holds until its lease ends.
+    await eventually(async () => expect(await direct.collectGarbage(everything)).toBeGreaterThan(1));
+    proxy.isDown = false;
     expect(await proxied.snapshot()).toEqual(await direct.snapshot());
     expect(await tableOf(proxied, 'untouched')).toBe(untouched);
     expect((await tableOf(proxied, 't')).parts[0]).toBe(before.parts[0]);
@@ -153,7 +158,7 @@ describe.skipIf(!hasEtcd)('a catalog shared through etcd', () => {
     const { proxy, direct, proxied, table } = await setUp();
     const delayed = delayRequest(proxy, 'only-once');
     expect(await proxied.commit([changeParts(table, ['only-once'])])).toEqual({ kind: 'committed', version: 2 });
-    const revisionOf = () => withKv(etcd.url, async (kv) => (await kv.read(keys.meta)).revision);
+    const revisionOf = () => withKv(etcd.url, async (kv) => (await kv.read(keys.head)).entries[0]?.revision);
     const before = await revisionOf();
     // On the abandoned connection, anything longer than a ping is etcd's answer to the late request.
     const answered = new Promise<void>((resolve) => {
@@ -170,15 +175,23 @@ describe.skipIf(!hasEtcd)('a catalog shared through etcd', () => {
 
   test.each([
     { records: 20, kind: 'committed' },
-    { records: verdictsKeptMax + 1100, kind: 'unknown' },
+    { records: verdictsKeptMax + 10, kind: 'unknown' },
   ])('a writer that loses its reply and then $records records learns: $kind', async ({ records, kind }) => {
-    const { proxy, direct, proxied, table } = await setUp({ recordsPerCheckpoint: records > 100 ? 500 : 5 });
-    vi.spyOn(EtcdKv.prototype, 'write').mockImplementationOnce(async (request) => {
-      proxy.cut();
+    const { options, proxy, direct, proxied, table } = await setUp({ recordsPerCheckpoint: records > 100 ? 500 : 5 });
+    const countFolded = async () => {
+      const [pointer] = (await withKv(etcd.url, (kv) => kv.read(keys.checkpoint))).entries;
+      return pointer ? (await readCheckpoint(options.store, decodePointer(pointer.value).objectKey)).state.position : 0;
+    };
+    const { write } = EtcdKv.prototype;
+    const spy = vi.spyOn(EtcdKv.prototype, 'write').mockImplementation(async function (this: EtcdKv, request) {
+      if (!JSON.stringify(request).includes('only-once')) return write.call(this, request);
+      spy.mockRestore();
+      Object.assign(proxy, { isDown: true }).cut();
       await withKv(etcd.url, (kv) => kv.write(request));
-      for (let start = 0; start < records; start += 20) {
+      for (let start = 0; start < records || (await countFolded()) < records; start += 20) {
         await Promise.all(manyIds(`${start}-`, 20).map((id) => direct.commit([changeParts(table, [id])])));
       }
+      proxy.isDown = false;
       throw new Error('lost');
     });
     expect((await proxied.commit([changeParts(table, ['only-once'])])).kind).toBe(kind);
@@ -186,7 +199,7 @@ describe.skipIf(!hasEtcd)('a catalog shared through etcd', () => {
   });
 
   test('a commit is unknown when etcd goes away after it was sent, and refused when before', async () => {
-    const { proxy, proxied, table } = await setUp();
+    const { proxy, proxied, table } = await setUp({ callMsMax: 500 });
     void loseReply(proxy, 'uncertain').then(() => {
       proxy.isDown = true;
       // The watch has a connection of its own, and would tell.
@@ -220,7 +233,6 @@ describe.skipIf(!hasEtcd)('a catalog shared through etcd', () => {
 
   test('appends, merges and collections over failing links keep every acknowledged row, once', async () => {
     const { options, direct, table } = await setUp({ recordsPerCheckpoint: 15 });
-    vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
     const acknowledged: string[] = [];
     let cuts = 0;
     // A part's id lists its rows.

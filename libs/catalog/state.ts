@@ -1,13 +1,31 @@
-import { QueryError } from '#common';
-import { applyChanges } from './apply-changes.ts';
-import type { Change, Snapshot } from './model.ts';
+/** The records of the log, and what they add up to. None of it is etcd's, so it means the same in a rebuilt cluster. */
+import { type Contents, initialContents } from './draft.ts';
+import type { Change, Version } from './model.ts';
+import type { TableTokens } from './tokens.ts';
+
+/** A version, and when it was made. */
+export interface Stamp {
+  readonly version: Version;
+  readonly timeMs: number;
+}
+
+/** A stretch of the log, from one checkpoint to the next. The first has no objects: it starts from nothing. */
+export interface Era extends Stamp {
+  /** It starts after this many records. */
+  readonly position: number;
+  readonly checkpointKey?: string;
+  /** The object with the commits of the era before. */
+  readonly historyKey?: string;
+}
 
 export type Action =
-  | { readonly kind: 'commit'; readonly changes: readonly Change[] }
-  /** The records up to `position` are now in the checkpoint `objectKey`. */
-  | { readonly kind: 'fold'; readonly objectKey: string; readonly position: number }
-  /** The objects that had been retired by both `position` and `timeMs` are deleted. */
-  | { readonly kind: 'forget'; readonly position: number; readonly timeMs: number };
+  /** Its tokens are digests. */
+  | { readonly kind: 'commit'; readonly changes: readonly Change[]; readonly tokenLifeMs?: number }
+  | { readonly kind: 'fold'; readonly era: Era }
+  /** No snapshot before `floor` will be read again. */
+  | { readonly kind: 'raise'; readonly floor: Stamp }
+  /** The objects that were condemned up to `position` are deleted. */
+  | { readonly kind: 'forget'; readonly position: number };
 
 export interface LogRecord {
   readonly id: string;
@@ -18,87 +36,37 @@ export interface LogRecord {
   readonly objectKey?: string;
 }
 
-/** Objects that one record left without a use. */
-export interface Retirement {
-  readonly position: number;
-  /** The first snapshot that does not need them. */
-  readonly version: number;
-  readonly timeMs: number;
+/** What became of a record: the version that it made, the indexes of its tokens that were duplicates, or null. */
+export type Verdict = Version | readonly number[] | null;
+
+/** Objects that no snapshot needs from `version` on. */
+export interface Retirement extends Stamp {
   readonly objectKeys: readonly string[];
 }
 
-/** A linked list, newest first, so that adding to it copies nothing. */
-export type Retirements = { readonly last: Retirement; readonly earlier: Retirements } | undefined;
-
-/** A checkpoint or a long record. It is needed until a checkpoint at or past `position` replaces it. */
-export interface LogObject {
-  readonly objectKey: string;
+export interface ObjectsAt {
   readonly position: number;
+  readonly objectKeys: readonly string[];
 }
 
-/** What the log adds up to. It holds nothing of etcd's, so it means the same in a rebuilt cluster. */
-export interface State {
+export interface State extends Contents {
   /** The number of records, counting conflicts and housekeeping, which take no version. */
   readonly position: number;
-  readonly snapshot: Snapshot;
-  readonly retired: Retirements;
-  readonly logObjects: readonly LogObject[];
+  /** The earliest snapshot that can be read. */
+  readonly floor: Stamp;
+  /** Oldest first, from the one that holds the floor. */
+  readonly eras: readonly Era[];
+  /** Oldest first, all above the floor. */
+  readonly retired: readonly Retirement[];
+  /** Long records' objects, which are needed until a checkpoint covers them. */
+  readonly recordObjects: readonly ObjectsAt[];
+  /** Waiting to be deleted. */
+  readonly condemned: readonly ObjectsAt[];
+  readonly tokens: readonly TableTokens[];
 }
 
 export function initialState(catalogId: string): State {
-  const databases = new Map([['default', { id: catalogId, name: 'default', tables: new Map() }]]);
-  return {
-    position: 0,
-    snapshot: { timeMs: 0, warehouses: new Map(), version: 0, databases },
-    retired: undefined,
-    logObjects: [],
-  };
-}
-
-/** A commit that conflicts leaves the snapshot the same object. */
-export function applyRecord(state: State, { action, timeMs, objectKey }: LogRecord): State {
-  const position = state.position + 1;
-  let { snapshot, retired, logObjects } = state;
-  const retire = (objectKeys: readonly string[]) => {
-    if (objectKeys.length === 0) return;
-    retired = { last: { position, version: snapshot.version, timeMs, objectKeys }, earlier: retired };
-  };
-
-  if (objectKey !== undefined) logObjects = [...logObjects, { objectKey, position }];
-  switch (action.kind) {
-    case 'commit': {
-      const applied = applyChanges(snapshot, action.changes);
-      snapshot = applied?.snapshot ?? snapshot;
-      retire(applied?.retiredKeys ?? []);
-      break;
-    }
-    case 'fold': {
-      const isFolded = (object: LogObject) => object.position <= action.position;
-      retire(logObjects.filter(isFolded).map((object) => object.objectKey));
-      const checkpoint = { objectKey: action.objectKey, position: action.position };
-      logObjects = [checkpoint, ...logObjects.filter((object) => !isFolded(object))];
-      break;
-    }
-    case 'forget':
-      retired = linkRetirements(listRetirements(retired).filter((retirement) => !isRetiredBy(retirement, action)));
-      break;
-    default:
-      throw new QueryError('CORRUPTED_DATA', `Unknown catalog record ${JSON.stringify(action satisfies never)}`);
-  }
-  return { position, snapshot, retired, logObjects };
-}
-
-export function isRetiredBy(retirement: Retirement, limit: { position: number; timeMs: number }): boolean {
-  return retirement.position <= limit.position && retirement.timeMs <= limit.timeMs;
-}
-
-/** Oldest first. */
-export function listRetirements(retired: Retirements): Retirement[] {
-  const list: Retirement[] = [];
-  for (let link = retired; link; link = link.earlier) list.push(link.last);
-  return list.reverse();
-}
-
-export function linkRetirements(list: readonly Retirement[]): Retirements {
-  return list.reduce<Retirements>((earlier, last) => ({ last, earlier }), undefined);
+  const floor = { version: 0, timeMs: 0 };
+  const lists = { retired: [], recordObjects: [], condemned: [], tokens: [] };
+  return { ...initialContents(catalogId), position: 0, floor, eras: [{ ...floor, position: 0 }], ...lists };
 }

@@ -3,6 +3,7 @@ import { gzipSync } from 'node:zlib';
 import { ClassicLevel } from 'classic-level';
 import { expect, test, vi } from 'vitest';
 import { temporaryFolder } from '../vfs/testing/temporary-folder.ts';
+import { restoreCatalog } from './index.ts';
 import { freshStore, open, tableOf } from './testing/fixtures.ts';
 
 const part = (id: string) => ({
@@ -22,37 +23,78 @@ const table = {
   schema: { columns: [{ id: 1, name: 'x', type: 'UInt8' }], definition: '(x UInt8) ENGINE = MergeTree ORDER BY x' },
   schemaVersion: 1,
 };
-const commit = (add: string, remove: string[]) => ({
-  kind: 'commit',
-  changes: [{ kind: 'changeParts', tableId: 'T', schemaVersion: 1, add: [part(add)], remove }],
-});
+const changes = (add: string, remove: string[], deduplicationTokens?: string[]) => [
+  { kind: 'changeParts', tableId: 'T', schemaVersion: 1, add: [part(add)], remove, deduplicationTokens },
+];
+const commit = (add: string, remove: string[]) => ({ kind: 'commit', changes: changes(add, remove) });
 const lines = (...values: object[]) => gzipSync(values.map((value) => `${JSON.stringify(value)}\n`).join(''));
 
-const checkpointKey = 'default/catalog/checkpoints/0000000000000002-K';
+const lease = '0-0123456789abcdef0123';
+const identity = { catalogId: 'C', storeId: 'S', epoch: 0 };
+const start = { version: 0, timeMs: 0 };
+const checkpointKey = `default/catalog/checkpoints/${lease}.2-K`;
+const historyKey = `default/catalog/history/${lease}.2-K`;
+const recordKey = `default/catalog/records/${lease}.long`;
+const fold = { kind: 'fold', era: { position: 2, version: 2, timeMs: 10, checkpointKey, historyKey } };
+const warehouse = (name: string, role: string) => ({ name, role, suspended: false, settings: {}, version: 0 });
+const creation = (id: string, name: string, parts: object[]) => ({
+  ...{ kind: 'createTable', id, databaseId: 'C', name },
+  ...{ schema: table.schema, parts },
+});
+const tokenDigest = 'PEaenWxYddN6Q_NT1PiOYf';
 const version1 = {
   objects: {
-    'default/catalog/owners/C.S': Buffer.from('{"format":1,"catalogId":"C","storeId":"S"}'),
-    'default/catalog/records/long': lines({ format: 1 }, commit('appended', [])),
+    'default/catalog/owners/C.S.0': Buffer.from(JSON.stringify({ format: 1, ...identity })),
+    [recordKey]: lines({ format: 1 }, commit('appended', [])),
+    [historyKey]: lines(
+      { format: 1 },
+      { version: 1, timeMs: 5, changes: [creation('T', 't', [part('gone')]), creation('D', 'd', [part('dropped')])] },
+      {
+        version: 2,
+        timeMs: 10,
+        changes: [...changes('input', ['gone'], [tokenDigest]), { kind: 'dropTable', id: 'D' }],
+      },
+    ),
     [checkpointKey]: lines(
       { format: 1 },
-      { kind: 'log', position: 2, version: 2, objects: [], verdicts: [['folded', 2]] },
+      {
+        ...{ kind: 'log', position: 2, version: 2, timeMs: 10, floor: start, eras: [{ ...start, position: 0 }] },
+        ...{ recordObjects: [], verdicts: [['folded', 2]] },
+      },
+      { kind: 'warehouse', warehouse: warehouse('default', 'read') },
+      { kind: 'warehouse', warehouse: warehouse('default_write', 'write') },
       { kind: 'database', id: 'C', name: 'default' },
       { kind: 'table', table: { ...table, dataVersion: 2 } },
       { kind: 'parts', parts: [{ ...part('input'), version: 2 }] },
-      { kind: 'retired', retirements: [{ position: 2, version: 2, timeMs: 10, objectKeys: ['default/parts/gone'] }] },
+      {
+        kind: 'dropped',
+        table: { ...table, id: 'D', name: 'd', dataVersion: 1 },
+        drop: { databaseId: 'C', droppedVersion: 2, droppedMs: 10 },
+      },
+      { kind: 'parts', parts: [{ ...part('dropped'), version: 1 }] },
+      { kind: 'retired', retirements: [{ version: 2, timeMs: 10, objectKeys: ['default/parts/gone'] }] },
+      { kind: 'condemned', objects: { position: 1, objectKeys: ['default/parts/forgotten'] } },
+      { kind: 'tokens', tableId: 'T', entries: [[tokenDigest, 86_400_010]] },
+    ),
+    'default/catalog/backups/0-2-2-4': lines(
+      { format: 1 },
+      { identity, checkpointKey },
+      { id: 'fold', timeMs: 20, action: fold },
+      { id: 'winner', timeMs: 30, action: commit('merged', ['input']) },
     ),
   },
   entries: [
-    [2, 'meta/identity', { catalogId: 'C', storeId: 'S' }],
+    [2, 'meta/identity', identity],
     [2, 'meta/fence'],
     [4, 'log/folded', { timeMs: 10, action: commit('input', ['gone']) }],
     [5, 'meta/checkpoint', { objectKey: checkpointKey, revision: 4 }],
-    [5, 'log/fold', { timeMs: 20, action: { kind: 'fold', objectKey: checkpointKey, position: 2 } }],
+    [5, 'log/fold', { timeMs: 20, action: fold }],
     [6, 'log/winner', { timeMs: 30, action: commit('merged', ['input']) }],
     [7, 'log/loser', { timeMs: 30, action: commit('rival', ['input']) }],
-    [8, 'log/forget', { timeMs: 40, action: { kind: 'forget', position: 5, timeMs: 10 } }],
-    [9, 'log/long', { timeMs: 50, objectKey: 'default/catalog/records/long' }],
-    [9, 'meta/head'],
+    [8, 'log/raise', { timeMs: 40, action: { kind: 'raise', floor: { version: 1, timeMs: 5 } } }],
+    [9, 'log/forget', { timeMs: 40, action: { kind: 'forget', position: 6 } }],
+    [10, 'log/long', { timeMs: 50, objectKey: recordKey }],
+    [10, 'meta/head'],
   ],
 } as const;
 
@@ -70,7 +112,7 @@ async function lay(header: string) {
 }
 
 test('opens format 1', async () => {
-  const options = await lay('{"format":1,"revision":9}');
+  const options = await lay('{"format":1,"revision":10}');
   const catalog = await open(options);
   expect(await tableOf(catalog, 't')).toEqual({
     ...table,
@@ -80,9 +122,19 @@ test('opens format 1', async () => {
       { ...part('appended'), version: 4 },
     ],
   });
+  expect(catalog.hasToken('T', 'token')).toBe(true);
+  expect(catalog.droppedTables().map((dropped) => dropped.table.name)).toEqual(['d']);
+  expect((await catalog.snapshotAt({ timeMs: 5 })).databases.get('default')?.tables.size).toBe(2);
+  await expect(catalog.snapshotAt({ version: 0 })).rejects.toThrow('The earliest available is version 1');
   const deletion = vi.spyOn(options.store, 'delete');
   await catalog.collectGarbage({ retentionMs: 0, nowMs: 100 });
-  expect(deletion.mock.calls).toEqual([[['default/parts/input']]]);
+  const parts = ['gone', 'input', 'dropped'].map((id) => `default/parts/${id}`);
+  expect(deletion.mock.calls).toEqual([[[...parts, historyKey]]]);
+});
+
+test('restores a backup of format 1', async () => {
+  const { store } = await lay('');
+  expect(await restoreCatalog({ location: temporaryFolder(), store })).toEqual({ version: 3, timeMs: 30 });
 });
 
 test('refuses an embedded store of a newer format', async () => {

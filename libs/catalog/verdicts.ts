@@ -1,12 +1,12 @@
-import type { Verdict } from './checkpoint.ts';
-import type { Version } from './model.ts';
+import type { RecordVerdict } from './checkpoint.ts';
+import type { Verdict } from './state.ts';
 
 export const verdictsKeptMax = 2048;
 
 /** What the mirror has seen of one record that this process is sending. */
 export interface Sighting {
-  /** Null if it changed no snapshot. Absent until it is seen. */
-  version?: Version | null;
+  /** Absent until it is seen. */
+  verdict?: Verdict;
   /** The mirror skipped records whose ids are no longer known, so not seeing it proves nothing. */
   mayBeMissed?: true;
 }
@@ -14,7 +14,7 @@ export interface Sighting {
 /** Remembers what became of the last records, and tells their senders. */
 export class Verdicts {
   readonly #awaited = new Map<string, Sighting>();
-  #recent: Verdict[] = [];
+  #recent: RecordVerdict[] = [];
 
   /** Watches for the record `id` while `send` runs. */
   async during<T>(id: string, send: (sighting: Readonly<Sighting>) => Promise<T>): Promise<T> {
@@ -27,20 +27,20 @@ export class Verdicts {
     }
   }
 
-  add(id: string, version: Version | null): void {
+  add(id: string, verdict: Verdict): void {
     const sighting = this.#awaited.get(id);
-    if (sighting) sighting.version = version;
-    if (this.#recent.push([id, version]) > 2 * verdictsKeptMax) this.#recent = this.recent();
+    if (sighting) sighting.verdict = verdict;
+    if (this.#recent.push([id, verdict]) > 2 * verdictsKeptMax) this.#recent = this.recent();
   }
 
   /** The mirror jumped over `records` records to a checkpoint, which holds `verdicts`. */
-  skip(records: number, verdicts: readonly Verdict[]): void {
+  skip(records: number, verdicts: readonly RecordVerdict[]): void {
     this.#recent = [];
-    for (const [id, version] of verdicts) this.add(id, version);
+    for (const [id, verdict] of verdicts) this.add(id, verdict);
     if (records > verdicts.length) for (const sighting of this.#awaited.values()) sighting.mayBeMissed = true;
   }
 
-  recent(): Verdict[] {
+  recent(): RecordVerdict[] {
     return this.#recent.slice(-verdictsKeptMax);
   }
 }

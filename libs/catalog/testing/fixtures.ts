@@ -1,4 +1,4 @@
-import { onTestFinished } from 'vitest';
+import { onTestFinished, vi } from 'vitest';
 import { present } from '#common';
 import { type ObjectStore, openStore } from '#vfs';
 import { temporaryFolder } from '../../vfs/testing/temporary-folder.ts';
@@ -9,6 +9,9 @@ import { openKv } from '../open-kv.ts';
 
 export const { keys, objects } = layoutOf('default');
 export const schema = { columns: [{ id: 1, name: 'x', type: 'UInt8' }], definition: '(x UInt8) ENGINE = MergeTree' };
+
+/** Makes a collection ignore the retention. */
+export const everything = { retentionMs: 0, nowMs: Number.POSITIVE_INFINITY };
 
 export const freshStore = () => openStore(temporaryFolder());
 
@@ -42,7 +45,12 @@ export async function partIds(catalog: Catalog, name: string): Promise<string[]>
   return (await tableOf(catalog, name)).parts.map(({ id }) => id);
 }
 
-export async function creation(catalog: Catalog, name: string, ids: string[] = [], id = name): Promise<Change> {
+export async function creation(
+  catalog: Catalog,
+  name: string,
+  ids: string[] = [],
+  id = name,
+): Promise<Change & { kind: 'createTable' }> {
   const databaseId = present((await catalog.snapshot()).databases.get('default')).id;
   return { kind: 'createTable', id, databaseId, name, schema, parts: ids.map(part) };
 }
@@ -52,9 +60,23 @@ export async function createTable(catalog: Catalog, name: string, ids: string[] 
   return tableOf(catalog, name);
 }
 
-export function changeParts(table: Table, add: string[], remove: string[] = []): Change {
+export function changeParts(table: Table, add: string[], remove: string[] = []): Change & { kind: 'changeParts' } {
   return { kind: 'changeParts', tableId: table.id, schemaVersion: table.schemaVersion, add: add.map(part), remove };
 }
+
+/** Stores a part under the catalog's lease. */
+export async function upload(catalog: Catalog, store: ObjectStore, id: string): Promise<NewPart> {
+  const uploaded = { ...part(id), objectKey: (await catalog.uploadPrefix()) + id };
+  await store.put(uploaded.objectKey, Buffer.alloc(uploaded.objectBytes));
+  return uploaded;
+}
+
+export const adding = (table: Table, add: NewPart[], remove: string[] = []) => ({
+  ...changeParts(table, [], remove),
+  add,
+});
+
+export const eventually = <T>(check: () => T | Promise<T>) => vi.waitFor(check, { timeout: 30_000, interval: 20 });
 
 export async function objectKeys(store: ObjectStore, prefix: string): Promise<string[]> {
   const found: string[] = [];

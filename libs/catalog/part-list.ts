@@ -1,0 +1,66 @@
+import { memoize } from '#common';
+import type { Part } from './model.ts';
+
+/** A list's parts by id. An edit hands its index on to the new list, so a chain of edits builds it once. */
+const indexes = new WeakMap<readonly Part[], Map<string, Part>>();
+
+/** Edits to one table's parts. Each costs only its own size, and `finish` copies the list once for all of them. */
+export class PartList {
+  readonly #base: readonly Part[];
+  readonly #appended: Part[] = [];
+  /** What stands in a removed part's place. A merge's inputs share one array, which the first of them takes. */
+  readonly #successors = new Map<Part, readonly Part[]>();
+  /** By id; undefined for a removed part. */
+  readonly #edits = new Map<string, Part | undefined>();
+
+  constructor(base: readonly Part[]) {
+    this.#base = base;
+  }
+
+  find(id: string): Part | undefined {
+    return (this.#edits.has(id) ? this.#edits : this.#index()).get(id);
+  }
+
+  replace(inputs: readonly Part[], outputs: readonly Part[]): void {
+    for (const part of inputs) {
+      this.#successors.set(part, outputs);
+      this.#edits.set(part.id, undefined);
+    }
+    for (const part of outputs) {
+      if (inputs.length === 0) this.#appended.push(part);
+      this.#edits.set(part.id, part);
+    }
+  }
+
+  finish(): readonly Part[] {
+    const all = this.#base.concat(this.#appended);
+    const parts = this.#successors.size === 0 ? all : this.#substitute(all);
+    const index = this.#index();
+    for (const [id, part] of this.#edits) {
+      if (part) index.set(id, part);
+      else index.delete(id);
+    }
+    indexes.delete(this.#base);
+    indexes.set(parts, index);
+    return parts;
+  }
+
+  #substitute(all: Part[]): Part[] {
+    const parts: Part[] = [];
+    const taken = new Set<readonly Part[]>();
+    const pending = all.reverse();
+    for (let part = pending.pop(); part; part = pending.pop()) {
+      const successors = this.#successors.get(part);
+      if (!successors) parts.push(part);
+      else if (!taken.has(successors)) {
+        taken.add(successors);
+        for (const successor of successors.toReversed()) pending.push(successor);
+      }
+    }
+    return parts;
+  }
+
+  #index(): Map<string, Part> {
+    return memoize(indexes, this.#base, () => new Map(this.#base.map((part) => [part.id, part])));
+  }
+}
