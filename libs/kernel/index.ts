@@ -3,7 +3,7 @@ export { Kernel, type KernelOptions } from './kernel.ts';
 export { decodeNative, encodeNative, type NativeColumn, type OutputColumn, scalarAt } from './native.ts';
 export type { KernelProcess, RunOptions } from './process.ts';
 export type { KernelResult } from './protocol.ts';
-export { quotePath, streamInput, streamOutput } from './streams.ts';
+export { outputClause, quotePath, streamInput, streamQuery } from './streams.ts';
 export {
   arrayOf,
   fullTypeName,

@@ -5,7 +5,7 @@ import { writeFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import { type Bytes, peek } from '#common';
-import { quoteString, toByteString } from '#sql';
+import { printSettings, quoteString, type Setting, toByteString } from '#sql';
 import { openReader, openWriter } from './pipes.ts';
 import type { KernelProcess, RunOptions } from './process.ts';
 import type { KernelResult } from './protocol.ts';
@@ -18,10 +18,20 @@ export function quotePath(path: string): string {
   return quoteString(toByteString(path));
 }
 
+export interface OutputStatement {
+  readonly sql: string;
+  readonly format: string;
+  readonly settings: readonly Setting[];
+}
+
+export function outputClause(format: string, settings: readonly Setting[]): string {
+  return settings.length > 0 ? `FORMAT ${format} SETTINGS ${printSettings(settings)}` : `FORMAT ${format}`;
+}
+
 /** Yields the statement's output, then throws its error if it has one. Leaving early kills the statement. */
-export async function* streamOutput(
+export async function* streamQuery(
   process: KernelProcess,
-  statement: (intoOutfile: string) => string,
+  { sql, format, settings }: OutputStatement,
   options: RunOptions,
 ): AsyncGenerator<Uint8Array, KernelResult> {
   const path = await process.pipes.take();
@@ -29,7 +39,10 @@ export async function* streamOutput(
   const closed = new Promise((resolve) => reader.once('close', resolve));
   const left = new AbortController();
   const signal = options.signal ? AbortSignal.any([options.signal, left.signal]) : left.signal;
-  const result = process.run(statement(`INTO OUTFILE ${quotePath(path)} APPEND`), { ...options, signal });
+  const result = process.run(`${sql} INTO OUTFILE ${quotePath(path)} APPEND ${outputClause(format, settings)}`, {
+    ...options,
+    signal,
+  });
   result.then(finish, finish);
   try {
     yield* reader.iterator({ destroyOnReturn: false });

@@ -9,7 +9,10 @@ export {
   namesIn,
   type RangeTerm,
   rangeTerms,
+  scannedSlices,
   scratchDatabase,
   type TableScan,
   tableScan,
 } from './schema.ts';
+export { Schemas } from './schemas.ts';
+export { type Slice, sliceRowsMax, slicesOf } from './slices.ts';

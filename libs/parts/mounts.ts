@@ -3,7 +3,7 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import type { Part } from '#catalog';
 import { memoize, memoizeAsync, present, settleAll } from '#common';
 import type { Kernel, KernelProcess } from '#kernel';
-import { call, type Literal, quoteString, type Setting, stringLiteral } from '#sql';
+import { call, type Literal, type Query, quoteString, type Setting, stringLiteral } from '#sql';
 import { DiskCache, type ObjectStore } from '#vfs';
 import { unpackPart } from './format.ts';
 import { LocalTable, linkFiles } from './local-table.ts';
@@ -20,8 +20,10 @@ export interface MountOptions {
 /** Parts held in place for one statement. */
 export interface Mount {
   readonly process: KernelProcess;
-  /** A setting that hides every other part of these tables. Local tables hold the parts of many snapshots. */
-  readonly restriction: Setting;
+  /** What the statement must run with, after its own settings, to see these parts and no others. */
+  readonly settings: readonly Setting[];
+  /** Points printed SQL at the local tables that hold the parts. */
+  localize(sql: string): string;
   /** The kernel's name for a part: its `_part`. */
   nameOf(part: Part): string;
   release(): void;
@@ -66,7 +68,11 @@ export class Mounts {
     return process;
   }
 
-  async mount(scans: readonly TableScan[], signal?: AbortSignal): Promise<Mount> {
+  /** Fetches what queries have lately used of this table, for parts that are about to be read. */
+  async preload(_scan: TableScan, _signal: AbortSignal): Promise<void> {}
+
+  /** `query` is the bound query that will read them. */
+  async mount(scans: readonly TableScan[], _query: Query, signal?: AbortSignal): Promise<Mount> {
     const { kernel, store } = this.#options;
     const parts = scans.flatMap((scan) => scan.parts);
     const { directories, release } = await this.#cache.acquire(
@@ -92,7 +98,8 @@ export class Mounts {
         filters.push(stringLiteral(`${table.local.database}.${scan.name}`), stringLiteral(filter));
       }
       const restriction = { name: 'additional_table_filters', value: call('map', ...filters) };
-      return { process, restriction, nameOf: (part) => present(names.get(part.id)), release };
+      const settings = scans.length > 0 ? [restriction] : [];
+      return { process, settings, localize: (sql) => sql, nameOf: (part) => present(names.get(part.id)), release };
     } catch (error) {
       release();
       throw error;

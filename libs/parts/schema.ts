@@ -1,7 +1,7 @@
 /** What a table's stored schema implies. */
 import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Part, Table, TableSchema } from '#catalog';
+import type { Part, Table, TableSchema, Version } from '#catalog';
 import { memoize } from '#common';
 import { internalPrefix, type ScalarType, scalarType } from '#kernel';
 import {
@@ -13,17 +13,31 @@ import {
   quoteIdentifier,
   type TableDefinition,
 } from '#sql';
+import { type Slice, slicesOf } from './slices.ts';
 
 /** A table and some of its parts, in commit order. */
-export type TableScan = Pick<Table, 'id' | 'name' | 'schema' | 'schemaVersion' | 'parts'>;
+export interface TableScan extends Pick<Table, 'id' | 'name' | 'schema' | 'schemaVersion' | 'parts'> {
+  /** One worker's share, which has a local database of its own. The same query may also read the whole table. */
+  readonly isShare?: true;
+  /** By part id, for the parts of which only some slices are read. */
+  readonly slices?: Readonly<Record<string, readonly number[]>>;
+  /** Set if the other parts of the table at this version were pruned, so that reading them too changes nothing. */
+  readonly dataVersion?: Version;
+  /** Set if nothing was pruned, from the table or from the share. Parts that are not here are likely gone for good. */
+  readonly isComplete?: true;
+}
 
 export function tableScan({ id, name, schema, schemaVersion }: TableScan, parts: readonly Part[]): TableScan {
   return { id, name, schema, schemaVersion, parts };
 }
 
+export function scannedSlices({ parts, slices }: TableScan): Slice[] {
+  return parts.flatMap((part) => slicesOf(part).filter(({ index }) => slices?.[part.id]?.includes(index) ?? true));
+}
+
 /** In the kernel a table keeps its name, so that qualified columns and messages do, and has a database to itself. */
-export function localDatabase({ id, schemaVersion }: Pick<Table, 'id' | 'schemaVersion'>): string {
-  return `${internalPrefix}${id.replaceAll('-', '')}_${schemaVersion}`;
+export function localDatabase(table: Pick<TableScan, 'id' | 'schemaVersion' | 'isShare'>): string {
+  return `${internalPrefix}${table.id.replaceAll('-', '')}_${table.schemaVersion}${table.isShare ? '_share' : ''}`;
 }
 
 /** A name for a database that lives as long as one statement. */

@@ -45,9 +45,11 @@ export async function pruneParts(bound: BoundQuery, context: PruningContext): Pr
     const test = isPlain && isSelfContained ? await testOf(soleReader, table, context) : unknown;
     tests.set(table, [...(tests.get(table) ?? []), test]);
   }
-  return [...tests].map(([table, all]) =>
-    tableScan(table, all.includes(unknown) ? table.parts : selectParts(table.parts, combine(all, either))),
-  );
+  return [...tests].map(([table, all]) => {
+    const parts = all.includes(unknown) ? table.parts : selectParts(table.parts, combine(all, either));
+    const scan = { ...tableScan(table, parts), dataVersion: table.dataVersion };
+    return parts.length === table.parts.length ? { ...scan, isComplete: true } : scan;
+  });
 }
 
 async function orUnknown(build: () => Promise<PartTest>): Promise<PartTest> {

@@ -2,7 +2,7 @@
 import { writeFile } from 'node:fs/promises';
 import { invariant } from '#common';
 import type { Answer, CompiledEngine } from '#engine';
-import { type Kernel, type KernelProcess, streamOutput, withoutInternalNames } from '#kernel';
+import { type Kernel, outputClause, streamQuery, withoutInternalNames } from '#kernel';
 import type { Mounts } from '#parts';
 import {
   Declined,
@@ -13,32 +13,9 @@ import {
   type ReadStatistics,
   type ReadWorker,
 } from '#planner';
-import {
-  integerLiteral,
-  printQuery,
-  printSettings,
-  printTableSource,
-  type Setting,
-  stringLiteral,
-  toByteString,
-} from '#sql';
+import { integerLiteral, printQuery, printSettings, printTableSource, stringLiteral, toByteString } from '#sql';
 
 type Output = AsyncGenerator<Uint8Array, ReadStatistics>;
-
-interface Statement {
-  readonly sql: string;
-  readonly format: string;
-  readonly settings: readonly Setting[];
-  readonly database: string;
-}
-
-function output(process: KernelProcess, { sql, format, settings, database }: Statement, signal: AbortSignal): Output {
-  const clause = settings.length > 0 ? `SETTINGS ${printSettings(settings)}` : '';
-  return streamOutput(process, (intoOutfile) => `${sql} ${intoOutfile} FORMAT ${format} ${clause}`, {
-    signal,
-    database,
-  });
-}
 
 async function orReason<T>(work: Promise<T>): Promise<T | Declined> {
   try {
@@ -93,20 +70,25 @@ export class LocalReadWorker implements ReadWorker {
       if (!(steps instanceof Declined)) return ['Route: compiled', ...steps.map((step) => `  ${step}`)];
       lines.push(`Route: kernel, because ${toByteString(steps.message)}`);
     }
-    const { process, restriction, release } = await this.#mounts.mount(fragment.tables, signal);
-    const settings = printSettings([...fragment.settings, restriction]);
-    const sql = `EXPLAIN ${mode} ${printSettings(options)} ${printQuery(fragment.query)} FORMAT TSV SETTINGS ${settings}`;
-    const rows = await process.rows(sql, { signal, database: fragment.database }).finally(release);
+    const mount = await this.#mounts.mount(fragment.tables, fragment.query, signal);
+    const query = mount.localize(printQuery(fragment.query));
+    const sql = `EXPLAIN ${mode} ${printSettings(options)} ${query} ${outputClause('TSV', [...fragment.settings, ...mount.settings])}`;
+    const rows = await mount.process.rows(sql, { signal, database: fragment.database }).finally(mount.release);
     return [...lines, ...rows.map(([line = '']) => withoutInternalNames(line))];
   }
 
-  async *#onKernel(sql: string, { tables, settings, database }: Fragment, format: string, signal: AbortSignal): Output {
-    const { process, restriction, release } = await this.#mounts.mount(tables, signal);
+  async *#onKernel(
+    sql: string,
+    { query, tables, settings, database }: Fragment,
+    format: string,
+    signal: AbortSignal,
+  ): Output {
+    const mount = await this.#mounts.mount(tables, query, signal);
     try {
-      const all = tables.length > 0 ? [...settings, restriction] : settings;
-      return yield* output(process, { sql, format, settings: all, database }, signal);
+      const statement = { sql: mount.localize(sql), format, settings: [...settings, ...mount.settings] };
+      return yield* streamQuery(mount.process, statement, { database, signal });
     } finally {
-      release();
+      mount.release();
     }
   }
 
@@ -125,7 +107,11 @@ export class LocalReadWorker implements ReadWorker {
       const own = (query.kind === 'select' && query.settings) || [];
       // Rows that arrive sorted must stay so.
       const inOrder = answer.isOrdered ? [{ name: 'max_threads', value: integerLiteral(1) }] : [];
-      yield* output(process, { sql, format, settings: [...fragment.settings, ...own, ...inOrder], database }, signal);
+      yield* streamQuery(
+        process,
+        { sql, format, settings: [...fragment.settings, ...own, ...inOrder] },
+        { database, signal },
+      );
       return answer.statistics;
     } finally {
       file.remove();

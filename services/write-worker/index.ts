@@ -35,10 +35,11 @@ export class LocalWriteWorker implements WriteWorker {
   }
 
   async insertSelect(insert: DataInsert, source: Fragment, signal: AbortSignal): Promise<NewPart[]> {
-    const { process, restriction, release } = await this.#options.mounts.mount(source.tables, signal);
-    const settings = printSettings([...blockLimits, ...insert.settings, restriction]);
+    const mount = await this.#options.mounts.mount(source.tables, source.query, signal);
+    const { process, release } = mount;
+    const settings = printSettings([...blockLimits, ...insert.settings, ...mount.settings]);
     const fill = ({ name }: LocalTable) => {
-      const sql = `INSERT INTO ${name} (${columnList(insert.columns)}) SETTINGS ${settings} ${printQuery(source.query)}`;
+      const sql = `INSERT INTO ${name} (${columnList(insert.columns)}) SETTINGS ${settings} ${mount.localize(printQuery(source.query))}`;
       return process.run(sql, { signal, database: source.database });
     };
     return this.#stage(process, insert.table, signal, fill).finally(release);

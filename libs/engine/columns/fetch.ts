@@ -2,10 +2,9 @@
 import { writeFile } from 'node:fs/promises';
 import { present } from '#common';
 import { decodeNative, encodeNative, type KernelProcess, type NativeColumn, quotePath, type Scalar } from '#kernel';
-import { localName, type Mount, type TableScan } from '#parts';
-import { quoteIdentifier, quoteString } from '#sql';
+import { localDatabase, type Mounts, type Slice, type TableScan, tableScan } from '#parts';
+import { parseExpression, printQuery, quoteIdentifier, quoteString, type Select } from '#sql';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
-import type { Slice } from './slices.ts';
 
 /** One thread keeps the rows in order. Large blocks mean few dictionaries to translate. */
 const settings = [
@@ -25,19 +24,35 @@ async function fetchColumn(process: KernelProcess, query: string, signal: AbortS
 
 /** The blocks hold the rows of `slices`, in the order in which they are returned. */
 export async function fetchSlices(
-  mount: Mount,
+  mounts: Mounts,
   table: TableScan,
   term: InputTerm,
   batch: readonly Slice[],
   signal: AbortSignal,
 ): Promise<{ slices: Slice[]; blocks: NativeColumn[] }> {
-  const slices = batch.toSorted((a, b) => (mount.nameOf(a.part) < mount.nameOf(b.part) ? -1 : 1));
-  const names = slices.map((slice) => quoteString(mount.nameOf(slice.part)));
-  const { start, rows, part } = present(slices[0]);
-  const range = rows < part.rows ? `AND _part_offset >= ${start} AND _part_offset < ${start + rows}` : '';
-  const order = slices.length > 1 ? 'ORDER BY _part, _part_offset' : '';
-  const query = `SELECT ${selected(term)} FROM ${localName(table)} WHERE _part IN (${names.join(', ')}) ${range} ${order}`;
-  return { slices, blocks: await fetchColumn(mount.process, query, signal) };
+  const { start, rows, part, index } = present(batch[0]);
+  const scan: TableScan = {
+    ...tableScan(
+      table,
+      batch.map((slice) => slice.part),
+    ),
+    isShare: table.isShare,
+    slices: rows < part.rows ? { [part.id]: [index] } : undefined,
+  };
+  const source = { kind: 'table', database: localDatabase(table), name: table.name } as const;
+  const query: Select = { kind: 'select', columns: [parseExpression(selected(term))], from: { source } };
+  const mount = await mounts.mount([scan], query, signal);
+  try {
+    const slices = batch.toSorted((a, b) => (mount.nameOf(a.part) < mount.nameOf(b.part) ? -1 : 1));
+    // A hint selects parts without testing every row. If it were ever ignored, the count of rows would show it.
+    const parts = `indexHint(_part IN (${slices.map((slice) => quoteString(mount.nameOf(slice.part))).join(', ')}))`;
+    const range = rows < part.rows ? `AND _part_offset >= ${start} AND _part_offset < ${start + rows}` : '';
+    const order = slices.length > 1 ? 'ORDER BY _part, _part_offset' : '';
+    const sql = `${mount.localize(printQuery(query))} WHERE ${parts} ${range} ${order}`;
+    return { slices, blocks: await fetchColumn(mount.process, sql, signal) };
+  } finally {
+    mount.release();
+  }
 }
 
 export function fetchLookup(

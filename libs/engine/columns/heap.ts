@@ -3,7 +3,7 @@
 export const pageBytes = 65_536;
 /** What 32-bit addresses reach, less a page so that no end address wraps. */
 export const heapBytesMax = 2 ** 32 - pageBytes;
-/** The heap starts with this many zeros. They serve as the NULL flags of a column that has no NULL. */
+/** The heap starts with more zeros than a slice has rows. They are the NULL flags of a column that has no NULL. */
 export const zeroBytes = 2 ** 21;
 
 const unitBytes = 64;

@@ -3,14 +3,14 @@ import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import { present, QueryError, settleAll } from '#common';
 import type { Kernel, ScalarType, Storage } from '#kernel';
-import { localDatabase, type Mounts, type TableScan, tableScan } from '#parts';
+import { type Mounts, type Slice, scannedSlices, type TableScan } from '#parts';
 import { Declined, decline } from '#planner';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
 import { assemble, TooManyStrings } from './assemble.ts';
+import { inBatches } from './batches.ts';
 import { type Lease, OverBudget, type Piece, type Series } from './cache.ts';
 import type { Dictionary } from './dictionary.ts';
 import { fetchLookup, fetchSlices } from './fetch.ts';
-import { inBatches, type Slice, slicesOf } from './slices.ts';
 
 /** An input's values over the slices of one scan. */
 export interface LoadedInput {
@@ -48,7 +48,7 @@ interface Request {
 /** An input could not be loaded. A lookup over it can still be computed for every row. */
 class Unloadable extends Declined {}
 
-const seriesKey = (table: TableScan, sql: string) => `${localDatabase(table)} ${sql}`;
+const seriesKey = (table: TableScan, sql: string) => `${table.id} ${table.schemaVersion} ${sql}`;
 
 export class Loader {
   readonly #kernel: Kernel;
@@ -71,7 +71,7 @@ export class Loader {
     lease: Lease,
     signal: AbortSignal,
   ): Promise<Loaded> {
-    const slices = table.parts.flatMap(slicesOf);
+    const slices = scannedSlices(table);
     const rows = slices.reduce((sum, slice) => sum + slice.rows, 0);
     // Within a factor of two, the same columns will not fit next time either.
     const sizeKey = seriesKey(table, `${Math.floor(Math.log2(rows))} ${terms.map((term) => term.sql).sort()}`);
@@ -121,16 +121,7 @@ export class Loader {
     const limit = pLimit(this.#parallelism);
     let failed = false;
     const fetchBatch = async (batch: readonly Slice[]) => {
-      const mount = await this.#mounts.mount(
-        [
-          tableScan(
-            table,
-            batch.map((slice) => slice.part),
-          ),
-        ],
-        signal,
-      );
-      const fetched = await fetchSlices(mount, table, term, batch, signal).finally(mount.release);
+      const fetched = await fetchSlices(this.#mounts, table, term, batch, signal);
       const rows = batch.reduce((sum, slice) => sum + slice.rows, 0);
       const { values, nulls } = assemble(fetched.blocks, term.type, rows, series.dictionary);
       let start = 0;

@@ -1,6 +1,7 @@
 /** Chooses the blocks that a scan must read. */
+
+import type { Slice } from '#parts';
 import { canBeEither, canBeTrue } from '#planner';
-import type { Slice } from '../columns/slices.ts';
 import { blockRows, vectorRows } from '../columns/vector.ts';
 import type { Node } from '../compile/ir.ts';
 import type { InputVectors } from '../compile/lower.ts';
