@@ -1,6 +1,8 @@
 import { memoize } from '#common';
 import type { Part } from './model.ts';
 
+const searchesMax = 64;
+
 /** A list's parts by id. An edit hands its index on to the new list, so a chain of edits builds it once. */
 const indexes = new WeakMap<readonly Part[], Map<string, Part>>();
 
@@ -46,18 +48,20 @@ export class PartList {
   }
 
   #substitute(all: Part[]): Part[] {
-    const parts: Part[] = [];
+    // Most merges are of a few recent parts, and a search by identity is far cheaper than a lookup for each part.
+    const positions =
+      this.#successors.size > searchesMax ? [0] : [...this.#successors.keys()].map((it) => all.lastIndexOf(it));
+    const pending = all.splice(Math.min(...positions.filter((position) => position >= 0))).reverse();
     const taken = new Set<readonly Part[]>();
-    const pending = all.reverse();
     for (let part = pending.pop(); part; part = pending.pop()) {
       const successors = this.#successors.get(part);
-      if (!successors) parts.push(part);
+      if (!successors) all.push(part);
       else if (!taken.has(successors)) {
         taken.add(successors);
         for (const successor of successors.toReversed()) pending.push(successor);
       }
     }
-    return parts;
+    return all;
   }
 
   #index(): Map<string, Part> {
