@@ -11,7 +11,7 @@ import {
   quoteString,
   type TableDefinition,
 } from '#sql';
-import { definitionOf, namesIn, type TableScan } from './schema.ts';
+import { definitionOf, type TableScan } from './schema.ts';
 
 /** The stored definition has passed the checks that its author left on, and already has its final types. */
 const permissive = Object.entries({
@@ -28,12 +28,13 @@ const permissive = Object.entries({
 
 function localDefinition({ schema }: TableScan): TableDefinition {
   const definition = definitionOf(schema);
-  const floats = new Set(schema.columns.filter(({ type }) => type.includes('Float')).map(({ name }) => name));
-  // The kernel's minmax index skips NaN, and so drops rows from `x != 1`. An index may be left out; a row may not.
-  const indexes = definition.indexes.filter(
-    ({ type, expr }) => !/^minmax/i.test(type) || !namesIn(expr).some((name) => floats.has(name)),
-  );
-  return { ...definition, indexes, settings: [...definition.settings, ...permissive] };
+  return { ...definition, settings: [...definition.settings, ...permissive] };
+}
+
+export interface Attachment {
+  readonly part: Part;
+  /** Provides the part's files. */
+  fill(directory: string): Promise<void> | void;
 }
 
 /** A MergeTree table in the kernel, alone in its database, with the schema of one of ours. */
@@ -62,26 +63,44 @@ export class LocalTable {
     this.#directory = directory;
   }
 
-  /** Attaches the part whose files `fill` provides, and returns the name that the kernel gave it. */
-  async attach(part: Part, fill: (directory: string) => Promise<void>): Promise<string> {
-    const block = ++this.#attachments;
-    const name = `${part.partitionId}_${block}_${block}_0`;
-    const directory = join(this.#directory, 'detached', name);
-    await mkdir(directory, { recursive: true });
+  /** Returns the name that the kernel gave the part. */
+  async attach(part: Part, fill: Attachment['fill']): Promise<string> {
+    return present((await this.attachAll([{ part, fill }]))[0]);
+  }
+
+  /** In the order given, and in one statement. Calls must not overlap. After a failure, some may be attached. */
+  async attachAll(attachments: readonly Attachment[]): Promise<string[]> {
+    const detached = join(this.#directory, 'detached');
+    const staged: string[] = [];
     try {
-      await fill(directory);
-      const [row] = await this.process.rows(
-        `ALTER TABLE ${this.name} ATTACH PART ${quoteString(name)} SETTINGS alter_partition_verbose_result = 1`,
+      for (const { part, fill } of attachments) {
+        const block = ++this.#attachments;
+        const name = `${part.partitionId}_${block}_${block}_0`;
+        staged.push(name);
+        await mkdir(join(detached, name), { recursive: true });
+        await fill(join(detached, name));
+      }
+      const rows = await this.process.rows(
+        `ALTER TABLE ${this.name} ATTACH PARTITION ALL SETTINGS alter_partition_verbose_result = 1`,
       );
-      return present(row?.[2]);
+      const names = new Map(rows.map((row) => [row[3], row[2]]));
+      return staged.map((name) => present(names.get(name)));
     } catch (error) {
-      await rm(directory, { recursive: true, force: true });
+      await rm(detached, { recursive: true, force: true });
       throw error;
     }
   }
 
-  async dropPart(name: string): Promise<void> {
-    await this.process.run(`ALTER TABLE ${this.name} DROP PART ${quoteString(name)}`);
+  directoryOf(partName: string): string {
+    return join(this.#directory, partName);
+  }
+
+  async dropParts(names: readonly string[]): Promise<void> {
+    await this.process.run(`ALTER TABLE ${this.name} ${names.map((name) => `DROP PART ${quoteString(name)}`).join()}`);
+  }
+
+  async truncate(): Promise<void> {
+    await this.process.run(`TRUNCATE TABLE ${this.name}`);
   }
 
   async drop(): Promise<void> {

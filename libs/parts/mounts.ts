@@ -1,13 +1,16 @@
 /** Makes parts readable by the kernel: from the object store into the disk cache, and from there into a local table. */
-import pLimit, { type LimitFunction } from 'p-limit';
 import type { Part } from '#catalog';
-import { memoize, memoizeAsync, present, settleAll } from '#common';
+import { memoize, present } from '#common';
 import type { Kernel, KernelProcess } from '#kernel';
-import { call, type Literal, type Query, quoteString, type Setting, stringLiteral } from '#sql';
+import type { Query, Setting } from '#sql';
 import { DiskCache, type ObjectStore } from '#vfs';
 import { unpackPart } from './format.ts';
-import { LocalTable, linkFiles } from './local-table.ts';
+import { linkFiles } from './local-table.ts';
+import { nanGuards } from './nan.ts';
+import { QueryUses } from './query-uses.ts';
+import { type HeldScan, needsExactTable, restriction, slicedRows } from './restriction.ts';
 import { localDatabase, type TableScan } from './schema.ts';
+import { Shelves } from './shelves.ts';
 
 export interface MountOptions {
   readonly kernel: Kernel;
@@ -15,6 +18,8 @@ export interface MountOptions {
   /** On the same file system as the kernel's folder, since files are shared by hard link. */
   readonly cacheDirectory: string;
   readonly cacheBytesMax: number;
+  /** How long an unused local table is kept. Ten minutes unless set. */
+  readonly idleMsMax?: number;
 }
 
 /** Parts held in place for one statement. */
@@ -29,42 +34,31 @@ export interface Mount {
   release(): void;
 }
 
-interface MountedTable {
-  readonly local: LocalTable;
-  readonly partNames: Map<string, Promise<string>>;
-  /** One at a time, so that rows read with no ORDER BY tend to come in the order of their inserts. */
-  readonly inTurn: LimitFunction;
-}
-
 export class Mounts {
   readonly #options: MountOptions;
   readonly #cache: DiskCache;
-  readonly #tables: WeakMap<KernelProcess, Map<string, Promise<MountedTable>>>;
+  readonly #shelves: WeakMap<KernelProcess, Shelves>;
 
   static async open(options: MountOptions): Promise<Mounts> {
-    const tables = new WeakMap<KernelProcess, Map<string, Promise<MountedTable>>>();
+    const shelves = new WeakMap<KernelProcess, Shelves>();
     const cache = await DiskCache.open({
       directory: options.cacheDirectory,
       bytesMax: options.cacheBytesMax,
-      beforeEvict: async (partId) => detach(tables.get(await options.kernel.process())?.values() ?? [], partId),
+      beforeEvict: async (partId) => shelves.get(await options.kernel.process())?.dropPart(partId),
     });
-    return new Mounts(options, cache, tables);
+    return new Mounts(options, cache, shelves);
   }
 
-  private constructor(
-    options: MountOptions,
-    cache: DiskCache,
-    tables: WeakMap<KernelProcess, Map<string, Promise<MountedTable>>>,
-  ) {
+  private constructor(options: MountOptions, cache: DiskCache, shelves: WeakMap<KernelProcess, Shelves>) {
     this.#options = options;
     this.#cache = cache;
-    this.#tables = tables;
+    this.#shelves = shelves;
   }
 
   /** Gives the kernel the table's schema, which is enough to describe queries over it. */
   async define(scan: TableScan): Promise<KernelProcess> {
     const process = await this.#options.kernel.process();
-    await this.#table(process, scan);
+    await this.#shelvesOf(process).define(scan);
     return process;
   }
 
@@ -72,10 +66,10 @@ export class Mounts {
   async preload(_scan: TableScan, _signal: AbortSignal): Promise<void> {}
 
   /** `query` is the bound query that will read them. */
-  async mount(scans: readonly TableScan[], _query: Query, signal?: AbortSignal): Promise<Mount> {
+  async mount(scans: readonly TableScan[], query: Query, signal?: AbortSignal): Promise<Mount> {
     const { kernel, store } = this.#options;
     const parts = scans.flatMap((scan) => scan.parts);
-    const { directories, release } = await this.#cache.acquire(
+    const lease = await this.#cache.acquire(
       parts.map((part) => ({
         key: part.id,
         bytes: part.objectBytes,
@@ -83,52 +77,47 @@ export class Mounts {
       })),
       signal,
     );
+    const held: HeldScan[] = [];
+    const release = () => {
+      for (const { hold } of held) hold.release();
+      lease.release();
+    };
     try {
       const process = await kernel.process();
-      const cached = new Map(parts.map((part, index) => [part.id, present(directories[index])]));
-      const names = new Map<string, string>();
-      const filters: Literal[] = [];
+      const cached = new Map(parts.map((part, index) => [part.id, present(lease.directories[index])]));
+      const uses = new QueryUses(query);
+      const guards: Setting[] = [];
       for (const scan of scans) {
-        const table = await this.#table(process, scan);
-        const attached = await settleAll(
-          scan.parts.map((part) => this.#attach(table, part, present(cached.get(part.id)))),
-        );
-        for (const [index, part] of scan.parts.entries()) names.set(part.id, present(attached[index]));
-        const filter = attached.length > 0 ? `_part IN (${attached.map(quoteString).join(', ')})` : "_part = ''";
-        filters.push(stringLiteral(`${table.local.database}.${scan.name}`), stringLiteral(filter));
+        const rows = slicedRows(scan);
+        const hold = await this.#shelvesOf(process).hold({
+          scan,
+          attachments: scan.parts.map((part) => ({ part, fill: (to) => linkFiles(present(cached.get(part.id)), to) })),
+          needsExact: needsExactTable(scan, rows),
+          tolerates: () => true,
+        });
+        held.push({ scan, hold, rows });
+        guards.push(...(await nanGuards(scan, uses.columnsOf(scan), hold.local)));
       }
-      const restriction = { name: 'additional_table_filters', value: call('map', ...filters) };
-      const settings = scans.length > 0 ? [restriction] : [];
-      return { process, settings, localize: (sql) => sql, nameOf: (part) => present(names.get(part.id)), release };
+      const names = new Map(held.flatMap(({ scan, hold }) => scan.parts.map(({ id }, at) => [id, hold.names[at]])));
+      return {
+        process,
+        settings: [...guards, ...restriction(held)],
+        localize: (sql) => held.reduce(redirect, sql),
+        nameOf: (part) => present(names.get(part.id)),
+        release,
+      };
     } catch (error) {
       release();
       throw error;
     }
   }
 
-  #table(process: KernelProcess, scan: TableScan): Promise<MountedTable> {
-    const tables = memoize(this.#tables, process, () => new Map<string, Promise<MountedTable>>());
-    const database = localDatabase(scan);
-    return memoizeAsync(tables, database, async () => ({
-      local: await LocalTable.create(process, database, scan),
-      partNames: new Map(),
-      inTurn: pLimit(1),
-    }));
-  }
-
-  #attach({ local, partNames, inTurn }: MountedTable, part: Part, cached: string): Promise<string> {
-    return memoizeAsync(partNames, part.id, () =>
-      inTurn(() => local.attach(part, (directory) => linkFiles(cached, directory))),
-    );
+  #shelvesOf(process: KernelProcess): Shelves {
+    return memoize(this.#shelves, process, () => new Shelves(process, this.#options.idleMsMax ?? 600_000));
   }
 }
 
-async function detach(tables: Iterable<Promise<MountedTable>>, partId: string): Promise<void> {
-  for (const result of await Promise.allSettled(tables)) {
-    if (result.status === 'rejected') continue;
-    const { local, partNames } = result.value;
-    const name = await partNames.get(partId);
-    partNames.delete(partId);
-    if (name !== undefined) await local.dropPart(name);
-  }
+function redirect(sql: string, { scan, hold }: HeldScan): string {
+  const [from, to] = [localDatabase(scan), hold.local.database];
+  return from === to ? sql : sql.replace(new RegExp(`\\b${from}(?=\`?\\.)`, 'g'), to);
 }

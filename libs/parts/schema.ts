@@ -66,6 +66,30 @@ export function namesIn(expr: Expr): string[] {
   return expr.kind === 'identifier' ? [expr.path.join('.')] : childrenOf(expr).flatMap(namesIn);
 }
 
+/**
+ * The columns that these names may stand for, and those from which any ALIAS among them is computed. A name can be
+ * qualified, lead on to a subcolumn, or stand for all of a Nested, so it is matched piece by piece.
+ */
+export function columnsNamed(schema: TableSchema, names: Iterable<string>): Set<string> {
+  const pieces = new Set<string>();
+  const lastPieces = new Set<string | undefined>();
+  const found = new Set<string>();
+  for (let fresh = [...names]; fresh.length > 0; ) {
+    for (const path of fresh.map((name) => name.split('.'))) {
+      for (const piece of path) pieces.add(piece);
+      lastPieces.add(path.at(-1));
+    }
+    fresh = [];
+    for (const { name, default: origin } of definitionOf(schema).columns) {
+      const path = name.split('.');
+      if (found.has(name) || !(lastPieces.has(path[0]) || path.every((piece) => pieces.has(piece)))) continue;
+      found.add(name);
+      if (origin?.kind === 'ALIAS' && origin.expr) fresh.push(...namesIn(origin.expr));
+    }
+  }
+  return found;
+}
+
 /** An expression whose smallest and largest value each part records. */
 export interface RangeTerm {
   /** Its key in `Part.ranges`: `c` and a column's id, or `p` and a position in the partition key. */

@@ -1,0 +1,171 @@
+/**
+ * The parts attached to one local table, and the statements that read them. Decisions are made at once, on the state
+ * that the table will have when its queue has run. The queue waits for the kernel alone, never for a reader.
+ */
+import pLimit from 'p-limit';
+import type { Part, Version } from '#catalog';
+import { invariant, present, settleAll } from '#common';
+import type { Attachment, LocalTable } from './local-table.ts';
+import type { TableScan } from './schema.ts';
+
+/** What one statement asks of a local table. */
+export interface Claim {
+  readonly scan: TableScan;
+  /** One for each of the scan's parts. */
+  readonly attachments: readonly Attachment[];
+  /** Set if no filter can make up for other parts in the table. */
+  readonly needsExact: boolean;
+  /** Whether the statement can run filtered while this other part is in the table. */
+  tolerates(part: Part): boolean;
+}
+
+/** What the table holds beside the scan's parts: nothing, only parts that were pruned from it, or anything. */
+export type Company = 'none' | 'pruned' | 'any';
+
+export interface Fit {
+  readonly company: Company;
+  readonly missing: readonly Attachment[];
+  /** The ids of the parts to drop. */
+  readonly unwanted: readonly string[];
+}
+
+export interface Hold {
+  readonly local: LocalTable;
+  readonly company: Company;
+  /** The kernel's names for the scan's parts, in their order. */
+  readonly names: readonly string[];
+  release(): void;
+}
+
+interface Shelved {
+  readonly part: Part;
+  readonly name: Promise<string>;
+  readers: number;
+  /** A version of the table that is known to have this part. */
+  dataVersion?: Version;
+}
+
+/** A share's or a slice's neighbours were not pruned: they are another worker's to read. */
+const versionOf = (scan: TableScan) => (scan.isShare || scan.slices ? undefined : scan.dataVersion);
+
+export class Shelf {
+  readonly local: Promise<LocalTable>;
+  usedMs = performance.now();
+  readonly #parts = new Map<string, Shelved>();
+  readonly #readers = new Set<{ readonly claim: Claim; readonly company: Company }>();
+  readonly #queue = pLimit(1);
+  /** The parts that are no longer listed, but that the kernel still has. */
+  readonly #removals = new Set<readonly Shelved[]>();
+  #newestVersion = 0;
+  /** A change has failed, so the kernel may have parts that are not listed here. */
+  #hasStrays = false;
+
+  constructor(local: Promise<LocalTable>) {
+    this.local = local;
+  }
+
+  get isIdle(): boolean {
+    return this.#readers.size === 0 && this.#queue.activeCount + this.#queue.pendingCount === 0;
+  }
+
+  /** How the table could serve the claim without disturbing its readers, if it can. */
+  fit(claim: Claim): Fit | undefined {
+    if (this.#hasStrays && this.isIdle) this.#clear();
+    if (this.#hasStrays) return undefined;
+    const { scan, attachments, needsExact } = claim;
+    const missing = attachments.filter(({ part }) => !this.#parts.has(part.id));
+    for (const reader of missing.length > 0 ? this.#readers : []) {
+      if (reader.company !== 'any' || !missing.every(({ part }) => reader.claim.tolerates(part))) return undefined;
+    }
+
+    const own = new Set(scan.parts.map(({ id }) => id));
+    // What an earlier snapshot lacks is not gone: it is yet to come.
+    const isCurrent = scan.isComplete && (scan.dataVersion ?? Number.POSITIVE_INFINITY) >= this.#newestVersion;
+    const unwanted: string[] = [];
+    const others: Shelved[] = [];
+    for (const [id, other] of this.#parts) {
+      if (own.has(id)) continue;
+      const isInTheWay = needsExact || !claim.tolerates(other.part);
+      if (isInTheWay && other.readers > 0) return undefined;
+      if (isInTheWay || (isCurrent && other.readers === 0)) unwanted.push(id);
+      else others.push(other);
+    }
+
+    // A drop takes a millisecond a part, which is more than one statement loses to a filter.
+    if (!needsExact && unwanted.length + this.#removals.size > 0) return { company: 'any', missing, unwanted };
+    if (others.length === 0) return { company: 'none', missing, unwanted };
+    const version = versionOf(scan);
+    const arePruned = version !== undefined && others.every(({ dataVersion }) => dataVersion === version);
+    return { company: arePruned ? 'pruned' : 'any', missing, unwanted };
+  }
+
+  /** Must be called in the same tick as `fit`. */
+  async hold(claim: Claim, { company, missing, unwanted }: Fit): Promise<Hold> {
+    const { scan } = claim;
+    if (missing.length > 0) this.#attach(missing);
+    const own = scan.parts.map(({ id }) => present(this.#parts.get(id)));
+    for (const shelved of own) {
+      shelved.readers++;
+      shelved.dataVersion = versionOf(scan) ?? shelved.dataVersion;
+    }
+    this.#newestVersion = Math.max(this.#newestVersion, scan.dataVersion ?? 0);
+    const reader = { claim, company };
+    this.#readers.add(reader);
+    const release = () => {
+      if (!this.#readers.delete(reader)) return;
+      for (const shelved of own) shelved.readers--;
+      this.usedMs = performance.now();
+    };
+    void this.drop(unwanted);
+    const mustWait = [...this.#removals].some(
+      (leaving) => claim.needsExact || leaving.some(({ part }) => !claim.tolerates(part)),
+    );
+    try {
+      const names = await settleAll(own.map(({ name }) => name));
+      if (mustWait) await this.#queue(() => invariant(!this.#hasStrays, 'The kernel failed to drop a part'));
+      return { local: await this.local, company, names, release };
+    } catch (error) {
+      release();
+      throw error;
+    }
+  }
+
+  /** Drops those of the parts that are here. Never rejects: a table whose drop fails is emptied before its next use. */
+  async drop(ids: readonly string[]): Promise<void> {
+    const leaving = ids.flatMap((id) => this.#parts.get(id) ?? []);
+    if (leaving.length === 0) return;
+    for (const id of ids) this.#parts.delete(id);
+    await this.#remove(leaving, async (local) => local.dropParts(await Promise.all(leaving.map(({ name }) => name))));
+  }
+
+  #attach(missing: readonly Attachment[]): void {
+    const names = this.#change((local) => local.attachAll(missing));
+    for (const [index, { part }] of missing.entries()) {
+      this.#parts.set(part.id, { part, name: names.then((all) => present(all[index])), readers: 0 });
+    }
+  }
+
+  #clear(): void {
+    const leaving = [...this.#parts.values()];
+    this.#parts.clear();
+    this.#hasStrays = false;
+    void this.#remove(leaving, (local) => local.truncate());
+  }
+
+  async #remove(leaving: readonly Shelved[], change: (local: LocalTable) => Promise<void>): Promise<void> {
+    this.#removals.add(leaving);
+    await this.#change(change).catch(() => undefined);
+    this.#removals.delete(leaving);
+  }
+
+  #change<T>(change: (local: LocalTable) => Promise<T>): Promise<T> {
+    return this.#queue(async () => {
+      try {
+        return await change(await this.local);
+      } catch (error) {
+        this.#hasStrays = true;
+        throw error;
+      }
+    });
+  }
+}
