@@ -1,5 +1,5 @@
 /** Parts on their way between the object store, the disk cache and the kernel. */
-import { readFile, rm, stat, writeFile } from 'node:fs/promises';
+import { readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { setTimeout } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { hasEtcd, hasMinio, startEtcd, startMinio } from './support/servers.ts';
@@ -75,7 +75,8 @@ describe('with a small cache', () => {
     }),
   )('a part whose object is %s is an error until the object is back', async (name, damage) => {
     await house.query(`CREATE TABLE ${name} PARTITION BY x % 2 ORDER BY x AS SELECT number AS x FROM numbers(1000)`);
-    const path = `${house.data}/storage/default/parts/${(await partsOf(name))[0]}`;
+    const [folder, id] = [`${house.data}/storage`, (await partsOf(name))[0]];
+    const path = `${folder}/${(await readdir(folder, { recursive: true })).find((key) => key.endsWith(id))}`;
     const original = await readFile(path);
     await damage(path);
     const sum = `SELECT sum(x) FROM ${name}`;

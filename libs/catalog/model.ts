@@ -141,6 +141,8 @@ export type CommitOutcome =
 export interface MemberInfo {
   readonly role: 'server' | 'read-worker' | 'write-worker';
   readonly warehouse?: string;
+  /** Stays with a worker's cache from one run to the next, and so decides which parts it is given. */
+  readonly name?: string;
   readonly url: string;
 }
 

@@ -37,14 +37,14 @@ export class Presence {
     this.#onMembers = onMembers;
   }
 
-  async join({ role, warehouse, url }: MemberInfo): Promise<Membership> {
+  async join({ role, warehouse, name, url }: MemberInfo): Promise<Membership> {
     const id = this.#joins++ === 0 ? this.#processId : `${this.#processId}-${this.#joins}`;
     const key = this.#backend.keys.members + id;
     const leave = async () => {
       this.#joined.delete(key);
       await this.reconcile().catch(() => {});
     };
-    this.#joined.set(key, { role, warehouse, url });
+    this.#joined.set(key, { role, warehouse, name, url });
     try {
       await this.reconcile();
     } catch (error) {
@@ -133,10 +133,11 @@ export class Presence {
         .filter(({ key }) => key.startsWith(prefix))
         .sort((a, b) => (a.key < b.key ? -1 : 1))
         .map(({ key, value }) => [key.slice(prefix.length), decode<T>(value, `The catalog key ${key}`)] as const);
-    const members = under<MemberInfo>(keys.members).map(([id, { role, warehouse, url }]) => ({
+    const members = under<MemberInfo>(keys.members).map(([id, { role, warehouse, name, url }]) => ({
       id,
       role,
       warehouse,
+      name,
       url,
     }));
     this.claims = under<ClaimInfo>(keys.claims).map(([name, { memberId }]) => ({ name, memberId }));

@@ -1,3 +1,5 @@
+import { log } from './log.ts';
+
 /** ClickHouse's error codes, for the errors that Cubehouse raises itself. */
 const errorCodes = {
   DUPLICATE_COLUMN: 15,
@@ -27,6 +29,7 @@ const errorCodes = {
   TOO_MANY_SIMULTANEOUS_QUERIES: 202,
   NETWORK_ERROR: 210,
   ABORTED: 236,
+  ALL_CONNECTION_TRIES_FAILED: 279,
   MEMORY_LIMIT_EXCEEDED: 241,
   NOT_ENOUGH_SPACE: 243,
   CORRUPTED_DATA: 246,
@@ -34,11 +37,14 @@ const errorCodes = {
   UNKNOWN_FORMAT_VERSION: 287,
   UNKNOWN_STATUS_OF_INSERT: 319,
   SUPPORT_IS_DISABLED: 344,
+  SESSION_NOT_FOUND: 372,
+  SESSION_IS_LOCKED: 373,
   QUERY_WAS_CANCELLED: 394,
   UNKNOWN_QUERY_PARAMETER: 456,
   ACCESS_DENIED: 497,
   S3_ERROR: 499,
   AUTHENTICATION_FAILED: 516,
+  INVALID_TRANSACTION: 649,
   SERIALIZATION_ERROR: 650,
   STD_EXCEPTION: 1001,
 } as const;
@@ -49,8 +55,14 @@ const transient = new Set(
   `LOGICAL_ERROR STD_EXCEPTION UNKNOWN_EXCEPTION ABORTED QUERY_WAS_CANCELLED TIMEOUT_EXCEEDED MEMORY_LIMIT_EXCEEDED
    CANNOT_ALLOCATE_MEMORY CANNOT_SCHEDULE_TASK TOO_MANY_SIMULTANEOUS_QUERIES NOT_ENOUGH_SPACE S3_ERROR NETWORK_ERROR
    FILE_DOESNT_EXIST CANNOT_OPEN_FILE CANNOT_WRITE_TO_FILE_DESCRIPTOR CHECKSUM_DOESNT_MATCH CORRUPTED_DATA
-   UNKNOWN_FORMAT_VERSION UNKNOWN_STATUS_OF_INSERT SERIALIZATION_ERROR`.split(/\s+/),
+   UNKNOWN_FORMAT_VERSION UNKNOWN_STATUS_OF_INSERT SERIALIZATION_ERROR ALL_CONNECTION_TRIES_FAILED`.split(/\s+/),
 );
+
+export interface ErrorJson {
+  readonly code: number;
+  readonly name: string;
+  readonly message: string;
+}
 
 /** An error that a client sees, under one of ClickHouse's codes. */
 export class QueryError extends Error {
@@ -68,9 +80,26 @@ export class QueryError extends Error {
     return !transient.has(this.codeName);
   }
 
+  static fromJSON({ code, name, message }: ErrorJson): QueryError {
+    return new QueryError({ code, name }, message);
+  }
+
+  toJSON(): ErrorJson {
+    return { code: this.code, name: this.codeName, message: this.message };
+  }
+
   reworded(message: string): QueryError {
     return new QueryError({ code: this.code, name: this.codeName }, message);
   }
+}
+
+/** What a client is told of any failure. One that nobody foresaw is logged too. */
+export function asQueryError(error: unknown): QueryError {
+  if (error instanceof QueryError) return error;
+  const { code, message } = error as NodeJS.ErrnoException;
+  if (code === 'ENOSPC') return new QueryError('NOT_ENOUGH_SPACE', "The server's disk is full");
+  log.error(error);
+  return new QueryError('STD_EXCEPTION', message);
 }
 
 /** Guards against our own bugs. Bad input gets a `QueryError` of its own. */

@@ -1,5 +1,6 @@
 export { batched } from './batch.ts';
 export { type Bytes, peek, prepend, untilAborted } from './bytes.ts';
-export { type ErrorName, invariant, present, QueryError } from './errors.ts';
+export { asQueryError, type ErrorJson, type ErrorName, invariant, present, QueryError } from './errors.ts';
+export { log } from './log.ts';
 export { memoize, memoizeAsync } from './memo.ts';
-export { settleAll, unlessAborted } from './promises.ts';
+export { onceAborted, settleAll, unlessAborted } from './promises.ts';

@@ -14,3 +14,8 @@ export function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promis
     work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
   });
 }
+
+export function onceAborted(signal: AbortSignal, listener: () => void): void {
+  if (signal.aborted) listener();
+  else signal.addEventListener('abort', listener, { once: true });
+}

@@ -2,7 +2,17 @@ import { LRUCache } from 'lru-cache';
 import { QueryError } from '#common';
 import type { Kernel } from '#kernel';
 import type { Mounts, TableScan } from '#parts';
-import { Constants, Declined, Describer, decline, type Fragment, findSetting, isOn, meaningfulSetting } from '#planner';
+import {
+  Constants,
+  Declined,
+  Describer,
+  decline,
+  type Fragment,
+  findSetting,
+  isOn,
+  meaningfulSetting,
+  type ReadOptions,
+} from '#planner';
 import { printQuery, type Select, type Setting } from '#sql';
 import { ColumnCache, Lease } from './columns/cache.ts';
 import { Heap, heapBytesMax, zeroBytes } from './columns/heap.ts';
@@ -55,7 +65,7 @@ export class CompiledEngine {
     this.#constants = new Constants(kernel);
   }
 
-  async run(fragment: Fragment, format: string, signal: AbortSignal): Promise<Answer> {
+  async run(fragment: Fragment, { format, isPartial }: ReadOptions, signal: AbortSignal): Promise<Answer> {
     const startedMs = performance.now();
     const { plan, table, settings } = await this.#prepare(fragment);
     const limit = (name: string) => Number(findSetting(settings, name)) || Number.POSITIVE_INFINITY;
@@ -65,7 +75,7 @@ export class CompiledEngine {
     try {
       const loaded = await this.#loader.load(table, leavesOf(plan), lease, signal);
       return await this.#executor.scan(plan, { loaded, lease }, limits, signal, (relation, statistics) =>
-        finish(plan, relation, statistics, { format, quotesWideIntegers, startedMs }),
+        finish(plan, relation, statistics, { format, isPartial, quotesWideIntegers, startedMs }),
       );
     } finally {
       lease.release();

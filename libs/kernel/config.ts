@@ -1,6 +1,8 @@
 export interface KernelLimits {
   /** For all statements together. One that would pass it fails with MEMORY_LIMIT_EXCEEDED. */
   readonly memoryBytesMax: number;
+  /** For one statement, unless it says otherwise. */
+  readonly threads?: number;
 }
 
 const unlimited = 2 ** 31;

@@ -88,6 +88,8 @@ process.on('message', (request: HostRequest) => {
 const die = () => process.kill(process.pid, 'SIGKILL');
 process.on('disconnect', die);
 process.on('error', die);
+// A signal sent to the whole group must not cut short the statements that the parent is draining.
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => undefined);
 if (!process.connected) die();
 // Ctrl-C reaches the whole process group, and the parent gives running statements time to finish.
 process.on('SIGINT', () => undefined);

@@ -40,7 +40,9 @@ export class KernelProcess {
     const directory = await mkdtemp(join(parent, 'run-'));
     const configFile = join(directory, 'config.xml');
     await writeFile(configFile, serverConfig(limits));
-    const settings = Object.entries(sessionSettings).map(([name, value]) => `--${name}=${value}`);
+    const settings = Object.entries({ ...sessionSettings, max_threads: limits.threads ?? 0 }).map(
+      ([name, value]) => `--${name}=${value}`,
+    );
     const host = createRequire(import.meta.url).resolve('#kernel/host');
     const child = fork(host, [join(directory, 'db'), `--config-file=${configFile}`, ...settings], {
       cwd: directory,

@@ -186,7 +186,7 @@ class Binder {
       return { ...table, source: { ...name, database: localDatabase(stored) } };
     }
     if (kernelSystemTables.has(name.name)) return { ...table, source: { ...name, database } };
-    const source = catalogTable(name.name, this.#namespace.snapshot);
+    const source = this.#namespace.liveTables?.get(name.name) ?? catalogTable(name.name, this.#namespace.snapshot);
     if (!source) throw new QueryError('UNKNOWN_TABLE', `Table system.${fromByteString(name.name)} does not exist`);
     const alias = table.alias ?? name.name;
     scope.qualifiers.set(qualifier, [alias]);

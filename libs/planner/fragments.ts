@@ -1,6 +1,6 @@
 /** What a server asks of its workers. Requests are plain data, so a worker can be in this process or another. */
 import type { NewPart } from '#catalog';
-import type { Bytes } from '#common';
+import type { Bytes, QueryError } from '#common';
 import type { TableScan } from '#parts';
 import type { Query, Setting } from '#sql';
 
@@ -29,6 +29,8 @@ export type QueryResult =
 export interface ReadOptions {
   readonly format: string;
   readonly useCompiledEngine: boolean;
+  /** The result goes to a second stage, which gives LowCardinality back to columns that come without it. */
+  readonly isPartial?: true;
 }
 
 export interface ExplainRequest {
@@ -39,15 +41,22 @@ export interface ExplainRequest {
 
 export interface ReadWorker {
   select(fragment: Fragment, options: ReadOptions, signal: AbortSignal): Promise<QueryResult>;
+  /** Fetches what queries are likely to need of parts that are about to replace others. */
+  preload(table: TableScan, signal: AbortSignal): Promise<void>;
   /** Describes what the fragment's query selects from. */
   describe(fragment: Fragment, format: string, signal: AbortSignal): Promise<QueryResult>;
   /** A line each, as byte strings. A plan starts with the engine that would run it, and why. */
   explain(fragment: Fragment, request: ExplainRequest, signal: AbortSignal): Promise<string[]>;
 }
 
-export interface DataInsert {
-  /** With no parts. */
+export interface Destination {
   readonly table: TableScan;
+  /** Of the objects to upload. It ties them to the lease of the server that will commit them. */
+  readonly keyPrefix: string;
+}
+
+/** How to read one INSERT's rows. */
+export interface DataInsert {
   /** The client's current database. */
   readonly database: string;
   /** The columns that the rows fill, in order. */
@@ -55,16 +64,24 @@ export interface DataInsert {
   readonly settings: readonly Setting[];
 }
 
-export interface Merge {
-  /** With the parts of one partition, in commit order. */
-  readonly table: TableScan;
-  /** Columns by which equal rows are dropped. */
-  readonly deduplicateBy?: readonly string[];
+export interface SmallInsert extends DataInsert {
+  readonly format: string;
+  readonly data: Uint8Array;
+}
+
+export interface GroupResult {
+  /** They hold the rows of every insert that has no error, and of no other. */
+  readonly parts: NewPart[];
+  /** For each insert, its number of rows or why it was refused. */
+  readonly outcomes: (number | QueryError)[];
 }
 
 /** Each call resolves once its parts are durable in the object store. They are invisible until the server commits. */
 export interface WriteWorker {
-  insertData(insert: DataInsert, format: string, data: Bytes, signal: AbortSignal): Promise<NewPart[]>;
-  insertSelect(insert: DataInsert, source: Fragment, signal: AbortSignal): Promise<NewPart[]>;
-  merge(merge: Merge, signal: AbortSignal): Promise<NewPart[]>;
+  insertData(to: Destination, insert: DataInsert, format: string, data: Bytes, signal: AbortSignal): Promise<NewPart[]>;
+  /** Writes inserts that fill the same columns into one part for each partition. */
+  insertGroup(to: Destination, inserts: readonly SmallInsert[], signal: AbortSignal): Promise<GroupResult>;
+  insertSelect(to: Destination, insert: DataInsert, source: Fragment, signal: AbortSignal): Promise<NewPart[]>;
+  /** Merges the destination's parts, which are of one partition. Equal rows are dropped if columns are given. */
+  merge(to: Destination, deduplicateBy: readonly string[] | undefined, signal: AbortSignal): Promise<NewPart[]>;
 }

@@ -3,6 +3,7 @@ export { type BoundQuery, bindQuery, selectAllFrom } from './bind.ts';
 export { checkStandalone, isKernelDatabase } from './check-call.ts';
 export { isClockCall } from './clock.ts';
 export { type Constant, Constants, isPlainMember, listItems } from './constants.ts';
+export { visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
 export type * from './fragments.ts';
 export { displayName, findTable, type Namespace, requireDatabase, requireTable } from './names.ts';
@@ -16,6 +17,15 @@ export {
   substitution,
 } from './outline.ts';
 export { pruneParts } from './prune.ts';
-export { columnsOf, Declined, decline, isPure, Resolver, unlessDeclined } from './resolve.ts';
-export { findSetting, isOn, kernelSettings, meaningfulSetting } from './settings.ts';
+export { columnsOf, Declined, decline, isPure, orReason, Resolver, unlessDeclined } from './resolve.ts';
+export {
+  findSetting,
+  isOn,
+  kernelSettings,
+  meaningfulSetting,
+  settingText,
+  statementSettings,
+  wholeNumber,
+} from './settings.ts';
+export { type Split, splitQuery, tableToShare } from './split.ts';
 export { createStatement, databaseEngine, inlineTable, isSystemTable } from './system-tables.ts';

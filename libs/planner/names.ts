@@ -1,13 +1,15 @@
 /** Finds things in a snapshot by name, with ClickHouse's errors. */
 import type { Database, Snapshot, Table } from '#catalog';
 import { QueryError } from '#common';
-import { fromByteString, type TableName } from '#sql';
+import { fromByteString, type TableFunction, type TableName } from '#sql';
 
 /** What names are resolved against. */
 export interface Namespace {
   readonly snapshot: Snapshot;
   /** The current database. */
   readonly database: string;
+  /** System tables whose rows come from outside the snapshot, by name. */
+  readonly liveTables?: ReadonlyMap<string, TableFunction>;
 }
 
 export function requireDatabase(snapshot: Snapshot, name: string): Database {

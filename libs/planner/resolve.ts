@@ -11,13 +11,18 @@ export function decline(reason: string): never {
   throw new Declined(reason);
 }
 
-export async function unlessDeclined<T>(work: Promise<T>): Promise<T | undefined> {
+export async function orReason<T>(work: Promise<T>): Promise<T | Declined> {
   try {
     return await work;
   } catch (error) {
-    if (error instanceof Declined) return undefined;
+    if (error instanceof Declined) return error;
     throw error;
   }
+}
+
+export async function unlessDeclined<T>(work: Promise<T>): Promise<T | undefined> {
+  const result = await orReason(work);
+  return result instanceof Declined ? undefined : result;
 }
 
 /** Aliases of aliases can double an expression at each step. */

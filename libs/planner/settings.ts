@@ -4,9 +4,15 @@ import type { Vocabulary } from '#kernel';
 import { fromByteString, printExpr, type Setting } from '#sql';
 import { distinctCounters, refusal, refusedSettings, textSettings } from './allow-lists.ts';
 
-const switches = ['use_compiled_engine', 'use_cubes', 'use_result_cache'];
-const ownSettings = new Set([...switches, 'warehouse', 'readonly']);
-const warehouses = ['default', 'default_write'];
+const switches = ['use_compiled_engine', 'use_cubes', 'use_result_cache', 'readonly'];
+const ownSettings = new Set([
+  ...switches,
+  'warehouse',
+  'snapshot_version',
+  'snapshot_time',
+  'min_rows_to_split',
+  'insert_deduplication_token',
+]);
 
 /** About transport, logging, replicas and caches that we do not have. None of them can change a result. */
 const withoutEffect =
@@ -33,20 +39,21 @@ export function isOn(settings: readonly Setting[], name: string, byDefault: bool
   return text !== 'false' && Number(text) !== 0;
 }
 
-function checkOwnSetting(setting: Setting): void {
-  if (setting.name !== 'warehouse') {
-    isOn([setting], setting.name, true);
-  } else if (setting.value !== undefined && !warehouses.includes(settingText(setting))) {
-    throw new QueryError('BAD_ARGUMENTS', `Warehouse '${fromByteString(settingText(setting))}' does not exist`);
-  }
+export function wholeNumber(settings: readonly Setting[], name: string): number | undefined {
+  const text = findSetting(settings, name);
+  if (text === undefined || /^\d{1,15}$/.test(text)) return text === undefined ? undefined : Number(text);
+  throw new QueryError('BAD_ARGUMENTS', `Setting ${name} takes a whole number, not '${fromByteString(text)}'`);
 }
+
+/** These hold for a whole statement, so in a subquery they could only be ignored. */
+export const statementSettings = ['warehouse', 'snapshot_version', 'snapshot_time', 'insert_deduplication_token'];
 
 /** Checks every setting, and returns those that the kernel should see. */
 export function kernelSettings(settings: readonly Setting[], vocabulary: Vocabulary): Setting[] {
   return settings.filter((setting) => {
     const { name } = setting;
     if (ownSettings.has(name)) {
-      checkOwnSetting(setting);
+      if (switches.includes(name)) isOn([setting], name, true);
       return false;
     }
     const known = vocabulary.settings.get(name);

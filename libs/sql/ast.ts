@@ -275,6 +275,24 @@ export type StatementBody =
   | ({ readonly kind: 'showColumns'; readonly table: TableName; readonly full?: true } & ShowFilter)
   | { readonly kind: 'showCreateTable' | 'existsTable'; readonly table: TableName }
   | { readonly kind: 'showCreateDatabase' | 'existsDatabase'; readonly name: string }
+  | { readonly kind: 'undropTable'; readonly table: TableName }
+  | {
+      readonly kind: 'createWarehouse';
+      readonly name: string;
+      readonly ifNotExists: boolean;
+      readonly options: readonly Setting[];
+    }
+  /** SUSPEND and RESUME too. */
+  | {
+      readonly kind: 'alterWarehouse';
+      readonly name: string;
+      readonly suspended?: boolean;
+      readonly changes: readonly Setting[];
+    }
+  | { readonly kind: 'dropWarehouse'; readonly name: string; readonly ifExists: boolean }
+  | { readonly kind: 'showWarehouses' | 'showProcesses' }
+  | { readonly kind: 'begin' | 'commit' | 'rollback' }
+  | { readonly kind: 'killQuery'; readonly where: Expr; readonly mode: 'SYNC' | 'ASYNC' | 'TEST' }
   | { readonly kind: 'describe'; readonly source: TableExpr['source'] }
   | {
       readonly kind: 'explain';

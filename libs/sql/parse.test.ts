@@ -129,7 +129,7 @@ describe('errors', () => {
     ['CREATE TABLE t (a Date) ORDER BY a TTL a', 'NOT_IMPLEMENTED', 'TTL'],
     ['CREATE TABLE t (a Date, b Date) ORDER BY (a, b DESC)', 'NOT_IMPLEMENTED', 'DESC'],
     ['CREATE TABLE t (a Int8, PROJECTION p (SELECT a))', 'NOT_IMPLEMENTED', 'PROJECTION'],
-    ['SHOW PROCESSLIST', 'NOT_IMPLEMENTED', 'SHOW PROCESSLIST'],
+    ['SHOW GRANTS', 'NOT_IMPLEMENTED', 'SHOW GRANTS'],
     ['SELECT * FROM f(1, SETTINGS a = 1)', 'NOT_IMPLEMENTED', 'SETTINGS'],
     ["INSERT INTO FUNCTION null('a Int8') VALUES (1)", 'NOT_IMPLEMENTED', 'INSERT INTO FUNCTION'],
     ["SELECT 1 INTO OUTFILE 'x'", 'ACCESS_DENIED', 'INTO OUTFILE'],
@@ -161,4 +161,23 @@ test('a structure string gives columns', () => {
     { name: 'a', type: 'UInt8' },
     { name: 'b c', type: "Enum('\\xFF' = 1)", default: { kind: 'DEFAULT', expr: parseExpression('1') } },
   ]);
+});
+
+test.for([
+  [
+    "CREATE WAREHOUSE IF NOT EXISTS etl SETTINGS role = 'write'",
+    { kind: 'createWarehouse', name: 'etl', ifNotExists: true },
+  ],
+  ['ALTER WAREHOUSE etl MODIFY SETTING max_queued_queries = 5', { changes: [{ name: 'max_queued_queries' }] }],
+  ['SUSPEND WAREHOUSE etl', { kind: 'alterWarehouse', suspended: true }],
+  ['ALTER WAREHOUSE etl RESUME', { kind: 'alterWarehouse', suspended: false }],
+  ['DROP WAREHOUSE IF EXISTS etl', { kind: 'dropWarehouse', ifExists: true }],
+  ['START TRANSACTION', { kind: 'begin' }],
+  ['rollback;', { kind: 'rollback' }],
+  ['UNDROP TABLE db.t', { kind: 'undropTable', table: { database: 'db', name: 't' } }],
+  ["KILL QUERY WHERE query_id = 'q' SYNC FORMAT CSV", { kind: 'killQuery', mode: 'SYNC', format: 'CSV' }],
+])('reads and prints %s', ([text, expected]) => {
+  const statement = parseStatement(text);
+  expect(statement).toMatchObject(expected);
+  expect(parseStatement(printStatement(statement))).toEqual(statement);
 });

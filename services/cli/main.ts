@@ -1,69 +1,90 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
-import bytes from 'bytes';
-import { InvalidArgumentError, Option, program } from 'commander';
+import { type Option, program } from 'commander';
+import { collectDefaultMetrics } from 'prom-client';
+import { log } from '#common';
+import { Assembly, type Flags } from './assembly.ts';
 import { demoQuery, loadDemo } from './demo.ts';
-import { type ServeOptions, serve } from './serve.ts';
+import {
+  cacheSizeFlag,
+  engineMemoryFlag,
+  flag,
+  memberFlags,
+  processFlags,
+  storageFlags,
+  upkeepFlags,
+  warehouseFlag,
+} from './flags.ts';
+import { addMaintenanceCommands } from './maintenance.ts';
+import { type ServerFlags, secret, startAll, startServer, startWorker, type WorkerFlags } from './roles.ts';
 
-function wholeNumber(min: number, max: number) {
-  return (text: string) => {
-    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
-    throw new InvalidArgumentError(`Give a whole number from ${min} to ${max}.`);
-  };
+interface Role<F> {
+  readonly title: string;
+  readonly description: string;
+  readonly options: readonly Option[];
+  start(assembly: Assembly, flags: F): Promise<string>;
+  whenReady?(url: string, flags: F): Promise<void>;
 }
 
-function size(text: string): number {
-  const parsed = /^[\d.]+ ?([kmgt]i?b)?$/i.test(text) ? bytes.parse(text.replace(/i/i, '')) : null;
-  if (parsed === null || parsed < 2 ** 20)
-    throw new InvalidArgumentError('Give a size of at least 1MB, such as 512MB or 20GB.');
-  return parsed;
-}
-
-/** Every flag has a variable: `--cache-dir` is CUBEHOUSE_CACHE_DIR. */
-function flag(flags: string, description: string): Option {
-  const option = new Option(flags, description);
-  return option.env(`CUBEHOUSE_${option.name().toUpperCase().replaceAll('-', '_')}`);
-}
-
-async function runServe(flags: Omit<ServeOptions, 'adminPassword'> & { readonly demo?: boolean }): Promise<void> {
-  const adminPassword = process.env.CUBEHOUSE_ADMIN_PASSWORD ?? '';
-  const running = await serve({ ...flags, adminPassword });
-  // Under npm one Ctrl-C arrives twice, so the handlers stay in place.
-  new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve))
-    .then(running.close)
-    .finally(() => process.exit());
-  console.log(`Cubehouse is ready at ${running.url}`);
-  if (flags.demo) await loadDemo(running.url, adminPassword);
-  console.log(`Try:\n  curl ${running.url} -d "${flags.demo ? demoQuery : 'SELECT version()'}"`);
+function addRole<F extends Flags>(name: string, { title, description, options, start, whenReady }: Role<F>): void {
+  const command = program.command(name).description(description);
+  for (const option of options) command.addOption(option);
+  command.action(async (flags: F & { logLevel: string }) => {
+    log.level = flags.logLevel;
+    collectDefaultMetrics({ eventLoopMonitoringPrecision: 100 });
+    const assembly = new Assembly(flags);
+    const url = await start(assembly, flags).catch((error) => assembly.close().then(() => Promise.reject(error)));
+    // Under npm one Ctrl-C arrives twice, so the handlers stay in place.
+    new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve))
+      .then(() => assembly.close())
+      .finally(() => process.exit());
+    console.log(`${title} is ready at ${url}`);
+    await whenReady?.(url, flags);
+  });
 }
 
 const { version, description } = createRequire(import.meta.url)('../../../package.json');
-
 program.name('cubehouse').description(description).version(version);
-program
-  .command('serve')
-  .description('Run the server, a read worker and a write worker in this process')
-  .addOption(flag('--data <dir>', 'folder for the catalog, storage and cache').default('cubehouse-data'))
-  .addOption(flag('--port <n>', 'HTTP port; 0 picks a free one').argParser(wholeNumber(0, 65_535)).default(8123))
-  .addOption(
-    flag('--host <address>', 'address to listen on; beyond loopback needs CUBEHOUSE_ADMIN_PASSWORD').default(
-      '127.0.0.1',
-    ),
-  )
-  .addOption(flag('--catalog <url>', 'etcd, as http://HOST:2379 (default: embedded, under --data)'))
-  .addOption(flag('--storage <location>', 's3://BUCKET/PREFIX or a folder (default: under --data)'))
-  .addOption(flag('--s3-endpoint <url>', 'an S3 server other than AWS'))
-  .addOption(flag('--cache-dir <dir>', 'folder for cached parts and scratch files (default: under --data)'))
-  .addOption(flag('--cache-size <size>', 'limit of cached parts (default: half the free disk)').argParser(size))
-  .addOption(
-    flag('--engine-memory <size>', "the compiled engine's memory, at most 4GB (default: 25% of RAM)").argParser(size),
-  )
-  .addOption(flag('--kernel-memory <size>', "the kernel's memory (default: 60% of RAM)").argParser(size))
-  .addOption(
-    flag('--threads <n>', "the compiled engine's threads (default: one a core)").argParser(wholeNumber(1, 1024)),
-  )
-  .addOption(flag('--demo', 'load 3,000,000 flights and their airports'))
-  .action(runServe);
+
+addRole<ServerFlags & { demo?: boolean }>('serve', {
+  title: 'Cubehouse',
+  description: 'Run the server, a read worker and a write worker in this process',
+  options: [
+    ...storageFlags(),
+    ...processFlags(8123, 'warn'),
+    cacheSizeFlag(),
+    engineMemoryFlag(),
+    ...upkeepFlags(),
+    flag('--demo', 'load 3,000,000 flights and their airports'),
+  ],
+  start: startAll,
+  async whenReady(url, flags) {
+    if (flags.demo) await loadDemo(url, secret('CUBEHOUSE_ADMIN_PASSWORD', flags));
+    console.log(`Try:\n  curl ${url} -d "${flags.demo ? demoQuery : 'SELECT version()'}"`);
+  },
+});
+
+const inCluster = (port: number) => [...storageFlags(true), ...processFlags(port, 'info'), ...memberFlags()];
+
+addRole<ServerFlags>('server', {
+  title: 'The server',
+  description: 'Run a server of a cluster: it plans statements, commits, and keeps nothing',
+  options: [...inCluster(8123), ...upkeepFlags()],
+  start: startServer,
+});
+addRole<WorkerFlags>('read-worker', {
+  title: 'The read worker',
+  description: 'Run a worker that answers queries',
+  options: [...inCluster(0), warehouseFlag('default'), cacheSizeFlag(), engineMemoryFlag()],
+  start: (assembly, flags) => startWorker('read-worker', assembly, flags),
+});
+addRole<WorkerFlags>('write-worker', {
+  title: 'The write worker',
+  description: 'Run a worker that inserts and merges',
+  options: [...inCluster(0), warehouseFlag('default_write'), cacheSizeFlag()],
+  start: (assembly, flags) => startWorker('write-worker', assembly, flags),
+});
+addMaintenanceCommands(program, storageFlags);
 
 program.parseAsync().catch((error: NodeJS.ErrnoException) => {
   const hint = error.code === 'EADDRINUSE' ? '. Choose another with --port' : '';

@@ -1,65 +1,54 @@
-import type { Catalog, Change, NewPart, Snapshot } from '#catalog';
-import { QueryError } from '#common';
+import type { Catalog, Version } from '#catalog';
 import type { Kernel } from '#kernel';
-import type { Constants, Namespace, QueryResult, ReadWorker, WriteWorker } from '#planner';
+import type { Schemas } from '#parts';
+import type { Constants, Describer, Namespace, QueryResult } from '#planner';
 import type { Setting } from '#sql';
 import type { ObjectStore } from '#vfs';
+import type { Warehouses } from './compute/warehouses.ts';
+import type { Processes } from './processes.ts';
+import type { InsertGroups } from './writes/groups.ts';
+import type { Transaction } from './writes/transaction.ts';
 
-/** What a server works with. */
-export interface Services {
+/** What committing and writing need. */
+export interface Storage {
   readonly catalog: Catalog;
   readonly store: ObjectStore;
+  readonly warehouses: Warehouses;
+}
+
+/** What a server works with. */
+export interface Services extends Storage {
   readonly kernel: Kernel;
-  readonly readWorker: ReadWorker;
-  readonly writeWorker: WriteWorker;
+  readonly schemas: Schemas;
+  readonly describer: Describer;
+  readonly constants: Constants;
+  readonly processes: Processes;
+  readonly groups: InsertGroups;
 }
 
 /** One statement's view of the world. */
 export interface Context extends Services, Namespace {
-  readonly constants: Constants;
+  readonly queryId: string;
+  /** Who takes turns with whom in a queue. */
+  readonly client: string;
   /** All that apply to the statement, ours too, with later ones winning. */
   readonly settings: readonly Setting[];
   /** Those of them that the kernel sees. */
   readonly kernelSettings: readonly Setting[];
   /** The output format's canonical name. */
   readonly format: string;
+  readonly transaction?: Transaction;
+  /** Aborts when the statement is over, for whatever reason. */
   readonly signal: AbortSignal;
 }
 
 export type Outcome =
   | { readonly kind: 'rows'; readonly result: QueryResult }
-  | { readonly kind: 'done'; readonly written?: readonly NewPart[] };
+  | {
+      readonly kind: 'done';
+      /** The commit that it made. */
+      readonly version?: Version;
+      readonly written?: { readonly rows: number; readonly bytes: number };
+    };
 
 export const done: Outcome = { kind: 'done' };
-
-const attemptsMax = 20;
-
-/**
- * Commits what `decide` makes of the latest snapshot, and asks it again after a conflict. It throws when the
- * statement can no longer succeed. `uploaded` parts are deleted unless they were, or may have been, committed.
- */
-export async function commit(
-  { catalog, store, snapshot: first, signal }: Context,
-  decide: (snapshot: Snapshot) => readonly Change[],
-  uploaded: readonly NewPart[] = [],
-): Promise<void> {
-  let mayBeReferenced = false;
-  try {
-    for (let attempt = 0; attempt < attemptsMax; attempt++) {
-      const changes = decide(attempt === 0 ? first : await catalog.snapshot());
-      if (changes.length === 0) return;
-      signal.throwIfAborted();
-      const outcome = await catalog.commit(changes);
-      mayBeReferenced = outcome.kind !== 'conflict';
-      if (outcome.kind === 'committed') return;
-      if (outcome.kind === 'unknown') {
-        const message = 'The catalog stopped answering, so the statement may or may not have taken effect';
-        throw new QueryError('UNKNOWN_STATUS_OF_INSERT', message, { cause: outcome.cause });
-      }
-    }
-    throw new QueryError('SERIALIZATION_ERROR', 'Other statements kept changing what this one depends on. Try again');
-  } finally {
-    if (!mayBeReferenced && uploaded.length > 0)
-      await store.delete(uploaded.map((part) => part.objectKey)).catch(() => undefined);
-  }
-}

@@ -1,2 +1,4 @@
-export { type Door, type DoorOptions, openHttpDoor } from './http/door.ts';
-export { Server } from './server.ts';
+export { startUpkeep, type UpkeepOptions } from './background/upkeep.ts';
+export { clusterDirectory, type Directory, localDirectory } from './compute/workers.ts';
+export { httpDoor } from './http/door.ts';
+export { Server, type ServerOptions } from './server.ts';

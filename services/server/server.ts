@@ -1,72 +1,96 @@
 /** The server: binds each statement to a snapshot, hands the work to workers, and commits what they wrote. */
-import { type Bytes, QueryError } from '#common';
-import type { FormatInfo } from '#kernel';
-import { allowedFormat, Constants, findSetting, isOn, kernelSettings, requireDatabase } from '#planner';
+import type { Catalog, Version } from '#catalog';
+import { asQueryError, type Bytes, log, onceAborted, QueryError, unlessAborted } from '#common';
+import type { FormatInfo, Kernel } from '#kernel';
+import { Schemas } from '#parts';
+import { allowedFormat, Constants, Describer, findSetting, isOn, kernelSettings, requireDatabase } from '#planner';
+import { type Method, type RpcClient, withQueryId } from '#rpc';
 import type { Query, Setting, Statement } from '#sql';
-import type { Context, Outcome, Services } from './context.ts';
-import { createDatabase, dropDatabase } from './statements/databases.ts';
-import { insert } from './statements/insert.ts';
-import { optimize } from './statements/optimize.ts';
-import { describe, explain, select } from './statements/select.ts';
-import { show } from './statements/show.ts';
-import { createTable, dropTables } from './statements/tables.ts';
+import type { ObjectStore } from '#vfs';
+import { requireWarehouse, Warehouses } from './compute/warehouses.ts';
+import type { Directory } from './compute/workers.ts';
+import type { Outcome, Services, Storage } from './context.ts';
+import { dispatch, isWrite } from './dispatch.ts';
+import { metrics } from './metrics.ts';
+import { Processes } from './processes.ts';
+import { type SessionRequest, Sessions } from './sessions.ts';
+import { momentOf, snapshotFor } from './snapshots.ts';
+import { InsertGroups } from './writes/groups.ts';
+import type { Transaction } from './writes/transaction.ts';
+
+export interface ServerOptions {
+  readonly catalog: Catalog;
+  readonly store: ObjectStore;
+  readonly kernel: Kernel;
+  readonly directory: Directory;
+  /** For calling other servers, if there can be any. */
+  readonly client?: RpcClient;
+}
 
 /** A statement as any door presents it. */
 export interface Request {
   readonly statement: Statement;
+  /** As it was written, without an INSERT's data. */
+  readonly sql: string;
   /** An INSERT's data. */
   readonly data: Bytes;
+  readonly queryId: string;
+  readonly client: string;
+  readonly session?: SessionRequest;
   readonly database: string;
   readonly defaultFormat: string;
   readonly settings: readonly Setting[];
   /** Set when the door itself forbids writes. */
   readonly readOnlyReason?: string;
+  /** Aborts if the client goes away. */
   readonly signal: AbortSignal;
 }
 
-const writes = new Set<Statement['kind']>([
-  'insert',
-  'optimize',
-  'createDatabase',
-  'dropDatabase',
-  'createTable',
-  'dropTable',
-]);
+export type Answer = Outcome & {
+  readonly format: FormatInfo;
+  /** The snapshot that it read, or the commit that it made. */
+  readonly version: Version;
+};
+
+const finished = new QueryError('QUERY_WAS_CANCELLED', 'The statement is over');
 
 /** The SETTINGS that close a query apply to the whole statement. */
-function closingSettings(query: Query): readonly Setting[] {
-  const last = query.kind === 'select' ? query : query.rest.at(-1)?.query;
+function closingSettings(statement: Statement): readonly Setting[] {
+  const holder = statement.kind === 'insert' ? statement.source : statement;
+  const isFilled = statement.kind === 'createTable' && statement.as?.kind !== 'table';
+  const query = ('query' in holder ? holder.query : isFilled ? statement.as : undefined) as Query | undefined;
+  const last = query?.kind === 'setOperation' ? query.rest.at(-1)?.query : query;
   return last?.kind === 'select' ? (last.settings ?? []) : [];
 }
 
-function queryOf(statement: Statement): Query | undefined {
-  if (statement.kind === 'insert') return statement.source.kind === 'query' ? statement.source.query : undefined;
-  return 'query' in statement ? statement.query : undefined;
-}
-
-/** Covers the compiled engine and waits for storage, which the kernel's own timer does not see. */
-function withDeadline(signal: AbortSignal, settings: readonly Setting[]): AbortSignal {
+/** Covers queues, the compiled engine and waits for storage, which the kernel's own timer does not see. */
+function startDeadline(controller: AbortController, settings: readonly Setting[]): void {
   const seconds = Number(findSetting(settings, 'max_execution_time'));
-  const isEnforced = seconds > 0 && seconds < 2 ** 21 && findSetting(settings, 'timeout_overflow_mode') !== 'break';
-  if (!isEnforced) return signal;
-  const deadline = new AbortController();
+  if (!(seconds > 0 && seconds < 2 ** 21) || findSetting(settings, 'timeout_overflow_mode') === 'break') return;
   const expire = () =>
-    deadline.abort(new QueryError('TIMEOUT_EXCEEDED', `Timeout exceeded: maximum: ${seconds * 1000} ms`));
-  const timer = setTimeout(expire, seconds * 1000).unref();
-  signal.addEventListener('abort', () => {
-    clearTimeout(timer);
-    deadline.abort(signal.reason);
-  });
-  return deadline.signal;
+    controller.abort(new QueryError('TIMEOUT_EXCEEDED', `Timeout exceeded: maximum: ${seconds * 1000} ms`));
+  const timer = setTimeout(expire, seconds * 1000);
+  onceAborted(controller.signal, () => clearTimeout(timer));
 }
 
 export class Server {
+  readonly storage: Storage;
   readonly #services: Services;
-  readonly #constants: Constants;
+  readonly #sessions: Sessions;
 
-  constructor(services: Services) {
-    this.#services = services;
-    this.#constants = new Constants(services.kernel);
+  constructor({ catalog, store, kernel, directory, client }: ServerOptions) {
+    const storage = { catalog, store, warehouses: new Warehouses(catalog, directory) };
+    this.storage = storage;
+    this.#sessions = new Sessions(storage);
+    this.#services = {
+      ...storage,
+      kernel,
+      schemas: new Schemas(kernel),
+      describer: new Describer(),
+      constants: new Constants(kernel),
+      processes: new Processes(catalog, client),
+      groups: new InsertGroups(storage),
+    };
   }
 
   /** The ClickHouse version whose SQL this speaks. */
@@ -74,56 +98,88 @@ export class Server {
     return this.#services.kernel.vocabulary.version;
   }
 
-  /** The door aborts `request.signal` once it has no more use for the statement, finished or not. */
-  async execute(request: Request): Promise<Outcome & { readonly format: FormatInfo }> {
-    const { statement, database } = request;
+  /** What other servers call. */
+  get methods(): Record<string, Method> {
+    return this.#services.processes.methods;
+  }
+
+  /** The statement, with its snapshot and its place in a queue, lasts until `deliver` has passed its answer on. */
+  async execute(request: Request, deliver: (answer: Answer, signal: AbortSignal) => Promise<void>): Promise<void> {
+    const { statement, queryId, sql, database, session } = request;
+    const controller = new AbortController();
+    const signal = withQueryId(controller.signal, queryId);
+    onceAborted(request.signal, () => controller.abort(request.signal.reason));
+    const forget = this.#services.processes.add({ queryId, sql, database }, controller);
+    const elapsed = metrics.statementSeconds.startTimer();
+    let entered: Awaited<ReturnType<Sessions['enter']>>;
+    let route = '';
+    let failure: QueryError | undefined;
+    try {
+      const isControl = statement.kind === 'begin' || statement.kind === 'commit' || statement.kind === 'rollback';
+      entered = isControl ? undefined : await this.#sessions.enter(session);
+      const answer = await this.#answer(request, entered?.transaction, controller);
+      if (answer.kind === 'rows') route = answer.result.route;
+      await deliver(answer, signal);
+    } catch (error) {
+      // An unknown outcome must not pass for a cancelled one, which stores nothing.
+      const isUnknown = error instanceof QueryError && error.codeName === 'UNKNOWN_STATUS_OF_INSERT';
+      failure = asQueryError(signal.aborted && !isUnknown ? signal.reason : error);
+      throw failure;
+    } finally {
+      controller.abort(finished);
+      forget();
+      entered?.leave(failure);
+      const ms = 1000 * elapsed({ kind: statement.kind, route, outcome: failure ? 'error' : 'ok' });
+      log.info({ queryId, kind: statement.kind, route, ms: Math.round(ms), error: failure?.codeName }, 'statement');
+    }
+  }
+
+  /** A statement that a door could not even read still fails the transaction that it was meant for. */
+  refuse(session: SessionRequest | undefined, error: QueryError): void {
+    this.#sessions.fail(session, error);
+  }
+
+  async #answer(request: Request, transaction: Transaction | undefined, controller: AbortController): Promise<Answer> {
+    const { statement, database, queryId, client } = request;
     const { catalog, kernel } = this.#services;
-    const query = queryOf(statement);
+    const { signal } = controller;
     const outer = [...request.settings, ...(statement.settings ?? [])];
-    const settings = [...outer, ...(query ? closingSettings(query) : [])];
+    const settings = [...outer, ...closingSettings(statement)];
     const readOnly =
       request.readOnlyReason ?? (isOn(request.settings, 'readonly', false) ? 'The setting readonly is on' : undefined);
-    if (readOnly && writes.has(statement.kind))
+    if (readOnly && isWrite(statement))
       throw new QueryError('READONLY', `Cannot execute query in readonly mode. ${readOnly}`);
-
     const format = allowedFormat(kernel.vocabulary, statement.format ?? request.defaultFormat, 'output');
-    const snapshot = await catalog.snapshot();
+    const forKernel = kernelSettings(outer, kernel.vocabulary);
+    startDeadline(controller, settings);
+
+    if (statement.kind === 'begin' || statement.kind === 'commit' || statement.kind === 'rollback') {
+      const outcome = await this.#sessions.control(statement.kind, request.session);
+      return { ...outcome, format, version: (outcome.kind === 'done' && outcome.version) || catalog.latest().version };
+    }
+    const moment = momentOf(settings);
+    if (transaction && (moment || (isWrite(statement) && statement.kind !== 'insert'))) {
+      throw new QueryError('NOT_IMPLEMENTED', 'A transaction holds only inserts, and queries of its own snapshot');
+    }
+    const snapshot = transaction?.snapshot ?? (await unlessAborted(snapshotFor(catalog, moment), signal));
+    if (!transaction) onceAborted(signal, await catalog.pin(snapshot));
     if (database !== 'system') requireDatabase(snapshot, database);
-    const context: Context = {
+    const warehouse = findSetting(settings, 'warehouse');
+    if (warehouse !== undefined && !statement.kind.endsWith('Warehouse')) requireWarehouse(catalog.latest(), warehouse);
+
+    const context = {
       ...this.#services,
-      constants: this.#constants,
       snapshot,
       database,
+      queryId,
+      client,
       settings,
-      kernelSettings: kernelSettings(outer, kernel.vocabulary),
+      kernelSettings: forKernel,
       format: format.name,
-      signal: withDeadline(request.signal, settings),
+      transaction,
+      signal,
     };
-    return { ...(await dispatch(statement, request.data, context)), format };
-  }
-}
-
-function dispatch(statement: Statement, data: Bytes, context: Context): Promise<Outcome> {
-  switch (statement.kind) {
-    case 'query':
-      return select(statement.query, context);
-    case 'insert':
-      return insert(statement, data, context);
-    case 'describe':
-      return describe(statement.source, context);
-    case 'explain':
-      return explain(statement, context);
-    case 'optimize':
-      return optimize(statement, context);
-    case 'createDatabase':
-      return createDatabase(statement, context);
-    case 'dropDatabase':
-      return dropDatabase(statement, context);
-    case 'createTable':
-      return createTable(statement, context);
-    case 'dropTable':
-      return dropTables(statement, context);
-    default:
-      return show(statement, context);
+    const outcome = await dispatch(statement, request.data, context);
+    return { ...outcome, format, version: (outcome.kind === 'done' && outcome.version) || snapshot.version };
   }
 }

@@ -35,8 +35,10 @@ export interface Load {
   readonly signal: AbortSignal;
 }
 
-export async function loadData({ staging, insert, format, vocabulary, signal }: Load, data: Bytes): Promise<void> {
+/** Returns the number of rows. After a failure the table may hold some of them. */
+export async function loadData({ staging, insert, format, vocabulary, signal }: Load, data: Bytes): Promise<number> {
   const { process, name } = staging;
+  let rows = 0;
   const load = (bytes: Bytes, columns: readonly string[], chosen: readonly Setting[]) => {
     const settings = printSettings([...blockLimits, ...chosen]);
     const statement = (path: string) =>
@@ -46,17 +48,23 @@ export async function loadData({ staging, insert, format, vocabulary, signal }: 
       database: insert.database,
       seekable: format.randomAccess,
       inspect: checkFields(process, format.name, insert, signal),
-    }).catch((error) => blameData(error, format.name));
+    }).then(
+      ({ rowsRead }) => {
+        rows += rowsRead;
+      },
+      (error) => blameData(error, format.name),
+    );
   };
 
   if (format.name !== 'Values') {
     const prepared = await prepareDelimited(data, format.name, insert);
     await load(prepared.data, insert.columns, [...prepared.defaults, ...insert.settings]);
-    return;
+    return rows;
   }
   for await (const batch of checkValues(data, insert.columns, vocabulary)) {
-    await loadBatch(batch, insert.columns, (rows, columns) =>
-      load(Readable.from(Buffer.from(rows, 'latin1')), columns, [...insert.settings, ...expressionsInValues]),
+    await loadBatch(batch, insert.columns, (text, columns) =>
+      load(Readable.from(Buffer.from(text, 'latin1')), columns, [...insert.settings, ...expressionsInValues]),
     );
   }
+  return rows;
 }

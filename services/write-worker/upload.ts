@@ -13,7 +13,7 @@ const parallelUploads = 4;
 export async function uploadParts(
   staging: LocalTable,
   schema: TableSchema,
-  { store, tenant }: { readonly store: ObjectStore; readonly tenant: string },
+  { store, keyPrefix }: { readonly store: ObjectStore; readonly keyPrefix: string },
   signal: AbortSignal,
 ): Promise<NewPart[]> {
   const listed = await staging.process.rows(
@@ -29,7 +29,7 @@ export async function uploadParts(
       id,
       partitionId,
       partition,
-      key: `${tenant}/parts/${id}`,
+      key: keyPrefix + id,
     };
   });
   const limit = pLimit(parallelUploads);

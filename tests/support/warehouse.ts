@@ -63,10 +63,10 @@ export function clientOf(url: string) {
   return { request, query };
 }
 
-/** Without `data`, it gets a folder of its own, which `stop` removes. */
+/** Without `data`, it gets a folder of its own, which `stop` removes. Parts merge only if `args` say so. */
 export async function startWarehouse({ data = undefined, args = [], env = {} } = {}) {
   const folder = data ?? (await temporaryFolder());
-  const command = await startCommand(['serve', '--data', folder, '--port', '0', ...args], env);
+  const command = await startCommand(['serve', '--data', folder, '--port', '0', '--merges', '0', ...args], env);
   return {
     ...command,
     ...clientOf(command.url),

@@ -1,6 +1,6 @@
 /** Turns a scan's result into the answer: here if it is small and plain, else by a query that the kernel runs on it. */
 import { present } from '#common';
-import { encodeNative } from '#kernel';
+import { encodeNative, scalarType } from '#kernel';
 import { anyFieldType, type ReadStatistics } from '#planner';
 import { integerLiteral, type Select, type TableFunction } from '#sql';
 import type { Relation } from '../compile/operator.ts';
@@ -11,6 +11,7 @@ import { textWriter } from './text.ts';
 
 export interface OutputOptions {
   readonly format: string;
+  readonly isPartial?: boolean;
   readonly quotesWideIntegers: boolean;
   readonly startedMs: number;
 }
@@ -31,6 +32,21 @@ export type Answer =
 /** Past this many values, the kernel sorts and writes faster than we do, and off this thread. */
 const writtenValuesMax = 20_000;
 
+function writeNative(
+  { header }: Plan,
+  readers: Relation['fields'],
+  records: Uint32Array,
+  { isPartial }: OutputOptions,
+): Uint8Array | undefined {
+  const columns = header.flatMap(({ name, type: typeName }, index) => {
+    const [type, read] = [scalarType(typeName), present(readers[index])];
+    const isWritable = type && type.name !== 'Nothing' && (isPartial || !type.lowCardinality);
+    return isWritable ? { name, type, valueAt: (row: number) => read(records[row] as number) } : [];
+  });
+  if (columns.length < header.length) return undefined;
+  return records.length > 0 ? encodeNative(columns, records.length) : new Uint8Array();
+}
+
 export function finish(plan: Plan, relation: Relation, statistics: ReadStatistics, options: OutputOptions): Answer {
   const { finish: steps, header } = plan;
   const { fields } = relation;
@@ -40,6 +56,15 @@ export function finish(plan: Plan, relation: Relation, statistics: ReadStatistic
   const selected =
     steps.selection && (isSmall || !needsSort) ? selectRecords(relation, steps.selection, steps) : undefined;
 
+  if (selected && steps.columns && options.format === 'Native') {
+    const body = writeNative(
+      plan,
+      steps.columns.map((term) => evaluator(term, fields)),
+      selected.records,
+      options,
+    );
+    if (body) return { kind: 'written', body, statistics };
+  }
   if (selected && steps.columns && selected.records.length * header.length <= writtenValuesMax) {
     const columns = steps.columns.map((term) => evaluator(term, fields));
     const body = textWriter(

@@ -1,5 +1,6 @@
 import { QueryError } from '#common';
 import type { ShowFilter, Statement, StatementBody, TableName } from '../ast.ts';
+import { parseClusterStatement } from './cluster.ts';
 import { type Cursor, type Draft, isName, notImplemented, type Parser } from './cursor.ts';
 import { parseDefinition, parseStorage } from './definitions.ts';
 import { parseSettings } from './literals.ts';
@@ -11,8 +12,8 @@ type Body<Kind extends StatementBody['kind']> = Draft<Extract<StatementBody, { k
 
 /** The first words of ClickHouse's statements that the tree has no node for. */
 const otherStatements = new Set(
-  `ALTER ATTACH BACKUP BEGIN CHECK COMMIT COPY DEALLOCATE DELETE DETACH EXCHANGE EXECUTE GRANT KILL MOVE PREPARE RENAME
-   REPLACE RESTORE REVOKE ROLLBACK SET SNAPSHOT START SYSTEM TRUNCATE UNDROP UPDATE USE WATCH`.split(/\s+/),
+  `ALTER ATTACH BACKUP CHECK COPY DEALLOCATE DELETE DETACH EXCHANGE EXECUTE GRANT KILL MOVE PREPARE RENAME
+   REPLACE RESTORE REVOKE SET SNAPSHOT START SYSTEM TRUNCATE UNDROP UPDATE USE WATCH`.split(/\s+/),
 );
 
 /** Words that only qualify the next one, as in MATERIALIZED VIEW. */
@@ -56,6 +57,8 @@ export function parseStatement(p: Parser): Statement {
 function parseBody(p: Parser): StatementBody {
   if (atQuery(p)) return { kind: 'query', query: parseQuery(p) };
   if (p.at('EXPLAIN')) return parseExplain(p);
+  const ofCluster = parseClusterStatement(p);
+  if (ofCluster) return ofCluster;
   if (p.accept('CREATE')) return parseCreate(p);
   if (p.accept('DROP')) return parseDrop(p);
   if (p.accept('OPTIMIZE')) return parseOptimize(p);

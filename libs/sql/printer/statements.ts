@@ -129,6 +129,34 @@ function printBody(body: Exclude<Statement, { kind: 'insert' }>, query: (query: 
       return `SHOW CREATE DATABASE ${quoteIdentifier(body.name)}`;
     case 'existsDatabase':
       return `EXISTS DATABASE ${quoteIdentifier(body.name)}`;
+    case 'undropTable':
+      return `UNDROP TABLE ${printTableSource(body.table)}`;
+    case 'createWarehouse': {
+      const options = body.options.length > 0 && `SETTINGS ${printSettings(body.options)}`;
+      return words('CREATE WAREHOUSE', body.ifNotExists && 'IF NOT EXISTS', quoteIdentifier(body.name), options);
+    }
+    case 'alterWarehouse': {
+      const action =
+        body.suspended === undefined
+          ? `SETTINGS ${printSettings(body.changes)}`
+          : body.suspended
+            ? 'SUSPEND'
+            : 'RESUME';
+      return `ALTER WAREHOUSE ${quoteIdentifier(body.name)} ${action}`;
+    }
+    case 'dropWarehouse':
+      return words('DROP WAREHOUSE', body.ifExists && 'IF EXISTS', quoteIdentifier(body.name));
+    case 'showWarehouses':
+      return 'SHOW WAREHOUSES';
+    case 'showProcesses':
+      return 'SHOW PROCESSLIST';
+    case 'begin':
+      return 'BEGIN TRANSACTION';
+    case 'commit':
+    case 'rollback':
+      return body.kind.toUpperCase();
+    case 'killQuery':
+      return `KILL QUERY WHERE ${printExpr(body.where)} ${body.mode}`;
     case 'describe':
       return `DESCRIBE TABLE ${printTableSource(body.source)}`;
   }

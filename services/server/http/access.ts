@@ -2,12 +2,9 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { QueryError } from '#common';
+import { isLoopback } from '#role';
 import { toByteString } from '#sql';
 import type { Parameters } from './request.ts';
-
-export function isLoopback(host: string): boolean {
-  return /^(localhost\.?|127(\.\d{1,3}){3}|\[?::1\]?)$/i.test(host);
-}
 
 /**
  * A page in the user's browser can send requests to loopback, and by rebinding its own name can read the replies.

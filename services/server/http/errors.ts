@@ -1,5 +1,5 @@
 /** Errors as ClickHouse's clients expect them. */
-import { QueryError } from '#common';
+import type { QueryError } from '#common';
 
 const statuses: readonly [status: number, names: RegExp][] = [
   [403, /^(ACCESS_DENIED|AUTHENTICATION_FAILED|READONLY)$/],
@@ -7,14 +7,6 @@ const statuses: readonly [status: number, names: RegExp][] = [
   [408, /^TIMEOUT_EXCEEDED$/],
   [501, /^NOT_IMPLEMENTED$/],
 ];
-
-export function asQueryError(error: unknown): QueryError {
-  if (error instanceof QueryError) return error;
-  const { code, message } = error as NodeJS.ErrnoException;
-  if (code === 'ENOSPC') return new QueryError('NOT_ENOUGH_SPACE', "The server's disk is full");
-  console.error(error);
-  return new QueryError('STD_EXCEPTION', message);
-}
 
 export function statusOf({ codeName, isCallersFault }: QueryError): number {
   return statuses.find(([, names]) => names.test(codeName))?.[0] ?? (isCallersFault ? 400 : 500);

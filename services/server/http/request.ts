@@ -13,6 +13,8 @@ export type Parameters = ReadonlyMap<string, string>;
 const notSettings =
   /^(query|query_id|database|default_format|user|password|quota_key|session_id|session_timeout|session_check|close_session|wait_end_of_query|buffer_size|client_protocol_version|compress|decompress|stacktrace|param_.*)$/;
 
+const sessionSeconds = { usual: 60, max: 3600 };
+
 const decompressors = new Map<string, () => Transform>([
   ['gzip', () => createGunzip({ chunkSize: 1 << 18 })],
   ['deflate', () => createInflate({ chunkSize: 1 << 18 })],
@@ -55,12 +57,17 @@ export async function* bodyOf(message: IncomingMessage): AsyncGenerator<Uint8Arr
   }
 }
 
+export function sessionOf(parameters: Parameters): Request['session'] {
+  const id = parameters.get('session_id');
+  const seconds = Number(parameters.get('session_timeout')) || sessionSeconds.usual;
+  return id ? { id, timeoutSeconds: Math.min(Math.max(seconds, 0), sessionSeconds.max) } : undefined;
+}
+
 export async function readRequest(
   message: IncomingMessage,
   body: Bytes,
   parameters: Parameters,
-  signal: AbortSignal,
-): Promise<Request> {
+): Promise<Omit<Request, 'queryId' | 'signal'>> {
   for (const name of ['compress', 'decompress']) {
     if ((parameters.get(name) ?? '0') !== '0') throw new QueryError('NOT_IMPLEMENTED', `${name}=1 is not supported`);
   }
@@ -68,13 +75,17 @@ export async function readRequest(
   const { head, rest } = await peek(body, limits.queryBytesMax + 1);
   const query = parameters.get('query') ?? '';
   const opening = query === '' || query.endsWith('\n') ? query : `${query}\n`;
-  const statement = parseStatement(opening + head.toString('latin1'));
+  const text = opening + head.toString('latin1');
+  const statement = parseStatement(text);
   const offset = statement.kind === 'insert' && statement.source.kind === 'data' ? statement.source.offset : 0;
   const inUrl = Buffer.from(query.slice(offset), 'latin1');
   const inBody = head.subarray(Math.max(0, offset - opening.length));
   const header = (name: string) => message.headers[name] as string | undefined;
   return {
     statement,
+    sql: (offset > 0 ? text.slice(0, offset) : text).trim(),
+    client: parameters.get('quota_key') ?? parameters.get('session_id') ?? message.socket.remoteAddress ?? '',
+    session: sessionOf(parameters),
     data: prepend(
       inUrl.length > 0 && inBody.length > 0 ? Buffer.from(opening.slice(offset), 'latin1') : inUrl,
       prepend(inBody, rest),
@@ -86,6 +97,5 @@ export async function readRequest(
     ),
     readOnlyReason:
       message.method === 'POST' ? undefined : 'For queries over HTTP, method GET implies readonly. Use POST',
-    signal,
   };
 }

@@ -3,15 +3,15 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import type { QueryError } from '#common';
-import type { FormatInfo } from '#kernel';
 import type { ReadStatistics } from '#planner';
-import type { Outcome } from '../context.ts';
+import type { Answer } from '../server.ts';
 import { errorText, statusOf } from './errors.ts';
 
 /** The status is sent once this much is ready, so an early error still gets its own. */
 const heldBytesMax = 1 << 20;
 /** The same, when the client asks to wait for the end of the query. */
 const awaitedBytesMax = 256 << 20;
+const stallMsMax = 300_000;
 const plainText = 'text/plain; charset=UTF-8';
 
 export class Response {
@@ -26,17 +26,12 @@ export class Response {
     response.setHeader('X-Content-Type-Options', 'nosniff');
   }
 
-  async send(
-    outcome: Outcome & { readonly format: FormatInfo },
-    waitsForEnd: boolean,
-    signal: AbortSignal,
-  ): Promise<void> {
+  async send(outcome: Answer, waitsForEnd: boolean, signal: AbortSignal): Promise<void> {
     const response = this.#response;
+    response.setHeader('X-Cubehouse-Version', outcome.version);
     if (outcome.kind === 'done') {
-      const total = (size: 'rows' | 'objectBytes') =>
-        (outcome.written ?? []).reduce((sum, part) => sum + part[size], 0);
       response.setHeader('Content-Type', plainText);
-      return this.#end([], { rowsRead: 0, bytesRead: 0 }, total('rows'), total('objectBytes'));
+      return this.#end([], { rowsRead: 0, bytesRead: 0 }, outcome.written?.rows, outcome.written?.bytes);
     }
     const { result, format } = outcome;
     response.setHeader('Content-Type', format.contentType);
@@ -81,7 +76,13 @@ export class Response {
       response.setHeader('X-ClickHouse-Exception-Tag', this.#exceptionTag);
     }
     for (const chunk of chunks) response.write(chunk);
-    if (response.writableNeedDrain) await once(response, 'drain', { signal });
+    if (response.writableNeedDrain) await this.#drained(signal);
+  }
+
+  /** A client that has stopped reading holds a place in a queue, so it is not waited for without end. */
+  async #drained(signal: AbortSignal): Promise<void> {
+    const timer = setTimeout(() => this.#response.destroy(), stallMsMax);
+    await once(this.#response, 'drain', { signal }).finally(() => clearTimeout(timer));
   }
 
   #end(

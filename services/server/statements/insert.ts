@@ -1,10 +1,13 @@
-import type { NewPart, Snapshot, Table, TableSchema } from '#catalog';
-import { type Bytes, QueryError } from '#common';
+import type { NewPart, Table, TableSchema } from '#catalog';
+import { type Bytes, peek, prepend, QueryError, untilAborted } from '#common';
 import { definitionOf, type TableScan, tableScan } from '#parts';
-import { displayName, findTable, requireTable } from '#planner';
-import { fromByteString, type Identifier, type Matcher, type Query, type Statement, type TableName } from '#sql';
-import { type Context, commit, type Outcome } from '../context.ts';
-import { planFragment } from './select.ts';
+import { findSetting, requireTable } from '#planner';
+import { fromByteString, type Identifier, type Matcher, type Query, type Statement } from '#sql';
+import { type Context, done, type Outcome } from '../context.ts';
+import { type Append, commitAppends, Duplicate, sizeOf } from '../writes/commit.ts';
+import { smallInsertBytesMax } from '../writes/groups.ts';
+import { write } from '../writes/write.ts';
+import { plan } from './select.ts';
 
 /** The columns that a list names, with `*` and its EXCEPT expanded. Without a list, those that `*` means. */
 export function listedColumns(schema: TableSchema, list?: readonly (Identifier | Matcher)[]): string[] {
@@ -28,41 +31,88 @@ export function listedColumns(schema: TableSchema, list?: readonly (Identifier |
   });
 }
 
+export const writeWarehouse = ({ warehouses, settings }: Context) =>
+  warehouses.choose('write', findSetting(settings, 'warehouse'));
+
 export async function writeQuery(
   table: TableScan,
   columns: readonly string[],
   query: Query,
   context: Context,
 ): Promise<NewPart[]> {
-  const { writeWorker, database, kernelSettings: settings, signal } = context;
-  return writeWorker.insertSelect({ table, database, columns, settings }, await planFragment(query, context), signal);
+  const { database, kernelSettings: settings, client, signal } = context;
+  const { fragment } = await plan(query, context);
+  return write(context, { warehouse: writeWarehouse(context), table, client, signal }, (worker, to) =>
+    worker.insertSelect(to, { database, columns, settings }, fragment, signal),
+  );
 }
 
-/** The table as `snapshot` has it, provided that it is still the one that the statement began with. */
-export function sameTable(table: Table, name: TableName, snapshot: Snapshot, context: Context): Table {
-  const current = findTable({ ...context, snapshot }, name);
-  if (current?.id === table.id && current.schemaVersion === table.schemaVersion) return current;
-  throw new QueryError('UNKNOWN_TABLE', `Table ${displayName(context, name)} was dropped while the statement ran`);
+/** Data is not kept, so another worker can take over only if the first failed before it had read past `head`. */
+function writeData(
+  table: Table,
+  columns: readonly string[],
+  format: string,
+  head: Uint8Array,
+  rest: Bytes,
+  context: Context,
+): Promise<NewPart[]> {
+  const { database, kernelSettings: settings, client, signal } = context;
+  let hasPassedHead = false;
+  let attempts = 0;
+  async function* afterHead(attempt: number) {
+    if (attempt < attempts) return;
+    hasPassedHead = true;
+    yield* rest;
+  }
+  const target = {
+    warehouse: writeWarehouse(context),
+    table: tableScan(table, []),
+    client,
+    canRepeat: () => !hasPassedHead,
+    signal,
+  };
+  return write(context, target, (worker, to) =>
+    worker.insertData(to, { database, columns, settings }, format, prepend(head, afterHead(++attempts)), signal),
+  );
+}
+
+async function store(append: Append, context: Context): Promise<Outcome> {
+  const written = sizeOf(append.parts);
+  if (context.transaction) {
+    context.transaction.add(append);
+    return { kind: 'done', written };
+  }
+  try {
+    return { kind: 'done', written, version: await commitAppends(context, [append]) };
+  } catch (error) {
+    if (error instanceof Duplicate) return done;
+    throw error;
+  }
 }
 
 export async function insert(
-  statement: Statement & { kind: 'insert' },
+  { source, ...statement }: Statement & { kind: 'insert' },
   data: Bytes,
   context: Context,
 ): Promise<Outcome> {
-  const { writeWorker, database, kernelSettings: settings, signal } = context;
-  const { source } = statement;
-  const stored = requireTable(context, statement.table);
-  const table = tableScan(stored, []);
+  const { catalog, transaction, database, kernelSettings: settings, queryId, signal } = context;
+  // An insert may read an earlier snapshot, and still writes to the table of today.
+  const table = requireTable({ database, snapshot: transaction?.snapshot ?? catalog.latest() }, statement.table);
   const columns = listedColumns(table.schema, statement.columns);
-  const add =
-    source.kind === 'query'
-      ? await writeQuery(table, columns, source.query, context)
-      : await writeWorker.insertData({ table, database, columns, settings }, source.format, data, signal);
-  const decide = (snapshot: Snapshot) => {
-    const { id: tableId, schemaVersion } = sameTable(stored, statement.table, snapshot, context);
-    return add.length > 0 ? [{ kind: 'changeParts', tableId, schemaVersion, add, remove: [] } as const] : [];
-  };
-  await commit(context, decide, add);
-  return { kind: 'done', written: add };
+  const token = findSetting(context.settings, 'insert_deduplication_token') || undefined;
+  if (token !== undefined && (catalog.hasToken(table.id, token) || transaction?.hasToken(table, token))) return done;
+  const tokens = token === undefined ? [] : [token];
+  if (source.kind === 'query') {
+    return store(
+      { table, tokens, parts: await writeQuery(tableScan(table, []), columns, source.query, context) },
+      context,
+    );
+  }
+
+  const { format } = source;
+  const { head, rest, ended } = await peek(untilAborted(data, signal), smallInsertBytesMax);
+  if (!ended || transaction)
+    return store({ table, tokens, parts: await writeData(table, columns, format, head, rest, context) }, context);
+  const small = { database, columns, settings, format, data: head };
+  return context.groups.add({ table, warehouse: writeWarehouse(context), insert: small, token, queryId }, signal);
 }

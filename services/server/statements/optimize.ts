@@ -1,11 +1,12 @@
 /** OPTIMIZE: merges the parts of each partition into one. */
-import type { Part, Snapshot, Table } from '#catalog';
-import { memoize, present, QueryError } from '#common';
-import { definitionOf, keyElements, tableScan } from '#parts';
+import type { Table } from '#catalog';
+import { onceAborted, present, QueryError } from '#common';
+import { definitionOf, keyElements } from '#parts';
 import { checkStandalone, requireTable } from '#planner';
 import { call, printExpr, type Statement, stringLiteral } from '#sql';
-import { type Context, commit, done, type Outcome } from '../context.ts';
-import { listedColumns, sameTable } from './insert.ts';
+import { type Context, done, type Outcome } from '../context.ts';
+import { merge, Overtaken, partitionsOf } from '../writes/merge.ts';
+import { listedColumns, writeWarehouse } from './insert.ts';
 
 type Optimize = Statement & { kind: 'optimize' };
 
@@ -29,40 +30,24 @@ async function partitionId(
   return row?.[0];
 }
 
-/** Another statement replaced an input first. */
-class Overtaken extends Error {}
-
-async function mergePartition(
-  statement: Optimize,
-  table: Table,
-  parts: readonly Part[],
-  context: Context,
-): Promise<void> {
-  const { deduplicate } = statement;
-  const deduplicateBy = deduplicate && listedColumns(table.schema, deduplicate === 'ALL' ? undefined : deduplicate);
-  const add = await context.writeWorker.merge({ table: tableScan(table, parts), deduplicateBy }, context.signal);
-  const remove = parts.map((part) => part.id);
-  const decide = (snapshot: Snapshot) => {
-    const current = new Set(sameTable(table, statement.table, snapshot, context).parts.map((part) => part.id));
-    if (!remove.every((id) => current.has(id))) throw new Overtaken();
-    return [{ kind: 'changeParts', tableId: table.id, schemaVersion: table.schemaVersion, add, remove } as const];
-  };
-  await commit(context, decide, add);
-}
-
 export async function optimize(statement: Optimize, context: Context): Promise<Outcome> {
-  const table = requireTable(context, statement.table);
-  const only = await partitionId(statement, table, context);
-  const partitions = new Map<string, Part[]>();
-  for (const part of table.parts) memoize(partitions, part.partitionId, (): Part[] => []).push(part);
-  try {
-    for (const [id, parts] of partitions) {
-      const isWanted = (only === undefined || id === only) && (parts.length > 1 || statement.deduplicate);
-      if (isWanted) await mergePartition(statement, table, parts, context);
+  const { catalog, client, signal } = context;
+  const { deduplicate } = statement;
+  const merged = new Set<string>();
+  for (let snapshot = catalog.latest(); ; snapshot = await catalog.snapshot()) {
+    onceAborted(signal, await catalog.pin(snapshot));
+    const table = requireTable({ ...context, snapshot }, statement.table);
+    const only = await partitionId(statement, table, context);
+    const deduplicateBy = deduplicate && listedColumns(table.schema, deduplicate === 'ALL' ? undefined : deduplicate);
+    try {
+      for (const [id, parts] of partitionsOf(table)) {
+        if (merged.has(id) || (only ?? id) !== id || (parts.length === 1 && !deduplicate)) continue;
+        await merge(context, { warehouse: writeWarehouse(context), table, parts, deduplicateBy, client, signal });
+        merged.add(id);
+      }
+      return done;
+    } catch (error) {
+      if (!(error instanceof Overtaken)) throw error;
     }
-    return done;
-  } catch (error) {
-    if (!(error instanceof Overtaken)) throw error;
-    return optimize(statement, { ...context, snapshot: await context.catalog.snapshot() });
   }
 }

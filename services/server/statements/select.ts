@@ -1,26 +1,113 @@
 /** SELECT, DESCRIBE and EXPLAIN. */
-import { present } from '#common';
+import { onceAborted, present, QueryError } from '#common';
+import { streamQuery } from '#kernel';
 import { tableScan } from '#parts';
-import { bindQuery, type Fragment, inlineTable, isOn, pruneParts, selectAllFrom } from '#planner';
-import type { Query, Statement, TableExpr } from '#sql';
+import {
+  type BoundQuery,
+  bindQuery,
+  Declined,
+  type Fragment,
+  findSetting,
+  inlineTable,
+  isOn,
+  orReason,
+  pruneParts,
+  type QueryResult,
+  type ReadWorker,
+  selectAllFrom,
+  settingText,
+  statementSettings,
+  visitDeep,
+} from '#planner';
+import { printQuery, printTableSource, type Query, type Statement, type TableExpr, toByteString } from '#sql';
+import { primed } from '../compute/primed.ts';
+import { planTwoStages, runTwoStages } from '../compute/two-stage.ts';
+import type { Warehouse } from '../compute/warehouse.ts';
 import type { Context, Outcome } from '../context.ts';
+import { readLiveTables } from '../live-tables.ts';
 
-export async function planFragment(query: Query, context: Context): Promise<Fragment> {
+interface Planned {
+  readonly bound: BoundQuery;
+  readonly fragment: Fragment;
+  /** Whether it reads a system table. */
+  readonly isAboutSystem: boolean;
+}
+
+export async function plan(query: Query, context: Context): Promise<Planned> {
   const { kernel, constants, database, kernelSettings: settings } = context;
-  const bound = bindQuery(query, context, kernel.vocabulary);
+  const systemTables = new Set<string>();
+  visitDeep(query, {
+    table: ({ source }) =>
+      source.kind === 'table' && (source.database ?? database) === 'system' && systemTables.add(source.name),
+    select: (select) => {
+      for (const setting of select.settings ?? []) {
+        if (
+          !statementSettings.includes(setting.name) ||
+          settingText(setting) === findSetting(context.settings, setting.name)
+        )
+          continue;
+        throw new QueryError(
+          'BAD_ARGUMENTS',
+          `The setting ${setting.name} holds for a whole statement, so a subquery cannot set it`,
+        );
+      }
+    },
+  });
+  const liveTables = systemTables.size > 0 ? await readLiveTables(systemTables, context) : undefined;
+  const bound = bindQuery(query, { snapshot: context.snapshot, database, liveTables }, kernel.vocabulary);
   const tables = await pruneParts(bound, { constants, vocabulary: kernel.vocabulary, settings });
-  return { query: bound.query, tables, database, settings };
+  const isAboutSystem = [...systemTables].some((name) => !/^(numbers|zeros|primes|one)/.test(name));
+  return { bound, fragment: { query: bound.query, tables, database, settings }, isAboutSystem };
 }
 
 const usesEngine = ({ settings }: Context) => isOn(settings, 'use_compiled_engine', true);
 
+async function onOwnKernel(
+  sql: string,
+  { kernel, format, kernelSettings: settings, database, signal }: Context,
+): Promise<Outcome> {
+  const body = streamQuery(await kernel.process(), { sql, format, settings }, { database, signal });
+  return { kind: 'rows', result: { route: 'kernel', body } };
+}
+
+/** The state of the cluster can be read when a warehouse is full, and a server with no workers yet can be pinged. */
+function needsNoWorker({ fragment, isAboutSystem }: Planned, { warehouses, settings }: Context): boolean {
+  if (fragment.tables.length > 0) return false;
+  return (
+    isAboutSystem ||
+    (findSetting(settings, 'warehouse') === undefined && warehouses.get('read', 'default').workers.length === 0)
+  );
+}
+
+/** The place in the queue is held until the statement is over. */
+async function enterWarehouse({ warehouses, settings, client, signal }: Context): Promise<Warehouse<'read'>> {
+  const warehouse = warehouses.choose('read', findSetting(settings, 'warehouse'));
+  onceAborted(signal, await warehouse.enter(client, signal));
+  return warehouse;
+}
+
+function onOneWorker(
+  warehouse: Warehouse<'read'>,
+  { tables }: Fragment,
+  { signal }: Context,
+  work: (worker: ReadWorker) => Promise<QueryResult>,
+) {
+  return warehouse.onWorker({ key: tables[0]?.id ?? '', signal }, async (worker) => primed(await work(worker), signal));
+}
+
 export async function select(query: Query, context: Context): Promise<Outcome> {
-  const { readWorker, format, signal } = context;
-  const fragment = await planFragment(query, context);
-  return {
-    kind: 'rows',
-    result: await readWorker.select(fragment, { format, useCompiledEngine: usesEngine(context) }, signal),
-  };
+  const planned = await plan(query, context);
+  const { bound, fragment } = planned;
+  if (needsNoWorker(planned, context)) return onOwnKernel(printQuery(fragment.query), context);
+  const warehouse = await enterWarehouse(context);
+  const options = { format: context.format, useCompiledEngine: usesEngine(context) };
+  const stages =
+    warehouse.workers.length > 1 ? await orReason(planTwoStages(bound, fragment, warehouse, context)) : undefined;
+  const result =
+    stages && !(stages instanceof Declined)
+      ? await runTwoStages(stages, warehouse, options, context)
+      : await onOneWorker(warehouse, fragment, context, (worker) => worker.select(fragment, options, context.signal));
+  return { kind: 'rows', result };
 }
 
 /** Answers with rows that the server made itself, in the client's format. */
@@ -29,27 +116,31 @@ export function answerWith(
   rows: readonly (readonly (string | number)[])[],
   context: Context,
 ): Promise<Outcome> {
-  return select(selectAllFrom(inlineTable(structure, rows)), context);
+  return onOwnKernel(printQuery(selectAllFrom(inlineTable(structure, rows))), context);
 }
 
 export async function describe(source: TableExpr['source'], context: Context): Promise<Outcome> {
-  const fragment = await planFragment(selectAllFrom(source), context);
+  const planned = await plan(selectAllFrom(source), context);
+  const { query, tables } = planned.fragment;
+  if (tables.length === 0 && query.kind === 'select') {
+    return onOwnKernel(`DESCRIBE TABLE ${printTableSource(present(query.from).source)}`, context);
+  }
   // A scalar subquery's value can decide a type, so a subquery keeps its parts.
-  const tables = source.kind === 'table' ? fragment.tables.map((table) => tableScan(table, [])) : fragment.tables;
-  return {
-    kind: 'rows',
-    result: await context.readWorker.describe({ ...fragment, tables }, context.format, context.signal),
+  const fragment = {
+    ...planned.fragment,
+    tables: source.kind === 'table' ? tables.map((table) => tableScan(table, [])) : tables,
   };
+  const work = (worker: ReadWorker) => worker.describe(fragment, context.format, context.signal);
+  return { kind: 'rows', result: await onOneWorker(await enterWarehouse(context), fragment, context, work) };
 }
 
 export async function explain(
   { mode = 'PLAN', options, query }: Statement & { kind: 'explain' },
   context: Context,
 ): Promise<Outcome> {
-  const fragment = await planFragment(query, context);
-  const stored = [...context.snapshot.databases.values()].flatMap(({ tables }) => [...tables.values()]);
+  const { bound, fragment } = await plan(query, context);
   const reads = fragment.tables.map(({ id, parts }) => ({
-    table: present(stored.find((table) => table.id === id)),
+    table: present(bound.reads.find(({ table }) => table.id === id)).table,
     parts: parts.length,
     rows: parts.reduce((sum, part) => sum + part.rows, 0),
   }));
@@ -57,15 +148,25 @@ export async function explain(
     const rows = reads.map(({ table, parts, rows }) => [table.database, table.name, parts, rows]);
     return answerWith('database String, table String, parts UInt64, rows UInt64', rows, context);
   }
+
+  const { signal } = context;
+  const warehouse = await enterWarehouse(context);
+  const isShared = mode === 'PLAN' && warehouse.workers.length > 1;
+  const stages = isShared ? await orReason(planTwoStages(bound, fragment, warehouse, context)) : undefined;
+  const shares = stages instanceof Declined ? [] : (stages?.shares ?? []);
   const request = { mode, options, useCompiledEngine: usesEngine(context) };
-  const lines = await context.readWorker.explain(fragment, request, context.signal);
-  const pruning = reads.map(
-    ({ table, parts, rows }) =>
-      `Read ${table.database}.${table.name}: ${parts} of ${table.parts.length} parts, ${rows} rows`,
+  const attempt = { key: fragment.tables[0]?.id ?? '', preferred: shares[0]?.worker, signal };
+  const lines = await warehouse.onWorker(attempt, (worker) =>
+    worker.explain(shares[0]?.fragment ?? fragment, request, signal),
   );
+  if (stages instanceof Declined) lines.push(`Stages: one, because ${toByteString(stages.message)}`);
+  else if (stages) lines.push(`Stages: two, the first on ${shares.length} of ${warehouse.workers.length} workers`);
+  for (const { table, parts, rows } of mode === 'PLAN' ? reads : []) {
+    lines.push(`Read ${table.database}.${table.name}: ${parts} of ${table.parts.length} parts, ${rows} rows`);
+  }
   return answerWith(
     'explain String',
-    [...lines, ...(mode === 'PLAN' ? pruning : [])].map((line) => [line]),
+    lines.map((line) => [line]),
     context,
   );
 }

@@ -54,6 +54,10 @@ export function show(statement: Show, context: Context): Promise<Outcome> {
         FROM system.columns WHERE database = ${quoteString(database)} AND \`table\` = ${quoteString(name)} ORDER BY field`;
       return select(filtered(sql, 'field', statement), context);
     }
+    case 'showWarehouses':
+      return select(parseSelect('SELECT * FROM system.warehouses ORDER BY name'), context);
+    case 'showProcesses':
+      return select(parseSelect('SELECT * FROM system.processes ORDER BY elapsed DESC'), context);
     case 'showCreateTable':
       return statementText(createStatement(requireTable(context, statement.table)), context);
     case 'showCreateDatabase': {

@@ -5,7 +5,8 @@ import { QueryError } from '#common';
 import { definitionOf } from '#parts';
 import { displayName, findTable, requireDatabase, requireTable } from '#planner';
 import { type ColumnDefinition, printType, type Query, type Statement, type TableDefinition, toByteString } from '#sql';
-import { type Context, commit, done, type Outcome } from '../context.ts';
+import { type Context, done, type Outcome } from '../context.ts';
+import { commit, sizeOf } from '../writes/commit.ts';
 import { listedColumns, writeQuery } from './insert.ts';
 import { describe } from './select.ts';
 import { tableSchema } from './table-schema.ts';
@@ -39,8 +40,8 @@ export async function createTable(statement: CreateTable, context: Context): Pro
     return found;
   };
   const databaseId = (snapshot: Snapshot) => requireDatabase(snapshot, table.database ?? context.database).id;
-  databaseId(context.snapshot);
-  if (exists(context.snapshot)) return done;
+  databaseId(context.catalog.latest());
+  if (exists(context.catalog.latest())) return done;
 
   const [id, { name }] = [randomUUID(), table];
   const schema = await tableSchema(name, await fullDefinition(statement, context), context);
@@ -52,17 +53,31 @@ export async function createTable(statement: CreateTable, context: Context): Pro
     exists(snapshot)
       ? []
       : [{ kind: 'createTable', id, databaseId: databaseId(snapshot), name, schema, parts } as const];
-  await commit(context, decide, parts);
-  return { kind: 'done', written: parts };
+  return { kind: 'done', version: await commit(context, decide, parts), written: sizeOf(parts) };
 }
 
 export async function dropTables(
   { tables, ifExists }: Statement & { kind: 'dropTable' },
   context: Context,
 ): Promise<Outcome> {
-  await commit(context, (snapshot) => {
+  const version = await commit(context, (snapshot) => {
     const found = tables.flatMap((name) => (ifExists ? findTable : requireTable)({ ...context, snapshot }, name) ?? []);
     return [...new Set(found)].map(({ id }) => ({ kind: 'dropTable', id }));
   });
-  return done;
+  return { kind: 'done', version };
+}
+
+/** Brings back the table of that name that was dropped last. */
+export async function undropTable({ table }: Statement & { kind: 'undropTable' }, context: Context): Promise<Outcome> {
+  const name = displayName(context, table);
+  const version = await commit(context, (snapshot) => {
+    const database = requireDatabase(snapshot, table.database ?? context.database);
+    if (database.tables.has(table.name)) throw new QueryError('TABLE_ALREADY_EXISTS', `Table ${name} already exists`);
+    const dropped = context.catalog
+      .droppedTables()
+      .findLast((entry) => entry.databaseId === database.id && entry.table.name === table.name);
+    if (!dropped) throw new QueryError('UNKNOWN_TABLE', `No table ${name} was dropped within the retention period`);
+    return [{ kind: 'undropTable', id: dropped.table.id }];
+  });
+  return { kind: 'done', version };
 }

@@ -1,0 +1,203 @@
+/**
+ * Two-stage plans. The rows of the first table in FROM are shared out, and every worker reads all other tables whole.
+ * That is right when each of those rows contributes alone, and every worker finds the same in the other tables.
+ */
+import type { Table } from '#catalog';
+import { present, QueryError } from '#common';
+import { internalPrefix, type KernelProcess, type Vocabulary } from '#kernel';
+import { localDatabase } from '#parts';
+import {
+  type ArrayJoin,
+  type Expr,
+  type Join,
+  type Query,
+  quoteIdentifier,
+  type Select,
+  type Setting,
+  stringLiteral,
+  type TableExpr,
+  type TableFunction,
+} from '#sql';
+import type { BoundQuery } from './bind.ts';
+import { atTime, isClockCall } from './clock.ts';
+import { mapDeep, visitDeep } from './deep.ts';
+import { anyFieldType, type Describer, type ResultColumn } from './describe.ts';
+import { outlineOf } from './outline.ts';
+import { decline, isPureFunction, Resolver, unlessDeclined } from './resolve.ts';
+import { meaningfulSetting } from './settings.ts';
+import { type Decomposition, intoPlainAggregates, intoStates, stagePrefix, stagesOf } from './stages.ts';
+
+export interface Split {
+  readonly table: Table;
+  /** Reads `table` from the local database of its share, in the one place where it is shared out. */
+  readonly partial: Select;
+  /** Whether the query also reads the whole of `table`. */
+  readonly readsWhole: boolean;
+  /** Of the partial results. */
+  readonly structure: string;
+  readonly format: 'Native' | 'RowBinary';
+  final(partials: TableFunction): Query;
+}
+
+export interface SplitContext {
+  /** Knows the schemas of the query's tables, and of the share. */
+  readonly process: KernelProcess;
+  readonly vocabulary: Vocabulary;
+  readonly describer: Describer;
+  readonly settings: readonly Setting[];
+  readonly nowMs: number;
+}
+
+const isStored = ({ source }: TableExpr) =>
+  source.kind === 'table' && source.database?.startsWith(internalPrefix) === true;
+const repeatableAggregate = /^(count|sum|avg|min|max|uniqExact|countDistinct)(If)?$/;
+
+/** The SELECT to split is the query itself, or lies under a chain of subqueries in FROM. */
+function targetOf(query: Query): Select {
+  if (query.kind !== 'select' || !query.from) decline('it is a set operation, or reads no table');
+  if (isStored(query.from)) return query;
+  if (query.from.source.kind !== 'subquery') decline('its first table is not a stored one');
+  return targetOf(query.from.source.query);
+}
+
+function replaceTarget(query: Query, target: Select, replacement: Select): Query {
+  if (query === target) return replacement;
+  const { from } = query as Select;
+  const inner = (present(from).source as { query: Query }).query;
+  return {
+    ...(query as Select),
+    from: { ...from, source: { kind: 'subquery', query: replaceTarget(inner, target, replacement) } },
+  };
+}
+
+/** The table whose rows a split of this query would share out. */
+export function tableToShare(bound: BoundQuery): Table {
+  const { source } = present(targetOf(bound.query).from);
+  const database = source.kind === 'table' ? source.database : undefined;
+  return present(bound.reads.find(({ table }) => localDatabase(table) === database)).table;
+}
+
+function checkJoin(join: Join | ArrayJoin): asserts join is Join {
+  if (join.kind === 'arrayJoin') decline('it has ARRAY JOIN');
+  const keepsLeftRowsApart = ['INNER', 'LEFT', 'CROSS', 'COMMA'].includes(join.type) && join.strictness !== 'ANY';
+  if (!keepsLeftRowsApart) decline(`it has a ${join.strictness ?? ''} ${join.type} join`.replace('  ', ' '));
+}
+
+/** Declines unless every worker would compute the same from the tables that it reads whole. */
+function checkRepeatable(target: Select, vocabulary: Vocabulary): void {
+  const checkCall = (expr: Expr, isInner: boolean) => {
+    if (expr.kind !== 'call' || expr.name === 'exists') return;
+    const info = vocabulary.findFunction(expr.name);
+    const isRepeatable = info?.aggregate ? !isInner || repeatableAggregate.test(info.name) : isPureFunction(info);
+    if (!isRepeatable || expr.over !== undefined) decline(`${expr.name} could differ from one worker to the next`);
+  };
+  const checkInner = (inner: Query) =>
+    visitDeep(inner, {
+      expr: (expr) => checkCall(expr, true),
+      select: ({ limit, limitBy, offset, joins }) => {
+        if (limit || limitBy || offset || joins?.some((join) => join.kind === 'join' && join.strictness === 'ANY')) {
+          decline('a subquery could keep different rows on each worker');
+        }
+      },
+    });
+  visitDeep(target, {
+    expr: (expr) => (expr.kind === 'subquery' ? checkInner(expr.query) : checkCall(expr, false)),
+    table: ({ source }) => {
+      if (source.kind === 'subquery') checkInner(source.query);
+      if (source.kind === 'tableFunction' && /random/i.test(source.name)) decline('it reads random rows');
+    },
+    select: (select) => {
+      for (const item of select.with ?? []) if (item.kind === 'commonTable') checkInner(item.query);
+    },
+  });
+}
+
+function count(query: Query): { storedReads: number; clockCalls: number; selects: number } {
+  const found = { storedReads: 0, clockCalls: 0, selects: 0 };
+  visitDeep(query, {
+    table: (table) => isStored(table) && found.storedReads++,
+    expr: (expr) => isClockCall(expr) && found.clockCalls++,
+    select: () => found.selects++,
+  });
+  return found;
+}
+
+const structureOf = (columns: readonly ResultColumn[]) =>
+  columns.map(({ name, type }) => `${quoteIdentifier(name)} ${type}`).join(', ');
+
+/** Throws `Declined` if the query must run whole. */
+export async function splitQuery(bound: BoundQuery, context: SplitContext): Promise<Split> {
+  const { process, vocabulary, describer } = context;
+  const meaningful = meaningfulSetting([...context.settings, ...bound.settings], vocabulary);
+  if (meaningful) decline(`it sets ${meaningful}`);
+  const written = targetOf(bound.query);
+  const table = tableToShare(bound);
+  const [inside, overall] = [count(written), count(bound.query)];
+  if (inside.storedReads < overall.storedReads) decline('its outer query reads a table too');
+  if (inside.clockCalls < overall.clockCalls) decline('its outer query reads the clock');
+  if (bound.hasSharedAliases && overall.selects > 1) decline('a subquery may use a name from WITH');
+
+  const target = mapDeep(written, { expr: (expr) => atTime(expr, context.nowMs) }) as Select;
+  checkRepeatable(target, vocabulary);
+  const resolver = new Resolver(target, table.schema, vocabulary, true);
+  const joins = target.joins?.map((join) => {
+    checkJoin(join);
+    const usesAlias = (key: Expr) => key.kind !== 'identifier' || resolver.isAlias(key.path.join('.'));
+    if (join.natural || join.using?.some(usesAlias)) decline('a join key may be an alias');
+    return join.on ? { ...join, on: resolver.resolve(join.on) } : join;
+  });
+  const outline = outlineOf(target, resolver, vocabulary);
+  const from = {
+    ...target.from,
+    source: { kind: 'table', database: localDatabase({ ...table, isShare: true }), name: table.name },
+  } as const;
+  const commonTables = target.with?.filter((item) => item.kind === 'commonTable');
+  const source = {
+    from,
+    joins,
+    with: commonTables?.length ? commonTables : undefined,
+    recursive: target.recursive,
+    settings: target.settings,
+  };
+
+  // The kernel has the last word: a split stands only if it gives the very types of the query as written.
+  const attempt = async (decompose: Decomposition): Promise<Split> => {
+    const stages = stagesOf(outline, decompose);
+    const partial = { ...stages.partial, ...source };
+    const [header, fields] = await Promise.all([
+      describer.header(process, written),
+      describer.header(process, partial),
+    ]);
+    if (header.length !== outline.columns.length || header.some(({ name }) => name.startsWith(stagePrefix))) {
+      decline('its columns cannot be named again');
+    }
+    const structure = structureOf(fields);
+    const finalOver = (partials: TableFunction): Select => ({
+      ...stages.final,
+      columns: stages.final.columns.map((expr, index) => ({ kind: 'alias', expr, name: present(header[index]).name })),
+      from: { source: partials },
+      settings: [...(target.settings ?? []), anyFieldType],
+    });
+    const trial = await describer.header(
+      process,
+      finalOver({ kind: 'tableFunction', name: 'null', args: [stringLiteral(structure)] }),
+    );
+    if (structureOf(trial) !== structureOf(header)) decline('two stages would change the type of its result');
+    const readsWhole = bound.reads.filter((read) => read.table === table).length > 1;
+    return {
+      table,
+      partial,
+      readsWhole,
+      structure,
+      // Native writes a state in its oldest version, in which sumMap's sums overflow their argument's type.
+      format: structure.includes('AggregateFunction') ? 'RowBinary' : 'Native',
+      final: (partials) => replaceTarget(bound.query, written, finalOver(partials)),
+    };
+  };
+  const checked = (decompose: Decomposition) =>
+    attempt(decompose).catch((error) => {
+      if (error instanceof QueryError) decline(`the kernel refuses one of its stages (${error.codeName})`);
+      throw error;
+    });
+  return (await unlessDeclined(checked(intoPlainAggregates))) ?? checked(intoStates);
+}

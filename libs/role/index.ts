@@ -1,0 +1,1 @@
+export { type Handler, isLoopback, type Listener, type ListenerOptions, listen } from './listener.ts';

@@ -1,0 +1,53 @@
+/**
+ * The background jobs: merges, collection, and the sweep for orphans. Each is claimed in the catalog by one server
+ * under its lease, and so passes to another when that one dies. What is due follows from the catalog alone.
+ */
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Claim } from '#catalog';
+import { log } from '#common';
+import type { Storage } from '../context.ts';
+import { metrics } from '../metrics.ts';
+import { type MergeOptions, Merger } from './merger.ts';
+
+export interface UpkeepOptions extends MergeOptions {
+  readonly retentionMs: number;
+  readonly sweepIntervalMs: number;
+}
+
+const mergeIntervalMs = 250;
+const collectIntervalMs = { min: 1000, max: 60_000 };
+
+export function startUpkeep(storage: Storage, options: UpkeepOptions): { close(): Promise<void> } {
+  const { catalog } = storage;
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  const merger = new Merger(storage, options);
+
+  async function repeat(name: string, intervalMs: number, work: () => unknown): Promise<void> {
+    let claim: Claim | undefined;
+    const pause = () => sleep(intervalMs, true, { signal }).catch(() => false);
+    while (await pause()) {
+      try {
+        if (!claim?.isHeld())
+          claim = catalog.claims().some((held) => held.name === name) ? undefined : await catalog.claim(name);
+        if (claim) await work();
+      } catch (error) {
+        log.warn({ job: name, error: (error as Error).message }, 'job postponed');
+      }
+    }
+    await claim?.release();
+  }
+
+  const collectEveryMs = Math.min(Math.max(options.retentionMs / 4, collectIntervalMs.min), collectIntervalMs.max);
+  const jobs = [
+    options.merges > 0 && repeat('merges', mergeIntervalMs, () => merger.startDue(signal)),
+    repeat('collection', collectEveryMs, async () => metrics.deletedObjects.inc(await catalog.collectGarbage())),
+    repeat('sweep', options.sweepIntervalMs, async () => metrics.deletedObjects.inc(await catalog.sweepOrphans())),
+  ];
+  return {
+    async close() {
+      stopping.abort();
+      await Promise.all([...jobs, merger.idle()]);
+    },
+  };
+}

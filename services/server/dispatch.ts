@@ -1,0 +1,54 @@
+import { type Bytes, invariant } from '#common';
+import type { Statement } from '#sql';
+import type { Context, Outcome } from './context.ts';
+import { createDatabase, dropDatabase } from './statements/databases.ts';
+import { insert } from './statements/insert.ts';
+import { killQuery } from './statements/kill.ts';
+import { optimize } from './statements/optimize.ts';
+import { describe, explain, select } from './statements/select.ts';
+import { show } from './statements/show.ts';
+import { createTable, dropTables, undropTable } from './statements/tables.ts';
+import { alterWarehouse, createWarehouse, dropWarehouse } from './statements/warehouses.ts';
+
+export function isWrite({ kind }: Statement): boolean {
+  return !/^(query|describe|explain|show|exists|begin|rollback)/.test(kind);
+}
+
+export function dispatch(statement: Statement, data: Bytes, context: Context): Promise<Outcome> {
+  switch (statement.kind) {
+    case 'query':
+      return select(statement.query, context);
+    case 'insert':
+      return insert(statement, data, context);
+    case 'describe':
+      return describe(statement.source, context);
+    case 'explain':
+      return explain(statement, context);
+    case 'optimize':
+      return optimize(statement, context);
+    case 'createDatabase':
+      return createDatabase(statement, context);
+    case 'dropDatabase':
+      return dropDatabase(statement, context);
+    case 'createTable':
+      return createTable(statement, context);
+    case 'dropTable':
+      return dropTables(statement, context);
+    case 'undropTable':
+      return undropTable(statement, context);
+    case 'createWarehouse':
+      return createWarehouse(statement, context);
+    case 'alterWarehouse':
+      return alterWarehouse(statement, context);
+    case 'dropWarehouse':
+      return dropWarehouse(statement, context);
+    case 'killQuery':
+      return killQuery(statement, context);
+    case 'begin':
+    case 'commit':
+    case 'rollback':
+      return invariant(false, 'Sessions control transactions') as never;
+    default:
+      return show(statement, context);
+  }
+}

@@ -1,0 +1,17 @@
+import { Counter, Histogram } from 'prom-client';
+
+const counter = (name: string, help: string, labelNames: string[] = []) =>
+  new Counter({ name: `cubehouse_${name}_total`, help, labelNames });
+const buckets = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
+const seconds = (name: string, help: string, labelNames: string[]) =>
+  new Histogram({ name: `cubehouse_${name}_seconds`, help, labelNames, buckets });
+
+export const metrics = {
+  statementSeconds: seconds('statement', 'Finished statements', ['kind', 'route', 'outcome']),
+  queueWaitSeconds: seconds('queue_wait', "Time spent in a warehouse's queue", ['warehouse']),
+  retries: counter('retries', 'Work that was sent again after a worker failed', ['warehouse']),
+  commits: counter('commits', 'Attempts to commit', ['outcome']),
+  insertedRows: counter('inserted_rows', 'Rows of committed inserts'),
+  merges: counter('merges', 'Background merges', ['outcome']),
+  deletedObjects: counter('deleted_objects', 'Objects that collection and sweeps removed'),
+};

@@ -1,0 +1,30 @@
+import type { Catalog, Moment, Snapshot } from '#catalog';
+import { QueryError } from '#common';
+import { findSetting, wholeNumber } from '#planner';
+import { fromByteString, type Setting } from '#sql';
+
+function parseTime(text: string): number {
+  if (/^\d{1,10}(\.\d+)?$/.test(text)) return Math.round(Number(text) * 1000);
+  const [, time, zone = 'Z'] = /^(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?)(Z|[+-]\d\d:\d\d)?$/.exec(text) ?? [];
+  const timeMs = Date.parse(`${time?.replace(' ', 'T')}${zone}`);
+  if (!Number.isNaN(timeMs)) return timeMs;
+  const message = `Setting snapshot_time takes 'YYYY-MM-DD hh:mm:ss' in UTC or Unix seconds, not '${fromByteString(text)}'`;
+  throw new QueryError('BAD_ARGUMENTS', message);
+}
+
+/** The earlier moment that a statement asks to read, if any. */
+export function momentOf(settings: readonly Setting[]): Moment | undefined {
+  const [version, time] = [wholeNumber(settings, 'snapshot_version'), findSetting(settings, 'snapshot_time')];
+  if (version !== undefined && time !== undefined)
+    throw new QueryError('BAD_ARGUMENTS', 'Set snapshot_version or snapshot_time, not both');
+  if (time !== undefined) return { timeMs: parseTime(time) };
+  return version === undefined ? undefined : { version };
+}
+
+export async function snapshotFor(catalog: Catalog, moment: Moment | undefined): Promise<Snapshot> {
+  const latest = await catalog.snapshot();
+  if (moment && 'version' in moment && moment.version > latest.version) {
+    throw new QueryError('BAD_ARGUMENTS', `There is no version ${moment.version} yet. The latest is ${latest.version}`);
+  }
+  return moment ? catalog.snapshotAt(moment) : latest;
+}
