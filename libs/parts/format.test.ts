@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { afterAll, expect, test } from 'vitest';
 import { openStore } from '#vfs';
-import { packPart, unpackPart } from './format.ts';
+import { packPart, unpackPart } from './index.ts';
 
 const root = await mkdtemp(join(tmpdir(), 'cubehouse-parts-'));
 const store = await openStore(join(root, 'store'), {});

@@ -1,6 +1,8 @@
-export { packPart, unpackPart } from './format.ts';
+export { unpackPart } from './download.ts';
 export { LocalTable } from './local-table.ts';
-export { type Mount, type MountOptions, Mounts } from './mounts.ts';
+export type { Mount } from './mounting.ts';
+export { type MountOptions, Mounts } from './mounts.ts';
+export { packPart } from './pack.ts';
 export {
   definitionOf,
   keyElements,

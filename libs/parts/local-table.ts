@@ -1,4 +1,4 @@
-import { link, mkdir, readdir, rm } from 'node:fs/promises';
+import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Part } from '#catalog';
 import { present } from '#common';
@@ -9,6 +9,7 @@ import {
   printTableDefinition,
   quoteIdentifier,
   quoteString,
+  stringLiteral,
   type TableDefinition,
 } from '#sql';
 import { definitionOf, type TableScan } from './schema.ts';
@@ -26,9 +27,17 @@ const permissive = Object.entries({
   flatten_nested: 0,
 }).map(([name, value]) => ({ name, value: integerLiteral(value) }));
 
+/** Marks that we can read, in blocks that the kernel checks: a hole or damage in plain ones would go unnoticed. */
+const partLayout = [
+  { name: 'compress_marks', value: integerLiteral(1) },
+  { name: 'compress_primary_key', value: integerLiteral(1) },
+  { name: 'marks_compression_codec', value: stringLiteral('NONE') },
+];
+
 function localDefinition({ schema }: TableScan): TableDefinition {
   const definition = definitionOf(schema);
-  return { ...definition, settings: [...definition.settings, ...permissive] };
+  const own = definition.settings.filter(({ name }) => !partLayout.some((fixed) => fixed.name === name));
+  return { ...definition, settings: [...own, ...partLayout, ...permissive] };
 }
 
 export interface Attachment {
@@ -73,12 +82,12 @@ export class LocalTable {
     const detached = join(this.#directory, 'detached');
     const staged: string[] = [];
     try {
-      for (const { part, fill } of attachments) {
+      for (const attachment of attachments) {
         const block = ++this.#attachments;
-        const name = `${part.partitionId}_${block}_${block}_0`;
+        const name = `${attachment.part.partitionId}_${block}_${block}_0`;
         staged.push(name);
         await mkdir(join(detached, name), { recursive: true });
-        await fill(join(detached, name));
+        await attachment.fill(join(detached, name));
       }
       const rows = await this.process.rows(
         `ALTER TABLE ${this.name} ATTACH PARTITION ALL SETTINGS alter_partition_verbose_result = 1`,
@@ -106,8 +115,4 @@ export class LocalTable {
   async drop(): Promise<void> {
     await this.process.run(`DROP DATABASE IF EXISTS ${this.database} SYNC`);
   }
-}
-
-export async function linkFiles(from: string, to: string): Promise<void> {
-  await Promise.all((await readdir(from)).map((name) => link(join(from, name), join(to, name))));
 }

@@ -1,15 +1,17 @@
 /** Makes parts readable by the kernel: from the object store into the disk cache, and from there into a local table. */
-import type { Part } from '#catalog';
-import { memoize, present } from '#common';
+import { memoize, present, QueryError } from '#common';
 import type { Kernel, KernelProcess } from '#kernel';
 import type { Query, Setting } from '#sql';
-import { DiskCache, type ObjectStore } from '#vfs';
-import { unpackPart } from './format.ts';
-import { linkFiles } from './local-table.ts';
-import { nanGuards } from './nan.ts';
+import type { ObjectStore } from '#vfs';
+import { isDiskFull, suggestsDamage } from './damage.ts';
+import { downloadBlocks } from './download.ts';
+import { type Mount, mountScans } from './mounting.ts';
+import { partNeeds } from './needs.ts';
+import { PartCache } from './part-cache.ts';
 import { QueryUses } from './query-uses.ts';
-import { type HeldScan, needsExactTable, restriction, slicedRows } from './restriction.ts';
-import { localDatabase, type TableScan } from './schema.ts';
+import { RecentColumns } from './recent-columns.ts';
+import { slicedRows } from './restriction.ts';
+import type { TableScan } from './schema.ts';
 import { Shelves } from './shelves.ts';
 
 export interface MountOptions {
@@ -22,34 +24,24 @@ export interface MountOptions {
   readonly idleMsMax?: number;
 }
 
-/** Parts held in place for one statement. */
-export interface Mount {
-  readonly process: KernelProcess;
-  /** What the statement must run with, after its own settings, to see these parts and no others. */
-  readonly settings: readonly Setting[];
-  /** Points printed SQL at the local tables that hold the parts. */
-  localize(sql: string): string;
-  /** The kernel's name for a part: its `_part`. */
-  nameOf(part: Part): string;
-  release(): void;
-}
-
 export class Mounts {
   readonly #options: MountOptions;
-  readonly #cache: DiskCache;
+  readonly #cache: PartCache;
   readonly #shelves: WeakMap<KernelProcess, Shelves>;
+  readonly #recent = new RecentColumns();
 
   static async open(options: MountOptions): Promise<Mounts> {
     const shelves = new WeakMap<KernelProcess, Shelves>();
-    const cache = await DiskCache.open({
+    const cache = await PartCache.open({
+      store: options.store,
       directory: options.cacheDirectory,
       bytesMax: options.cacheBytesMax,
-      beforeEvict: async (partId) => shelves.get(await options.kernel.process())?.dropPart(partId),
+      detach: async (partId) => shelves.get(await options.kernel.process())?.dropPart(partId),
     });
     return new Mounts(options, cache, shelves);
   }
 
-  private constructor(options: MountOptions, cache: DiskCache, shelves: WeakMap<KernelProcess, Shelves>) {
+  private constructor(options: MountOptions, cache: PartCache, shelves: WeakMap<KernelProcess, Shelves>) {
     this.#options = options;
     this.#cache = cache;
     this.#shelves = shelves;
@@ -63,61 +55,68 @@ export class Mounts {
   }
 
   /** Fetches what queries have lately used of this table, for parts that are about to be read. */
-  async preload(_scan: TableScan, _signal: AbortSignal): Promise<void> {}
+  async preload(scan: TableScan, signal: AbortSignal): Promise<void> {
+    const columns = this.#recent.of(scan);
+    if (columns.size === 0) return;
+    const rows = slicedRows(scan);
+    // A part at a time, so that queries never wait long for room in the cache.
+    for (const part of scan.parts) {
+      await this.#recovering(async () => {
+        const indexes = await this.#cache.indexesOf([part], signal);
+        const lease = await this.#cache.acquire(partNeeds({ ...scan, parts: [part] }, indexes, columns), signal);
+        const wants = present(lease.parts[0]).bundleWants(rows.get(part.id));
+        await downloadBlocks(this.#options.store, wants, signal).finally(lease.release);
+      });
+    }
+  }
 
-  /** `query` is the bound query that will read them. */
-  async mount(scans: readonly TableScan[], query: Query, signal?: AbortSignal): Promise<Mount> {
+  /**
+   * `query` is the bound query that will read them, and only its columns are fetched. Given `settings`, all that the
+   * statement will run with, only the ranges that its conditions leave are: a setting can change what those mean.
+   */
+  mount(
+    scans: readonly TableScan[],
+    query: Query,
+    signal?: AbortSignal,
+    settings?: readonly Setting[],
+  ): Promise<Mount> {
     const { kernel, store } = this.#options;
-    const parts = scans.flatMap((scan) => scan.parts);
-    const lease = await this.#cache.acquire(
-      parts.map((part) => ({
-        key: part.id,
-        bytes: part.objectBytes,
-        fill: (directory) => unpackPart(store, part, directory),
-      })),
-      signal,
-    );
-    const held: HeldScan[] = [];
-    const release = () => {
-      for (const { hold } of held) hold.release();
-      lease.release();
-    };
-    try {
+    const shared = { store, cache: this.#cache, recent: this.#recent, vocabulary: kernel.vocabulary, settings, signal };
+    return this.#recovering(async () => {
       const process = await kernel.process();
-      const cached = new Map(parts.map((part, index) => [part.id, present(lease.directories[index])]));
-      const uses = new QueryUses(query);
-      const guards: Setting[] = [];
-      for (const scan of scans) {
-        const rows = slicedRows(scan);
-        const hold = await this.#shelvesOf(process).hold({
-          scan,
-          attachments: scan.parts.map((part) => ({ part, fill: (to) => linkFiles(present(cached.get(part.id)), to) })),
-          needsExact: needsExactTable(scan, rows),
-          tolerates: () => true,
+      try {
+        return await mountScans(scans, {
+          ...shared,
+          process,
+          shelves: this.#shelvesOf(process),
+          uses: new QueryUses(query),
         });
-        held.push({ scan, hold, rows });
-        guards.push(...(await nanGuards(scan, uses.columnsOf(scan), hold.local)));
+      } catch (error) {
+        // A crash takes the tables' folders away, which shows as all kinds of errors.
+        process.requireAlive();
+        throw error;
       }
-      const names = new Map(held.flatMap(({ scan, hold }) => scan.parts.map(({ id }, at) => [id, hold.names[at]])));
-      return {
-        process,
-        settings: [...guards, ...restriction(held)],
-        localize: (sql) => held.reduce(redirect, sql),
-        nameOf: (part) => present(names.get(part.id)),
-        release,
-      };
-    } catch (error) {
-      release();
-      throw error;
+    });
+  }
+
+  /** Tries again after damage to the cache, and after making room on a disk that holds less than the cache's limit. */
+  async #recovering<T>(work: () => Promise<T>): Promise<T> {
+    const { disk } = this.#cache;
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await work();
+      } catch (error) {
+        if (attempt === 1 && suggestsDamage(error)) continue;
+        if (!isDiskFull(error)) throw error;
+        await disk.shrinkTo(attempt === 1 ? disk.bytesUsed / 2 : 0);
+        if (attempt < 3) continue;
+        const message = `The disk that holds the cache is full, even with every unused file removed`;
+        throw new QueryError('NOT_ENOUGH_SPACE', message, { cause: error });
+      }
     }
   }
 
   #shelvesOf(process: KernelProcess): Shelves {
     return memoize(this.#shelves, process, () => new Shelves(process, this.#options.idleMsMax ?? 600_000));
   }
-}
-
-function redirect(sql: string, { scan, hold }: HeldScan): string {
-  const [from, to] = [localDatabase(scan), hold.local.database];
-  return from === to ? sql : sql.replace(new RegExp(`\\b${from}(?=\`?\\.)`, 'g'), to);
 }

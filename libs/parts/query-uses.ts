@@ -1,6 +1,6 @@
 /** What a bound query mentions, found without resolving a name: so always at least what it reads. */
 import { childrenOf, type Expr, mapSelect, type Query, type Select, type Setting, type TableExpr } from '#sql';
-import { columnsNamed, definitionOf, keyElements, localDatabase, namesIn, type TableScan } from './schema.ts';
+import { columnsNamed, definitionOf, isStored, keyElements, localDatabase, namesIn, type TableScan } from './schema.ts';
 
 export interface Occurrence {
   readonly table: TableExpr;
@@ -27,6 +27,13 @@ export class QueryUses {
   occurrencesOf(scan: TableScan): Occurrence[] {
     const database = localDatabase(scan);
     return this.#occurrences.filter(({ table: { source } }) => source.kind === 'table' && source.database === database);
+  }
+
+  /** Whether the expression is for certain a stored column, in a SELECT that reads this table alone. */
+  isColumn({ schema }: TableScan, expr: Expr): boolean {
+    const name = expr.kind === 'identifier' && expr.path.length === 1 ? expr.path[0] : undefined;
+    if (name === undefined || this.aliases.has(name)) return false;
+    return definitionOf(schema).columns.some((column) => column.name === name && isStored(column));
   }
 
   columnsOf(scan: TableScan): Set<string> {

@@ -16,3 +16,9 @@ export function union(ranges: readonly Range[]): Range[] {
   }
   return joined;
 }
+
+export function intersection(first: readonly Range[], second: readonly Range[]): Range[] {
+  return first
+    .flatMap((a) => second.map((b) => ({ start: Math.max(a.start, b.start), end: Math.min(a.end, b.end) })))
+    .filter(({ start, end }) => start < end);
+}

@@ -30,11 +30,11 @@ export const canNumberRows = (scan: TableScan) => !hasColumn(scan, /^_part_(star
  * The kernel applies a condition on `_part_offset` to the granules of every part alike. So rows of several parts are
  * chosen by their number in the whole table, which holds only while that has no other part.
  */
-export function needsExactTable(scan: TableScan, rows: RowRanges): boolean {
-  if (rows.size > 0 && !canNumberRows(scan)) {
+export function needsExactTable(scan: TableScan, choosesRows: boolean): boolean {
+  if (choosesRows && !canNumberRows(scan)) {
     throw new QueryError('NOT_IMPLEMENTED', 'A table with a column named _part_offset cannot be read in slices');
   }
-  return (rows.size > 0 && scan.parts.length > 1) || hasColumn(scan, /^_part$/);
+  return (choosesRows && scan.parts.length > 1) || hasColumn(scan, /^_part$/);
 }
 
 function within(number: string, ranges: readonly Range[]): string {

@@ -2,9 +2,10 @@
 import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { Part, Table, TableSchema, Version } from '#catalog';
-import { memoize } from '#common';
+import { memoize, present } from '#common';
 import { internalPrefix, type ScalarType, scalarType } from '#kernel';
 import {
+  type ColumnDefinition,
   childrenOf,
   type Expr,
   identifier,
@@ -55,6 +56,8 @@ const definitions = new LRUCache<string, TableDefinition>({ max: 10_000 });
 export function definitionOf(schema: TableSchema): TableDefinition {
   return memoize(definitions, schema.definition, () => parseTableDefinition(schema.definition));
 }
+
+export const isStored = (column: ColumnDefinition) => !['ALIAS', 'EPHEMERAL'].includes(column.default?.kind ?? '');
 
 export function keyElements(key: Expr | undefined): readonly Expr[] {
   if (!key) return [];
@@ -111,12 +114,9 @@ export function rangeTerms(schema: TableSchema): readonly RangeTerm[] {
       return isUseful ? [{ id, sql: printExpr(expr), type }] : [];
     };
     return [
-      ...schema.columns.flatMap(({ id, name, type }, index) => {
-        const kind = columns[index]?.default?.kind;
-        return kind === 'ALIAS' || kind === 'EPHEMERAL'
-          ? []
-          : term(`c${id}`, identifier(name), type, keyColumns.has(name));
-      }),
+      ...schema.columns.flatMap(({ id, name, type }, index) =>
+        isStored(present(columns[index])) ? term(`c${id}`, identifier(name), type, keyColumns.has(name)) : [],
+      ),
       ...keyElements(partitionBy).flatMap((expr, index) =>
         expr.kind === 'identifier' ? [] : term(`p${index}`, expr, schema.partitionTypes?.[index], true),
       ),

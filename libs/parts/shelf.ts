@@ -68,6 +68,10 @@ export class Shelf {
     return this.#readers.size === 0 && this.#queue.activeCount + this.#queue.pendingCount === 0;
   }
 
+  get parts(): Part[] {
+    return [...this.#parts.values()].map(({ part }) => part);
+  }
+
   /** How the table could serve the claim without disturbing its readers, if it can. */
   fit(claim: Claim): Fit | undefined {
     if (this.#hasStrays && this.isIdle) this.#clear();

@@ -2,6 +2,7 @@
  * One kernel process's local tables. Each of our tables has a first one, under the name that bound queries use. A
  * statement that would have to wait for that one's readers gets a copy, which shares the files.
  */
+import type { Part } from '#catalog';
 import { memoize, present } from '#common';
 import type { KernelProcess } from '#kernel';
 import { LocalTable } from './local-table.ts';
@@ -28,6 +29,11 @@ export class Shelves {
 
   define(scan: TableScan): Promise<LocalTable> {
     return present(this.#shelvesOf(scan)[0]).local;
+  }
+
+  /** Those in the first local table. */
+  partsOf(scan: TableScan): Part[] {
+    return this.#byTable.get(localDatabase(scan))?.[0]?.parts ?? [];
   }
 
   hold(claim: Claim): Promise<Hold> {

@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto';
 import { lstat, mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
-import { uptime } from 'node:os';
 import { join, resolve } from 'node:path';
 import pLimit from 'p-limit';
 import { invariant } from '#common';
@@ -14,25 +13,21 @@ export interface Seal {
   readonly key: string;
   readonly bytes: number;
   readonly filledMs: number;
-  /** Nothing is synced, so a seal can be trusted only while the machine that wrote it stays up. */
-  readonly bootId: string;
 }
 
 /** The disk cache's files. It knows which entries are whole, and nothing of limits or pins. */
 export class CacheFolder {
   readonly #root: string;
-  readonly #bootId: string;
 
-  private constructor(root: string, bootId: string) {
+  private constructor(root: string) {
     this.#root = root;
-    this.#bootId = bootId;
   }
 
   static async open(directory: string): Promise<CacheFolder> {
     // A folder of our own, since `recover` deletes whatever it does not know.
     const root = resolve(directory, 'cache-entries');
     await mkdir(root, { recursive: true });
-    return new CacheFolder(root, await readBootId());
+    return new CacheFolder(root);
   }
 
   /** Returns the whole entries, oldest first, and deletes everything else. */
@@ -62,7 +57,7 @@ export class CacheFolder {
     await write(directory);
     const written = await bytesIn(directory);
     invariant(written <= bytes, `The cache entry ${key} reserved ${bytes} bytes and wrote ${written}`);
-    const seal: Seal = { format, key, bytes, filledMs: Date.now(), bootId: this.#bootId };
+    const seal: Seal = { format, key, bytes, filledMs: Date.now() };
     await writeFile(`${directory}.json`, JSON.stringify(seal));
   }
 
@@ -77,7 +72,7 @@ export class CacheFolder {
     try {
       const seal: Seal = JSON.parse(await readFile(path, 'utf8'));
       const isOurs = seal.format === format && path === `${this.directoryOf(seal.key)}.json`;
-      return isOurs && seal.bootId === this.#bootId ? seal : undefined;
+      return isOurs ? seal : undefined;
     } catch {
       return undefined;
     }
@@ -88,12 +83,4 @@ async function bytesIn(directory: string): Promise<number> {
   const names = await readdir(directory, { recursive: true });
   const files = await Promise.all(names.map((name) => lstat(join(directory, name))));
   return files.reduce((sum, file) => sum + (file.isFile() ? file.size : 0), 0);
-}
-
-/** Outside Linux the time of boot stands in. If it seems to change, that only costs a cold cache. */
-function readBootId(): Promise<string> {
-  return readFile('/proc/sys/kernel/random/boot_id', 'utf8').then(
-    (id) => id.trim(),
-    () => String(Math.round((Date.now() / 1000 - uptime()) / 20)),
-  );
 }

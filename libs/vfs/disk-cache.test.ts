@@ -44,7 +44,7 @@ test('evicts the least recently used entry that has no pin', async () => {
   const { cache, beforeEvict, request, touch } = await setUp(40);
   await cache.acquire([request('pinned', 10)]);
   for (const key of ['a', 'b', 'c', 'a', 'd', 'e']) await touch(key, 10);
-  expect(beforeEvict.mock.calls.flat()).toEqual(['b', 'c']);
+  expect(beforeEvict.mock.calls.map(([key]) => key)).toEqual(['b', 'c']);
   expect(cache.bytesUsed).toBe(40);
 });
 
@@ -96,14 +96,14 @@ test('acquires share a fill, which outlives the one that began it', async () => 
   expect(filled).toEqual(['a']);
 });
 
-test('fills eight entries at a time', async () => {
+test('fills 64 entries at a time', async () => {
   const { cache, filled, request } = await setUp(100);
   const { open, opened } = gate();
-  const lease = cache.acquire(Array.from({ length: 20 }, (_, index) => request(`${index}`, 1, () => opened)));
-  await vi.waitUntil(() => filled.length >= 8);
-  expect(cache.bytesUsed).toBe(8);
+  const lease = cache.acquire(Array.from({ length: 80 }, (_, index) => request(`${index}`, 1, () => opened)));
+  await vi.waitUntil(() => filled.length >= 64);
+  expect(cache.bytesUsed).toBe(64);
   open();
-  expect((await lease).directories).toHaveLength(20);
+  expect((await lease).directories).toHaveLength(80);
 });
 
 test('a fill that fails or outgrows its size leaves nothing, and fails no other caller', async () => {
@@ -143,15 +143,15 @@ test('an entry stays when beforeEvict fails', async () => {
   expect(filled).toEqual(['a', 'b']);
 });
 
-test('only whole entries of this boot survive a restart', async () => {
+test('only whole entries survive a restart', async () => {
   const before = await setUp(100);
-  const keys = ['whole/../key', 'rebooted', 'torn', 'newer'];
+  const keys = ['whole/../key', 'misplaced', 'torn', 'newer'];
   const { directories } = await before.cache.acquire(keys.map((key) => before.request(key, 10)));
   const edit = (index: number, from: RegExp, to: string) => {
     const path = `${directories[index]}.json`;
     writeFileSync(path, readFileSync(path, 'utf8').replace(from, to));
   };
-  edit(1, /"bootId":"/, '"bootId":"x');
+  edit(1, /"key":"/, '"key":"x');
   edit(2, /}$/, '');
   edit(3, /"format":1/, '"format":2');
   void before.cache.acquire([before.request('half', 10, () => gate().opened)]);
@@ -160,7 +160,7 @@ test('only whole entries of this boot survive a restart', async () => {
   const after = await setUp(100, before.directory);
   expect([after.cache.bytesUsed, bytesOnDisk(after.directory)]).toEqual([10, 10]);
   for (const key of [...keys, 'half']) await after.touch(key, 10);
-  expect(after.filled).toEqual(['rebooted', 'torn', 'newer', 'half']);
+  expect(after.filled).toEqual(['misplaced', 'torn', 'newer', 'half']);
 
   const smaller = await setUp(25, before.directory);
   expect([smaller.cache.bytesUsed, bytesOnDisk(smaller.directory)]).toEqual([20, 20]);

@@ -1,5 +1,6 @@
 /**
- * Directories on local disk, under a hard limit. Space is granted in two steps:
+ * Directories on local disk, under a hard limit. Nothing is synced, so callers check what they find in them.
+ * Space is granted in two steps:
  *
  * 1. Admission pins a whole set, first come first served, once all pinned entries together fit the limit. No one
  *    holds half a set while waiting for the rest, so there is no deadlock, and a large set is never overtaken.
@@ -9,20 +10,21 @@ import pLimit from 'p-limit';
 import { invariant, present, QueryError, unlessAborted } from '#common';
 import { CacheFolder } from './cache-folder.ts';
 
-const fillsAtOnceMax = 8;
+/** A fill mostly waits for a distant store. */
+const fillsAtOnceMax = 64;
 
 export interface DiskCacheOptions {
   /** For one process at a time: see `lockFolder`. */
   readonly directory: string;
   readonly bytesMax: number;
   /** Drops the caller's links to an entry's files. If it fails, the entry stays. It must not wait for an `acquire`. */
-  readonly beforeEvict?: (key: string) => Promise<void>;
+  readonly beforeEvict?: (key: string, directory: string) => Promise<void>;
 }
 
 export interface CacheRequest {
   /** Always names the same content. */
   readonly key: string;
-  /** At least the sum of the sizes of the files that `fill` writes. */
+  /** At least the sum of the sizes of the files that `fill` creates. Their holes may be written to later. */
   readonly bytes: number;
   fill(directory: string): Promise<void>;
 }
@@ -75,11 +77,7 @@ export class DiskCache {
       cache.#bytesUsed += bytes;
     }
     // The limit may have been lowered.
-    for (const entry of cache.#evictable) {
-      if (cache.#bytesUsed <= options.bytesMax) break;
-      await cache.#free(entry);
-      cache.#shelve(entry);
-    }
+    await cache.shrinkTo(options.bytesMax);
     return cache;
   }
 
@@ -115,6 +113,15 @@ export class DiskCache {
       throw error;
     }
     return { directories: requests.map(({ key }) => present(this.#entries.get(key)).directory), release };
+  }
+
+  /** Evicts unpinned entries until no more than `bytes` are used, or none is left. */
+  shrinkTo(bytes: number): Promise<void> {
+    return this.#reservations(async () => {
+      for (const entry of [...this.#evictable]) {
+        if (this.#bytesUsed > bytes && this.#evictable.has(entry)) await this.#evict(entry);
+      }
+    });
   }
 
   #tooLarge(bytes: number): QueryError {
@@ -241,7 +248,7 @@ export class DiskCache {
     entry.isWhole = false;
     try {
       try {
-        await this.#options.beforeEvict?.(entry.key);
+        await this.#options.beforeEvict?.(entry.key, entry.directory);
       } catch (error) {
         entry.isWhole = isWhole;
         throw error;

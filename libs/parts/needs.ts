@@ -1,0 +1,97 @@
+/** Which bundles of its parts a statement may read. */
+import { memoize, present } from '#common';
+import type { Expr, Setting } from '#sql';
+import type { ColumnSize, PartIndex } from './format.ts';
+import type { PartNeed } from './part-cache.ts';
+import type { QueryUses } from './query-uses.ts';
+import { columnsNamed, definitionOf, isStored, keyElements, namesIn, type TableScan } from './schema.ts';
+
+/** Under these the kernel splits its work by the sorting key, which it then reads. */
+const keyReadingSettings = /_(pk|split)_ranges/;
+/** The kernel never folds these away, given a column. */
+const keepers = /^(sum|avg|min|max|any|uniq|uniqExact|toLowCardinality)$/;
+
+export function columnsRead(scan: TableScan, uses: QueryUses, settings: readonly Setting[]): Set<string> {
+  const columns = uses.columnsOf(scan);
+  if (![...settings, ...uses.settings].some(({ name }) => keyReadingSettings.test(name))) return columns;
+  const { orderBy, primaryKey } = definitionOf(scan.schema);
+  return new Set([...columns, ...columnsNamed(scan.schema, keyElements(orderBy ?? primaryKey).flatMap(namesIn))]);
+}
+
+/** Most mentions can be optimised away: `count(x)`, `x OR 1`, a column of a subquery. */
+export function surelyReadsAColumn(scan: TableScan, uses: QueryUses): boolean {
+  const [only, another] = uses.occurrencesOf(scan);
+  if (!only || another || only.select !== uses.query || only.select.joins?.length) return false;
+  const keeps = (expr: Expr): boolean => {
+    if (expr.kind === 'alias') return keeps(expr.expr);
+    if (expr.kind === 'call') {
+      return (
+        keepers.test(expr.name) && !uses.aliases.has(expr.name) && expr.args.length === 1 && expr.args.every(keeps)
+      );
+    }
+    return uses.isColumn(scan, expr);
+  };
+  return only.select.columns.some(keeps);
+}
+
+function columnsUpTo(sizes: readonly ColumnSize[], bytes: number): string[] {
+  const end = sizes.findIndex(({ bytesMin }) => bytesMin > bytes);
+  return sizes.slice(0, end < 0 ? undefined : end).map(({ name }) => name);
+}
+
+/**
+ * To count rows, the kernel reads the column that is smallest over all the parts that the local table has at that
+ * moment. Whichever those are, it is no larger than any one column that we choose, and so in some part too.
+ */
+export class SmallestColumns {
+  readonly #yardstick: string | undefined;
+
+  constructor(indexes: readonly PartIndex[]) {
+    const largestOf = ({ columnSizes }: PartIndex) => columnSizes.at(-1)?.bytesMin ?? -1;
+    const largest = indexes.reduce<PartIndex | undefined>(
+      (a, b) => (a && largestOf(a) >= largestOf(b) ? a : b),
+      undefined,
+    );
+    this.#yardstick = largest?.columnSizes[0]?.name;
+  }
+
+  /** The columns that the kernel might pick because of this part. */
+  in({ columnSizes }: PartIndex): string[] {
+    if (this.#yardstick === undefined) return [];
+    return columnsUpTo(columnSizes, columnSizes.find(({ name }) => name === this.#yardstick)?.bytesMax ?? 0);
+  }
+}
+
+const currentSchemas = new WeakMap<PartIndex, WeakMap<TableScan['schema'], boolean>>();
+
+/** The kernel computes a column that a part lacks from any of the others. */
+function hasEveryColumn(index: PartIndex, { schema }: TableScan): boolean {
+  return memoize(
+    memoize(currentSchemas, index, () => new WeakMap()),
+    schema,
+    () => {
+      const names = new Set(index.columns.map(({ name }) => name));
+      return definitionOf(schema).columns.every((column) => !isStored(column) || names.has(column.name));
+    },
+  );
+}
+
+/** `indexes` are those of the scan's parts. */
+export function partNeeds(scan: TableScan, indexes: readonly PartIndex[], columns: ReadonlySet<string>): PartNeed[] {
+  const indexed = columnsNamed(
+    scan.schema,
+    definitionOf(scan.schema).indexes.flatMap(({ expr }) => namesIn(expr)),
+  );
+  const usesIndexes = [...indexed].some((name) => columns.has(name));
+  return scan.parts.map((part, at) => {
+    const index = present(indexes[at]);
+    // A first PREWHERE step that has no stored column, as our own filters can make, reads the part's smallest.
+    const smallest = columnsUpTo(index.columnSizes, index.columnSizes[0]?.bytesMax ?? 0);
+    const isRead = (name: string) => columns.has(name) || smallest.includes(name);
+    const bundles = index.bundles.filter(({ neededBy }) => {
+      if (neededBy === 'indexes') return usesIndexes;
+      return neededBy === 'all' || neededBy.some(isRead) || !hasEveryColumn(index, scan);
+    });
+    return { part, index, bundles };
+  });
+}

@@ -1,0 +1,174 @@
+/**
+ * Parts in the disk cache. A head is one entry and each bundle another, so columns come and go on their own. A bundle
+ * reserves its full size, however few of its blocks are fetched.
+ */
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { readdir, readFile, stat, truncate } from 'node:fs/promises';
+import { join } from 'node:path';
+import pLimit from 'p-limit';
+import type { Part } from '#catalog';
+import { memoize, present, settleAll } from '#common';
+import { type CacheRequest, DiskCache, type ObjectStore } from '#vfs';
+import { CachedPart, type Entry } from './cached-part.ts';
+import { readHead } from './download.ts';
+import { type BlockState, FileCopy } from './file-copy.ts';
+import { type Bundle, bytesOf, decodeIndex, type PartIndex, type StoredFile } from './format.ts';
+
+/** No file of a part has a name without a dot. */
+const indexFile = 'index';
+const recoveriesAtOnceMax = 16;
+
+export interface PartCacheOptions {
+  readonly store: ObjectStore;
+  readonly directory: string;
+  readonly bytesMax: number;
+  /** Takes a part that no statement holds out of the kernel's tables. */
+  detach(partId: string): Promise<void>;
+}
+
+export interface PartNeed {
+  readonly part: Part;
+  readonly index: PartIndex;
+  readonly bundles: readonly Bundle[];
+}
+
+export interface PartLease {
+  /** In the order of the needs. Their blocks are yet to be fetched. */
+  readonly parts: readonly CachedPart[];
+  /** Forgets what was known of the files, so that every block is checked again before it is read. */
+  distrust(): CachedPart[];
+  release(): void;
+}
+
+const bundleKey = (part: Part, { files }: Bundle) => `${part.id}/${present(files[0]).name}`;
+
+export class PartCache {
+  readonly #options: PartCacheOptions;
+  #disk: DiskCache | undefined;
+  /** Of the parts whose heads are cached and have been used. */
+  readonly #indexes = new Map<string, PartIndex>();
+  readonly #entries = new Map<string, Entry>();
+
+  static async open(options: PartCacheOptions): Promise<PartCache> {
+    const cache = new PartCache(options);
+    cache.#disk = await DiskCache.open({ ...options, beforeEvict: (key, directory) => cache.#evict(key, directory) });
+    return cache;
+  }
+
+  private constructor(options: PartCacheOptions) {
+    this.#options = options;
+  }
+
+  get disk(): DiskCache {
+    return present(this.#disk);
+  }
+
+  knownIndex(part: Part): PartIndex | undefined {
+    return this.#indexes.get(part.id);
+  }
+
+  /** Holds nothing afterwards, since asking for more while holding some could wait for ever. */
+  async indexesOf(parts: readonly Part[], signal?: AbortSignal): Promise<PartIndex[]> {
+    const known = parts.map((part) => this.knownIndex(part));
+    const unknown = parts.filter((_, at) => !known[at]);
+    if (unknown.length === 0) return known.map(present);
+    const lease = await this.disk.acquire(
+      unknown.map((part) => this.#headRequest(part, signal)),
+      signal,
+    );
+    try {
+      const recover = pLimit(recoveriesAtOnceMax);
+      await settleAll(
+        unknown.map((part, at) => recover(() => this.#recover(part, present(lease.directories[at]), signal))),
+      );
+      return parts.map((part, at) => known[at] ?? present(this.knownIndex(part)));
+    } finally {
+      lease.release();
+    }
+  }
+
+  async acquire(needs: readonly PartNeed[], signal?: AbortSignal): Promise<PartLease> {
+    const requests = needs.flatMap(({ part, bundles }) => [
+      this.#headRequest(part, signal),
+      ...bundles.map((bundle) => this.#bundleRequest(part, bundle)),
+    ]);
+    const { directories, release } = await this.disk.acquire(requests, signal);
+    const open = () => {
+      let at = 0;
+      const nextEntry = (files: readonly StoredFile[]) => {
+        const [{ key }, directory] = [present(requests[at]), present(directories[at++])];
+        if (this.#entries.get(key)?.copies.some((copy) => copy.hasLostItsSize)) this.#entries.delete(key);
+        return memoize(this.#entries, key, () => newEntry(directory, files, 'unchecked'));
+      };
+      return needs.map(({ part, index, bundles }) => {
+        const head = nextEntry(index.head);
+        return new CachedPart(part, index, head, new Map(bundles.map((bundle) => [bundle, nextEntry(bundle.files)])));
+      });
+    };
+    const distrust = () => {
+      for (const { key } of requests) this.#entries.delete(key);
+      return open();
+    };
+    try {
+      return { parts: open(), distrust, release };
+    } catch (error) {
+      release();
+      throw error;
+    }
+  }
+
+  #headRequest(part: Part, signal?: AbortSignal): CacheRequest {
+    const bytes = part.objectBytes - part.indexOffset;
+    return { key: part.id, bytes, fill: (directory) => this.#fillHead(part, directory, signal) };
+  }
+
+  #bundleRequest(part: Part, bundle: Bundle): CacheRequest {
+    const key = bundleKey(part, bundle);
+    const fill = async (directory: string) => void this.#entries.set(key, newEntry(directory, bundle.files, 'missing'));
+    return { key, bytes: bytesOf(bundle.files), fill };
+  }
+
+  async #fillHead(part: Part, directory: string, signal?: AbortSignal): Promise<void> {
+    const { index, encoded, writeFiles } = await readHead(this.#options.store, part, signal);
+    writeFiles(directory);
+    writeFileSync(join(directory, indexFile), encoded);
+    this.#indexes.set(part.id, index);
+    this.#entries.set(part.id, newEntry(directory, index.head, 'present'));
+  }
+
+  /** Reads the index of a head that an earlier process cached. */
+  async #recover(part: Part, directory: string, signal?: AbortSignal): Promise<void> {
+    if (this.#indexes.has(part.id)) return;
+    try {
+      this.#indexes.set(part.id, decodeIndex(await readFile(join(directory, indexFile)), part));
+    } catch {
+      // The other files are checked, and mended, when they are first read.
+      const { index, encoded } = await readHead(this.#options.store, part, signal);
+      mkdirSync(directory, { recursive: true });
+      writeFileSync(join(directory, indexFile), encoded);
+      this.#indexes.set(part.id, index);
+    }
+  }
+
+  async #evict(key: string, directory: string): Promise<void> {
+    this.#entries.delete(key);
+    if (key.includes('/')) return hollowOut(directory);
+    await this.#options.detach(key);
+    this.#indexes.delete(key);
+  }
+}
+
+function newEntry(directory: string, files: readonly StoredFile[], state: BlockState): Entry {
+  if (state === 'unchecked') mkdirSync(directory, { recursive: true });
+  return { copies: files.map((file) => new FileCopy(directory, file, state)), links: new WeakMap(), selectiveReads: 0 };
+}
+
+/** Turns the files back into placeholders, which frees their space although attached parts still link to them. */
+async function hollowOut(directory: string): Promise<void> {
+  for (const name of await readdir(directory).catch(() => [])) {
+    const path = join(directory, name);
+    const { size } = await stat(path);
+    await truncate(path, 0);
+    await truncate(path, size);
+  }
+}
