@@ -40,6 +40,15 @@ export interface Claim {
   release(): Promise<void>;
 }
 
+/** Names that every process sees at once, and that stay until they are removed or a week old. */
+export interface Marks {
+  /** Returns the mark's value, which no other has. Undefined if the name is taken. */
+  add(name: string): Promise<string | undefined>;
+  get(name: string): Promise<string | undefined>;
+  /** True only if this call removed the mark that has `value`. */
+  remove(name: string, value: string): Promise<boolean>;
+}
+
 /** The store compared with the catalog. The lists hold object keys. */
 export interface Audit {
   readonly version: Version;
@@ -57,6 +66,7 @@ export interface Audit {
 
 export interface Catalog {
   readonly tenant: string;
+  readonly marks: Marks;
 
   /** Shows every commit that was acknowledged before the call, by any process. */
   snapshot(): Promise<Snapshot>;
@@ -76,6 +86,11 @@ export interface Catalog {
 
   /** Where new parts go. Their commit is `expired` once the lease that this process has now is dead. */
   uploadPrefix(): Promise<string>;
+  /**
+   * Moves on to another prefix, and leaves the uncommitted uploads of earlier ones to the sweep. A prefix stays valid
+   * while any pin from its time is held, so a writer holds one until it has committed.
+   */
+  retireUploads(): Promise<void>;
   /** Atomic, and durable once `committed`. Changes apply in order. A rejection means that nothing was applied. */
   commit(changes: readonly Change[]): Promise<CommitOutcome>;
 

@@ -13,8 +13,8 @@ import { closedCatalog } from './errors.ts';
 import { History } from './history.ts';
 import type { Kv } from './kv.ts';
 import { layoutOf, tenant } from './layout.ts';
-import { prefixOf } from './lease-names.ts';
 import { Leases } from './leases.ts';
+import { marksOf, removeOldMarks } from './marks.ts';
 import { Mirror } from './mirror.ts';
 import { openKv } from './open-kv.ts';
 import { pair } from './pairing.ts';
@@ -22,6 +22,7 @@ import { Pins } from './pins.ts';
 import { Presence } from './presence.ts';
 import { digestOf } from './tokens.ts';
 import { Upkeep } from './upkeep.ts';
+import { Uploads } from './uploads.ts';
 
 type Options = Omit<CatalogOptions, 'location'>;
 
@@ -59,6 +60,7 @@ async function start(
   const leases = new Leases(backend, options.leaseSeconds);
   const presence = new Presence(backend, leases, notify);
   const pins = new Pins(backend, mirror, leases);
+  const uploads = new Uploads(backend, leases, pins);
   const history = new History(backend, mirror);
   const session = { backend, mirror, leases, backups: new Backups(backend, mirror) };
   const disconnect = async () => {
@@ -90,6 +92,7 @@ async function start(
 
   return {
     tenant,
+    marks: marksOf(backend, leases),
     snapshot: () =>
       ifOpen(async () => {
         // A commit is acknowledged only once its sender's mirror holds it.
@@ -101,7 +104,8 @@ async function start(
     pin: ({ version }) => ifOpen(() => pins.pin(version)),
     droppedTables: () => [...mirror.ledger.dropped.values()],
     hasToken: (tableId, token) => mirror.ledger.tokens.has(tableId, digestOf(token)),
-    uploadPrefix: () => ifOpen(async () => prefixOf(backend.objects.parts, (await leases.obtain()).id)),
+    uploadPrefix: () => ifOpen(() => uploads.prefix()),
+    retireUploads: () => track(() => uploads.retire()),
     commit: (changes) =>
       track(async () => {
         const outcome = await commit(session, changes, options.retentionMs);
@@ -123,7 +127,7 @@ async function start(
         await pins.advance(mirror.ledger.snapshot.version);
         return collectGarbage(session, nowMs - retentionMs);
       }),
-    sweepOrphans: () => track(() => sweepOrphans(session)),
+    sweepOrphans: () => track(() => removeOldMarks(backend).then(() => sweepOrphans(session))),
     audit: () => ifOpen(() => audit(session)),
     backUp: () =>
       track(async () => {

@@ -14,6 +14,7 @@ export function layoutOf(tenant: string) {
       checkpoint: `${root}meta/checkpoint`,
       log: `${root}log/`,
       leases: `${root}leases/`,
+      marks: `${root}marks/`,
       /** The two below, which one read fetches together. */
       pinning: `${root}pins/`,
       pins: `${root}pins/of/`,

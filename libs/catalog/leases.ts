@@ -47,12 +47,6 @@ export class Leases {
     return this.#lease ?? this.#grants(() => this.#lease ?? this.#acquire());
   }
 
-  /** Like `current`, but waits for etcd to come back. */
-  async obtain(): Promise<Lease> {
-    if (!this.#lease) await this.persist(async () => true);
-    return this.current();
-  }
-
   /** Extends the lease, or replaces it if it is lost. */
   async renew(): Promise<void> {
     const lease = await this.current();

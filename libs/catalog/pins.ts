@@ -1,6 +1,6 @@
 /**
  * Each process publishes one version under its lease, and the floor never rises past it. It is published ahead of
- * need and trails the mirror, so pinning a current snapshot is only a count in memory.
+ * need and trails the mirror, so pinning a current snapshot is only a note in memory.
  */
 import pLimit from 'p-limit';
 import type { Backend } from './backend.ts';
@@ -25,7 +25,7 @@ export class Pins {
   readonly #mirror: Mirror;
   readonly #leases: Leases;
   readonly #writes = pLimit(1);
-  readonly #counts = new Map<Version, number>();
+  readonly #held = new Set<{ readonly version: Version }>();
   /** The pin of `lease` is at most `version`, and the mirror has seen every raise of the floor that overlooked it. */
   #cover?: { readonly lease: Lease; readonly version: Version };
   /** The key holds just what `#cover` says, so there is no need to write that again. */
@@ -39,12 +39,9 @@ export class Pins {
 
   async pin(version: Version): Promise<() => void> {
     this.#checkFloor(version);
-    this.#count(version, 1);
-    let isHeld = true;
-    const release = () => {
-      if (isHeld) this.#count(version, -1);
-      isHeld = false;
-    };
+    const pin = { version };
+    this.#held.add(pin);
+    const release = () => void this.#held.delete(pin);
     if (this.#cover && this.#cover.lease === this.#leases.held && this.#cover.version <= version) return release;
     try {
       await this.advance(0);
@@ -56,6 +53,12 @@ export class Pins {
     }
   }
 
+  /** The result says whether all the pins that are held now have been released. */
+  watchHeld(): () => boolean {
+    const pins = [...this.#held];
+    return () => !pins.some((pin) => this.#held.has(pin));
+  }
+
   /** Publishes the oldest version in use, or else lets go of those before `version`. */
   advance(version: Version): Promise<void> {
     return this.#writes(() => this.#leases.persist((lease) => this.#publish(lease, version)));
@@ -64,7 +67,8 @@ export class Pins {
   async #publish(lease: Lease, wanted: Version): Promise<boolean> {
     const { kv, keys } = this.#backend;
     const covered = this.#cover?.lease === lease ? this.#cover.version : undefined;
-    const version = Math.min(Math.max(wanted, covered ?? this.#mirror.ledger.snapshot.version), ...this.#counts.keys());
+    let version = Math.max(wanted, covered ?? this.#mirror.ledger.snapshot.version);
+    for (const pin of this.#held) version = Math.min(version, pin.version);
     if (version === covered && this.#isExact) return true;
     const isLowering = covered === undefined || version < covered;
     // A pin that arrives while a raise is on its way must not count on the old version.
@@ -80,12 +84,6 @@ export class Pins {
     this.#cover = { lease, version };
     this.#isExact = true;
     return true;
-  }
-
-  #count(version: Version, change: number): void {
-    const count = (this.#counts.get(version) ?? 0) + change;
-    if (count === 0) this.#counts.delete(version);
-    else this.#counts.set(version, count);
   }
 
   #checkFloor(version: Version): void {

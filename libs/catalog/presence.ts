@@ -46,6 +46,7 @@ export class Presence {
     };
     this.#joined.set(key, { role, warehouse, name, url });
     try {
+      if (name !== undefined) await this.#removeNamesakes(name);
       await this.reconcile();
     } catch (error) {
       this.#joined.delete(key);
@@ -111,6 +112,15 @@ export class Presence {
   close(): void {
     this.#isClosed = true;
     this.#endWatch();
+  }
+
+  /** A restarted worker does not wait for its old lease to end. A namesake that is alive just registers again. */
+  #removeNamesakes(name: string): Promise<void> {
+    return this.#leases.persist(async (lease) => {
+      await this.#refresh();
+      const keys = this.members.filter((it) => it.name === name).map(({ id }) => this.#backend.keys.members + id);
+      return keys.length === 0 || this.#leases.write(lease, {}, { delete: keys });
+    });
   }
 
   async #read(): Promise<void> {

@@ -1,6 +1,6 @@
 /** The server: binds each statement to a snapshot, hands the work to workers, and commits what they wrote. */
 import type { Catalog, Version } from '#catalog';
-import { asQueryError, type Bytes, log, onceAborted, QueryError, unlessAborted } from '#common';
+import { asQueryError, type Bytes, log, onceAborted, QueryError } from '#common';
 import type { FormatInfo, Kernel } from '#kernel';
 import { Schemas } from '#parts';
 import { allowedFormat, Constants, Describer, findSetting, isOn, kernelSettings, requireDatabase } from '#planner';
@@ -14,7 +14,7 @@ import { dispatch, isWrite } from './dispatch.ts';
 import { metrics } from './metrics.ts';
 import { Processes } from './processes.ts';
 import { type SessionRequest, Sessions } from './sessions.ts';
-import { momentOf, snapshotFor } from './snapshots.ts';
+import { momentOf, pinnedSnapshot } from './snapshots.ts';
 import { InsertGroups } from './writes/groups.ts';
 import type { Transaction } from './writes/transaction.ts';
 
@@ -161,8 +161,9 @@ export class Server {
     if (transaction && (moment || (isWrite(statement) && statement.kind !== 'insert'))) {
       throw new QueryError('NOT_IMPLEMENTED', 'A transaction holds only inserts, and queries of its own snapshot');
     }
-    const snapshot = transaction?.snapshot ?? (await unlessAborted(snapshotFor(catalog, moment), signal));
-    if (!transaction) onceAborted(signal, await catalog.pin(snapshot));
+    const source = transaction ?? (await pinnedSnapshot(catalog, moment, signal));
+    if ('unpin' in source) onceAborted(signal, source.unpin);
+    const { snapshot } = source;
     if (database !== 'system') requireDatabase(snapshot, database);
     const warehouse = findSetting(settings, 'warehouse');
     if (warehouse !== undefined && !statement.kind.endsWith('Warehouse')) requireWarehouse(catalog.latest(), warehouse);

@@ -1,5 +1,5 @@
 import type { Catalog, Moment, Snapshot } from '#catalog';
-import { QueryError } from '#common';
+import { QueryError, unlessAborted } from '#common';
 import { findSetting, wholeNumber } from '#planner';
 import { fromByteString, type Setting } from '#sql';
 
@@ -21,10 +21,27 @@ export function momentOf(settings: readonly Setting[]): Moment | undefined {
   return version === undefined ? undefined : { version };
 }
 
-export async function snapshotFor(catalog: Catalog, moment: Moment | undefined): Promise<Snapshot> {
+async function snapshotFor(catalog: Catalog, moment: Moment | undefined): Promise<Snapshot> {
   const latest = await catalog.snapshot();
   if (moment && 'version' in moment && moment.version > latest.version) {
     throw new QueryError('BAD_ARGUMENTS', `There is no version ${moment.version} yet. The latest is ${latest.version}`);
   }
   return moment ? catalog.snapshotAt(moment) : latest;
+}
+
+/** The current snapshot, or an earlier one, with its objects kept until `unpin`. */
+export async function pinnedSnapshot(
+  catalog: Catalog,
+  moment?: Moment,
+  signal?: AbortSignal,
+): Promise<{ snapshot: Snapshot; unpin(): void }> {
+  for (;;) {
+    const snapshot = await unlessAborted(snapshotFor(catalog, moment), signal);
+    try {
+      return { snapshot, unpin: await catalog.pin(snapshot) };
+    } catch (error) {
+      // Collection can overtake a server that was paused, which is no fault of the client's.
+      if (moment || !(error instanceof QueryError && error.isCallersFault)) throw error;
+    }
+  }
 }

@@ -24,25 +24,36 @@ export function startUpkeep(storage: Storage, options: UpkeepOptions): { close()
   const merger = new Merger(storage, options);
 
   async function repeat(name: string, intervalMs: number, work: () => unknown): Promise<void> {
-    let claim: Claim | undefined;
     const pause = () => sleep(intervalMs, true, { signal }).catch(() => false);
     while (await pause()) {
       try {
-        if (!claim?.isHeld())
-          claim = catalog.claims().some((held) => held.name === name) ? undefined : await catalog.claim(name);
-        if (claim) await work();
+        await work();
       } catch (error) {
         log.warn({ job: name, error: (error as Error).message }, 'job postponed');
       }
     }
+  }
+
+  async function repeatClaimed(name: string, intervalMs: number, work: () => unknown): Promise<void> {
+    let claim: Claim | undefined;
+    await repeat(name, intervalMs, async () => {
+      if (!claim?.isHeld()) {
+        await claim?.release();
+        claim = catalog.claims().some((held) => held.name === name) ? undefined : await catalog.claim(name);
+      }
+      if (claim) await work();
+    });
     await claim?.release();
   }
 
   const collectEveryMs = Math.min(Math.max(options.retentionMs / 4, collectIntervalMs.min), collectIntervalMs.max);
   const jobs = [
-    options.merges > 0 && repeat('merges', mergeIntervalMs, () => merger.startDue(signal)),
-    repeat('collection', collectEveryMs, async () => metrics.deletedObjects.inc(await catalog.collectGarbage())),
-    repeat('sweep', options.sweepIntervalMs, async () => metrics.deletedObjects.inc(await catalog.sweepOrphans())),
+    options.merges > 0 && repeatClaimed('merges', mergeIntervalMs, () => merger.startDue(signal)),
+    repeatClaimed('collection', collectEveryMs, async () => metrics.deletedObjects.inc(await catalog.collectGarbage())),
+    repeat('retiring uploads', options.sweepIntervalMs, () => catalog.retireUploads()),
+    repeatClaimed('sweep', options.sweepIntervalMs, async () =>
+      metrics.deletedObjects.inc(await catalog.sweepOrphans()),
+    ),
   ];
   return {
     async close() {

@@ -24,7 +24,7 @@ export class Expired extends QueryError {
 }
 
 export async function discard({ store }: Storage, parts: readonly NewPart[]): Promise<void> {
-  // What this misses, a sweep finds once our lease is dead.
+  // What this misses, a sweep finds.
   if (parts.length > 0) await store.delete(parts.map((part) => part.objectKey)).catch(() => undefined);
 }
 

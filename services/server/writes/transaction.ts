@@ -10,14 +10,13 @@ let nextPrivateVersion = -1;
 export class Transaction {
   readonly #storage: Storage;
   readonly #appends = new Map<string, Append>();
-  readonly #releases: readonly (() => unknown)[];
+  readonly #unpin: () => void;
   #snapshot: Snapshot;
 
-  /** `releases` run when it ends. */
-  constructor(storage: Storage, snapshot: Snapshot, releases: readonly (() => unknown)[]) {
+  constructor(storage: Storage, snapshot: Snapshot, unpin: () => void) {
     this.#storage = storage;
     this.#snapshot = snapshot;
-    this.#releases = releases;
+    this.#unpin = unpin;
   }
 
   get snapshot(): Snapshot {
@@ -48,7 +47,7 @@ export class Transaction {
   }
 
   commit(): Promise<Version | undefined> {
-    return commitAppends(this.#storage, [...this.#appends.values()]).finally(() => this.#release());
+    return commitAppends(this.#storage, [...this.#appends.values()]).finally(this.#unpin);
   }
 
   async rollBack(): Promise<void> {
@@ -56,10 +55,6 @@ export class Transaction {
       this.#storage,
       [...this.#appends.values()].flatMap(({ parts }) => parts),
     );
-    await this.#release();
-  }
-
-  #release(): Promise<unknown> {
-    return Promise.all(this.#releases.map((release) => release()));
+    this.#unpin();
   }
 }
