@@ -17,16 +17,17 @@ export interface CallOptions {
   readonly signal: AbortSignal;
 }
 
-const silenceMsMax = 4 * heartbeatMs;
+/** Counted in ticks and not in time, so that a pause of our own is not taken for the peer's. */
+const silentBeatsMax = 4;
 /** Shorter than a peer keeps an idle connection, so that we never write to one that it is closing. */
 const idleMsMax = 30_000;
 
 async function upload(outgoing: ClientRequest, data: Bytes, closed: AbortSignal): Promise<void> {
   for await (const chunk of data) {
-    if (closed.aborted) return;
     if (chunk.length === 0) continue;
     outgoing.write(frameHeader('data', chunk.length));
     if (!outgoing.write(chunk)) await once(outgoing, 'drain', { signal: closed }).catch(() => undefined);
+    if (closed.aborted) return;
   }
   outgoing.end(jsonFrame('end', null));
 }
@@ -74,12 +75,16 @@ export class RpcClient {
     let failure: unknown;
     const fail = (error: unknown) => {
       failure ??= error;
+      clearInterval(silence);
       outgoing.destroy();
     };
     const abort = () => fail(signal.reason);
     // While our reader is busy we do not listen, and the silence is our own.
     let isListening = true;
-    const silence = setInterval(() => isListening && fail(new Unreachable(url, 'stopped answering')), silenceMsMax);
+    let silentBeats = 0;
+    const silence = setInterval(() => {
+      if (isListening && ++silentBeats >= silentBeatsMax) fail(new Unreachable(url, 'stopped answering'));
+    }, heartbeatMs);
     signal.addEventListener('abort', abort);
     outgoing.on('error', () => undefined);
     let hasEnded = false;
@@ -89,14 +94,13 @@ export class RpcClient {
       if (incoming.statusCode !== 200) throw refusal(url, incoming.statusCode);
       if (data) upload(outgoing, data, closed.signal).catch(fail);
       for await (const frame of readFrames(incoming)) {
-        silence.refresh();
+        silentBeats = 0;
         if (frame.kind === 'alive') continue;
         if (frame.kind === 'error') throw QueryError.fromJSON(frame.json as ErrorJson);
         hasEnded = frame.kind === 'end';
         isListening = false;
         yield frame;
         isListening = true;
-        silence.refresh();
       }
       if (!hasEnded) throw new Unreachable(url, 'cut its answer short');
     } catch (error) {

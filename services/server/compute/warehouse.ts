@@ -26,6 +26,8 @@ const localFaults = [
   'STD_EXCEPTION',
 ];
 const localFaultsMax = 2;
+/** A statement that kills its worker must not go on to kill them all. */
+const failuresMax = 8;
 
 export interface Attempt<R extends Role> {
   /** Among equally busy workers, the same key picks the same one. */
@@ -75,17 +77,19 @@ export class Warehouse<R extends Role> {
   ): Promise<T> {
     const faulty = new Set<string>();
     let failure: QueryError | undefined;
-    let deadlineMs: number | undefined;
+    let failures = 0;
+    let deadlineMs = performance.now() + workerWaitMs;
     for (let worker = preferred; ; worker = undefined) {
       const candidates = byPreference(
         this.workers.filter(({ name }) => !faulty.has(name)),
         key,
       );
       worker ??= candidates.toSorted((a, b) => a.calls - b.calls)[0];
-      if (failure || !worker) deadlineMs ??= performance.now() + workerWaitMs;
-      if (!worker && faulty.size > 0) throw failure;
       if (!worker) {
-        if (performance.now() > (deadlineMs ?? 0)) throw this.#noWorkers(failure);
+        // A worker that is only under suspicion may yet do better than those that failed.
+        if (faulty.size > 0 && this.#directory(this.#role, this.name).every(({ name }) => faulty.has(name)))
+          throw failure;
+        if (performance.now() > deadlineMs) throw this.#noWorkers(failure);
         await unlessAborted(sleep(pollMs), signal);
         continue;
       }
@@ -96,7 +100,8 @@ export class Warehouse<R extends Role> {
         if (!(error instanceof QueryError) || signal.aborted) throw error;
         if (error instanceof Unreachable) worker.suspectUntilMs = performance.now() + suspicionMs;
         else if (!localFaults.includes(error.codeName) || faulty.add(worker.name).size > localFaultsMax) throw error;
-        if (!canRepeat() || performance.now() > (deadlineMs ?? Number.POSITIVE_INFINITY) + workerWaitMs) throw error;
+        if (!canRepeat() || ++failures > failuresMax) throw error;
+        deadlineMs = performance.now() + workerWaitMs;
         failure = error;
         metrics.retries.inc({ warehouse: this.name });
         log.info({ warehouse: this.name, worker: worker.name, error: error.message }, 'retrying');

@@ -1,11 +1,12 @@
 import type { NewPart, Table, TableSchema } from '#catalog';
-import { type Bytes, peek, prepend, QueryError, untilAborted } from '#common';
+import { type Bytes, peek, QueryError, untilAborted } from '#common';
 import { definitionOf, type TableScan, tableScan } from '#parts';
 import { findSetting, requireTable } from '#planner';
 import { fromByteString, type Identifier, type Matcher, type Query, type Statement } from '#sql';
 import { type Context, done, type Outcome } from '../context.ts';
 import { type Append, commitAppends, Duplicate, sizeOf } from '../writes/commit.ts';
 import { smallInsertBytesMax } from '../writes/groups.ts';
+import { resendable } from '../writes/resendable.ts';
 import { write } from '../writes/write.ts';
 import { plan } from './select.ts';
 
@@ -47,7 +48,6 @@ export async function writeQuery(
   );
 }
 
-/** Data is not kept, so another worker can take over only if the first failed before it had read past `head`. */
 function writeData(
   table: Table,
   columns: readonly string[],
@@ -57,22 +57,16 @@ function writeData(
   context: Context,
 ): Promise<NewPart[]> {
   const { database, kernelSettings: settings, client, signal } = context;
-  let hasPassedHead = false;
-  let attempts = 0;
-  async function* afterHead(attempt: number) {
-    if (attempt < attempts) return;
-    hasPassedHead = true;
-    yield* rest;
-  }
+  const data = resendable(head, rest);
   const target = {
     warehouse: writeWarehouse(context),
     table: tableScan(table, []),
     client,
-    canRepeat: () => !hasPassedHead,
+    canRepeat: data.rewind,
     signal,
   };
   return write(context, target, (worker, to) =>
-    worker.insertData(to, { database, columns, settings }, format, prepend(head, afterHead(++attempts)), signal),
+    worker.insertData(to, { database, columns, settings }, format, data.read(), signal),
   );
 }
 
