@@ -22,7 +22,7 @@ const tables = [
   },
 ];
 
-export const demoQuery =
+const demoQuery =
   'SELECT origin, count() AS flights, round(avg(delay), 1) AS delay FROM flights GROUP BY origin ORDER BY flights DESC LIMIT 5 FORMAT PrettyCompact';
 
 export function datasetPath(file: string): string {
@@ -30,7 +30,7 @@ export function datasetPath(file: string): string {
 }
 
 /** A table that already has rows is left alone. */
-export async function loadDemo(url: string, password: string): Promise<void> {
+async function loadDemo(url: string, password: string): Promise<void> {
   const send = async (sql: string, body?: AsyncIterable<Uint8Array>) => {
     const headers = { Authorization: `Basic ${Buffer.from(`default:${password}`).toString('base64')}` };
     const request = { method: 'POST', headers, body, duplex: 'half' } as RequestInit;
@@ -57,4 +57,10 @@ export async function loadDemo(url: string, password: string): Promise<void> {
     }
     console.log(`${name}: ${Number(await count()).toLocaleString('en-US')} rows`);
   }
+}
+
+/** Loads the demo if it is wanted, and prints a first query to try. */
+export async function greet(url: string, password: string, wantsDemo = false): Promise<void> {
+  if (wantsDemo) await loadDemo(url, password);
+  console.log(`Try:\n  curl ${url} -d "${wantsDemo ? demoQuery : 'SELECT version()'}"`);
 }

@@ -25,6 +25,7 @@ const seconds = (flags: string, description: string, min: number, byDefault: num
   flag(flags, description).argParser(wholeNumber(min, 1e9)).default(byDefault);
 
 export const dataFlag = () => flag('--data <dir>', 'folder for whatever has no other place').default('cubehouse-data');
+export const demoFlag = () => flag('--demo', 'load 3,000,000 flights and their airports');
 export const portFlag = (byDefault: number) =>
   flag('--port <n>', 'HTTP port; 0 picks a free one').argParser(wholeNumber(0, 65_535)).default(byDefault);
 

@@ -4,17 +4,22 @@ import { type Option, program } from 'commander';
 import { collectDefaultMetrics } from 'prom-client';
 import { log } from '#common';
 import { Assembly, type Flags } from './assembly.ts';
-import { demoQuery, loadDemo } from './demo.ts';
+import { greet } from './demo.ts';
 import {
   cacheSizeFlag,
+  dataFlag,
+  demoFlag,
   engineMemoryFlag,
   flag,
   memberFlags,
+  portFlag,
   processFlags,
   storageFlags,
   upkeepFlags,
   warehouseFlag,
+  wholeNumber,
 } from './flags.ts';
+import { runCluster } from './local/cluster.ts';
 import { addMaintenanceCommands } from './maintenance.ts';
 import { type ServerFlags, secret, startAll, startServer, startWorker, type WorkerFlags } from './roles.ts';
 
@@ -55,13 +60,10 @@ addRole<ServerFlags & { demo?: boolean }>('serve', {
     cacheSizeFlag(),
     engineMemoryFlag(),
     ...upkeepFlags(),
-    flag('--demo', 'load 3,000,000 flights and their airports'),
+    demoFlag(),
   ],
   start: startAll,
-  async whenReady(url, flags) {
-    if (flags.demo) await loadDemo(url, secret('CUBEHOUSE_ADMIN_PASSWORD', flags));
-    console.log(`Try:\n  curl ${url} -d "${flags.demo ? demoQuery : 'SELECT version()'}"`);
-  },
+  whenReady: (url, flags) => greet(url, secret('CUBEHOUSE_ADMIN_PASSWORD', flags), flags.demo),
 });
 
 const inCluster = (port: number) => [...storageFlags(true), ...processFlags(port, 'info'), ...memberFlags()];
@@ -84,6 +86,14 @@ addRole<WorkerFlags>('write-worker', {
   options: [...inCluster(0), warehouseFlag('default_write'), cacheSizeFlag()],
   start: (assembly, flags) => startWorker('write-worker', assembly, flags),
 });
+program
+  .command('cluster')
+  .description('Run a whole cluster on this machine: etcd, MinIO, a server, read workers and a write worker')
+  .addOption(dataFlag().default('cubehouse-data/cluster'))
+  .addOption(portFlag(8123))
+  .addOption(flag('--read-workers <n>', 'how many read workers to start').argParser(wholeNumber(0, 64)).default(2))
+  .addOption(demoFlag())
+  .action(runCluster);
 addMaintenanceCommands(program, storageFlags);
 
 program.parseAsync().catch((error: NodeJS.ErrnoException) => {

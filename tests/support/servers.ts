@@ -1,11 +1,18 @@
 /** Real etcd and MinIO for tests, each on free loopback ports with a temporary folder. */
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdir, mkdtemp, rm } from 'node:fs/promises';
-import { type AddressInfo, createServer } from 'node:net';
+import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
+import {
+  type Backing,
+  bucket,
+  etcdAt,
+  fetchText,
+  freeUrls,
+  minioAt,
+  type Place,
+} from '../../services/cli/local/backing.ts';
+import { Child } from '../../services/cli/local/child.ts';
 import { findTool } from './tools.ts';
 
 export const hasEtcd = findTool('etcd') !== undefined;
@@ -48,22 +55,7 @@ export async function startEtcd(): Promise<EtcdServer> {
 export async function startEtcdCluster(size: number): Promise<EtcdCluster> {
   const members = await start('etcd', size, async (places) => {
     const peerUrls = await freeUrls(size);
-    // With short timeouts, members on a busy machine would keep deposing each other.
-    const heartbeatMs = size === 1 ? 10 : 50;
-    return places.map(({ directory, url }, index) => {
-      const flags = {
-        name: `member${index}`,
-        'data-dir': directory,
-        'listen-client-urls': url,
-        'advertise-client-urls': url,
-        'listen-peer-urls': peerUrls[index],
-        'initial-advertise-peer-urls': peerUrls[index],
-        'initial-cluster': peerUrls.map((peerUrl, peer) => `member${peer}=${peerUrl}`).join(),
-        'heartbeat-interval': heartbeatMs,
-        'election-timeout': 10 * heartbeatMs,
-      };
-      return { args: Object.entries(flags).map(([name, value]) => `--${name}=${value}`), healthPath: '/health' };
-    });
+    return places.map((place, index) => etcdAt(place, peerUrls, index));
   });
   return {
     url: members.map(({ url }) => url).join(),
@@ -81,56 +73,31 @@ export async function startEtcdCluster(size: number): Promise<EtcdCluster> {
 }
 
 export async function startMinio(): Promise<MinioServer> {
-  const bucket = 'cubehouse';
   const env = {
     AWS_ACCESS_KEY_ID: 'test-access-key',
     AWS_SECRET_ACCESS_KEY: 'test-secret-key',
     AWS_EC2_METADATA_DISABLED: 'true',
   };
-  const [{ url, stop }] = await start('minio', 1, async ([{ directory, url }]) => {
-    // MinIO takes a folder for a bucket, which spares the tests that do not need it from loading the SDK.
-    await mkdir(join(directory, 'data', bucket), { recursive: true });
-    const launch = {
-      args: [
-        'server',
-        join(directory, 'data'),
-        '--address',
-        new URL(url).host,
-        '--certs-dir',
-        join(directory, 'certs'),
-      ],
-      env: {
-        MINIO_ROOT_USER: env.AWS_ACCESS_KEY_ID,
-        MINIO_ROOT_PASSWORD: env.AWS_SECRET_ACCESS_KEY,
-        MINIO_UPDATE: 'off',
-        MINIO_BROWSER: 'off',
-      },
-      healthPath: '/minio/health/cluster',
-    };
-    return [launch];
-  });
+  const [{ url, stop }] = await start('minio', 1, async ([place]) => [minioAt(place, env)]);
   return { endpoint: url, bucket, env, stop };
 }
 
-interface Launch {
-  readonly args: readonly string[];
-  readonly env?: Readonly<Record<string, string>>;
-  readonly healthPath: string;
-}
-
-interface Place {
-  readonly directory: string;
-  readonly url: string;
-}
-
-async function start(name: string, count: number, plan: (places: Place[]) => Promise<Launch[]>): Promise<EtcdServer[]> {
+async function start(
+  name: 'etcd' | 'minio',
+  count: number,
+  plan: (places: Place[]) => Promise<Backing[]>,
+): Promise<EtcdServer[]> {
   const program = findTool(name);
   if (!program) throw new Error(`${name} is not installed`);
   // Another process can take a free port before the server does.
   for (let attempt = 1; ; attempt++) {
-    const placeAt = async (url: string) => ({ url, directory: await mkdtemp(join(tmpdir(), `cubehouse-${name}-`)) });
+    const placeAt = async (url: string) => ({
+      program,
+      url,
+      directory: await mkdtemp(join(tmpdir(), `cubehouse-${name}-`)),
+    });
     const places = await Promise.all((await freeUrls(count)).map(placeAt));
-    const servers = (await plan(places)).map((launch, index) => serverOf(program, places[index], launch));
+    const servers = (await plan(places)).map((backing, index) => serverOf(places[index], backing));
     try {
       await Promise.all(servers.map((server) => server.restart()));
       return servers;
@@ -141,37 +108,16 @@ async function start(name: string, count: number, plan: (places: Place[]) => Pro
   }
 }
 
-function serverOf(program: string, { directory, url }: Place, { args, env, healthPath }: Launch): EtcdServer {
-  let kill = async () => {};
+function serverOf({ directory, url }: Place, backing: Backing): EtcdServer {
+  let child: Child | undefined;
+  const kill = async () => child?.stop('SIGKILL');
   return {
     url,
-    kill: () => kill(),
+    kill,
     async restart() {
       await kill();
-      const child = spawn(program, args, { env: { PATH: process.env.PATH, HOME: directory, ...env } });
-      let output = '';
-      for (const stream of [child.stdout, child.stderr]) {
-        stream.on('data', (chunk) => {
-          output = (output + chunk).slice(-4000);
-        });
-      }
-      const closed = once(child, 'close');
-      const signal = () => child.kill('SIGKILL');
-      process.once('exit', signal);
-      kill = async () => {
-        process.off('exit', signal);
-        signal();
-        await closed;
-      };
-
-      for (
-        const deadline = Date.now() + startMsMax;
-        child.exitCode === null && !child.killed && Date.now() < deadline;
-      ) {
-        if ((await fetchText(url + healthPath)) !== undefined) return;
-        await setTimeout(25);
-      }
-      throw new Error(`${program} did not start:\n${output}`);
+      child = new Child({ ...backing, logPath: join(directory, 'log') });
+      await child.until(() => fetchText(backing.healthUrl));
     },
     async stop() {
       await kill();
@@ -182,24 +128,4 @@ function serverOf(program: string, { directory, url }: Place, { args, env, healt
 
 async function stopAll(servers: readonly EtcdServer[]): Promise<void> {
   await Promise.all(servers.map((server) => server.stop()));
-}
-
-/** Undefined unless the answer is a success. */
-async function fetchText(url: string): Promise<string | undefined> {
-  try {
-    const response = await fetch(url, { signal: AbortSignal.timeout(2000) });
-    const text = await response.text();
-    return response.ok ? text : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-/** They are held together, so no two are the same. */
-async function freeUrls(count: number): Promise<string[]> {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'));
-  await Promise.all(servers.map((server) => once(server, 'listening')));
-  const urls = servers.map((server) => `http://127.0.0.1:${(server.address() as AddressInfo).port}`);
-  await Promise.all(servers.map((server) => once(server.close(), 'close')));
-  return urls;
 }
