@@ -38,7 +38,7 @@ export interface Cubehouse extends System {
 export async function startCubehouse(directory: string): Promise<Cubehouse> {
   const started = performance.now();
   const cli = fileURLToPath(new URL('../services/cli/main.js', import.meta.url));
-  const child = spawn(process.execPath, [cli, 'serve', '--data', directory, '--port', '0'], {
+  const child = spawn(process.execPath, [cli, 'serve', '--data', directory, '--merges', '0', '--port', '0'], {
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   const [line] = await once(createInterface(child.stdout), 'line');
@@ -83,9 +83,11 @@ export function openClickHouse(session: Session): System {
   session.query(`SET session_timezone = 'UTC', use_query_cache = 0, use_query_condition_cache = 0`);
   return {
     name: 'ClickHouse',
-    // Merges would take the cores from whichever system is timed next.
+    // Its inserts are durable, as ours are. Merges would take the cores from whichever system is timed next.
     create: (table) =>
-      run(`DROP TABLE IF EXISTS ${table} SYNC; ${clickhouseTable(table)}; SYSTEM STOP MERGES ${table}`),
+      run(
+        `DROP TABLE IF EXISTS ${table} SYNC; ${clickhouseTable(table)} SETTINGS fsync_after_insert = 1; SYSTEM STOP MERGES ${table}`,
+      ),
     load: (table, path, format) =>
       run(
         `INSERT INTO ${table} SELECT * FROM file('${path}', ${format}) SETTINGS max_insert_threads = ${availableParallelism()}`,

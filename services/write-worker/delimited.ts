@@ -59,7 +59,10 @@ export async function* checkQuotesClose(data: Bytes, separator: string): Bytes {
   let unclosed: string | undefined;
   let carried: Uint8Array = newline;
   for await (const chunk of data) {
-    const bytes = Buffer.concat([carried, chunk]);
+    const isSelfContained = carried.length === 1 && carried[0] !== quote && chunk.length > 0 && chunk[0] !== quote;
+    const bytes = isSelfContained
+      ? Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length)
+      : Buffer.concat([carried, chunk]);
     // Quotes at the very end wait for the byte after them.
     const last = bytes.findLastIndex((byte) => byte !== quote);
     carried = bytes.subarray(Math.max(last, bytes.length - carriedBytesMax));

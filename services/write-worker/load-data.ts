@@ -18,6 +18,8 @@ export const blockLimits = [
   setting('min_insert_block_size_bytes', 96 << 20),
   setting('max_insert_block_size_bytes', 96 << 20),
   setting('input_format_parquet_memory_high_watermark', 256 << 20),
+  // Bounded in bytes already. Fewer, larger blocks mean fewer dictionaries to merge.
+  setting('input_format_parquet_max_block_size', 1 << 20),
 ];
 
 export const columnList = (columns: readonly string[]) => columns.map(quoteIdentifier).join(', ');

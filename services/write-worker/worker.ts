@@ -18,7 +18,7 @@ import { printQuery, printSettings } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { inlineDefaults } from './inline-defaults.ts';
 import { blockLimits, columnList, loadData } from './load-data.ts';
-import { uploadParts } from './upload.ts';
+import { Upload } from './upload.ts';
 
 export interface WriteWorkerOptions {
   readonly kernel: Kernel;
@@ -57,8 +57,8 @@ export class LocalWriteWorker implements WriteWorker {
     data: Bytes,
     signal: AbortSignal,
   ): Promise<NewPart[]> {
-    return this.#stage(await this.#options.kernel.process(), filling(to, insert.columns), signal, (staging) =>
-      this.#load(staging, insert, format, untilAborted(data, signal), signal),
+    return this.#stage(await this.#options.kernel.process(), filling(to, insert.columns), signal, (staging, upload) =>
+      upload.alongside(this.#load(staging, insert, format, untilAborted(data, signal), signal)),
     );
   }
 
@@ -93,9 +93,9 @@ export class LocalWriteWorker implements WriteWorker {
     const mount = await this.#options.mounts.mount(source.tables, source.query, signal);
     const { process, release } = mount;
     const settings = printSettings([...blockLimits, ...insert.settings, ...mount.settings]);
-    const fill = ({ name }: LocalTable) => {
+    const fill = ({ name }: LocalTable, upload: Upload) => {
       const sql = `INSERT INTO ${name} (${columnList(insert.columns)}) SETTINGS ${settings} ${mount.localize(printQuery(source.query))}`;
-      return process.run(sql, { signal, database: source.database });
+      return upload.alongside(process.run(sql, { signal, database: source.database }));
     };
     return this.#stage(process, to, signal, fill).finally(release);
   }
@@ -130,13 +130,15 @@ export class LocalWriteWorker implements WriteWorker {
     process: KernelProcess,
     { table, keyPrefix }: Destination,
     signal: AbortSignal,
-    fill: (staging: LocalTable) => Promise<unknown>,
+    fill: (staging: LocalTable, upload: Upload) => Promise<unknown>,
   ): Promise<NewPart[]> {
     const staging = await LocalTable.create(process, scratchDatabase('staging'), table);
+    const upload = new Upload(staging, { store: this.#options.store, keyPrefix, schema: table.schema, signal });
     try {
-      await fill(staging);
-      return await uploadParts(staging, table.schema, { store: this.#options.store, keyPrefix }, signal);
+      await fill(staging, upload);
+      return await upload.finish();
     } catch (error) {
+      await upload.abandon();
       // A crash takes the table's folder away, which shows as all kinds of errors.
       process.requireAlive();
       throw error;
