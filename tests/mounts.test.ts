@@ -14,7 +14,6 @@ const sizes = [3, 2 * sliceRowsMax + 9, 1, 200_000, 50, 7, sliceRowsMax + 1, 170
 beforeAll(async () => {
   rig = await openRig();
   const inserts = sizes.map(
-    // Either of the last two may be the larger, so the column that the kernel counts by varies.
     (rows, tag) => `SELECT ${tag}, number, ${tag % 2 ? '0, number % 1000' : 'number % 1000, 0'} FROM numbers(${rows})`,
   );
   table = await rig.createTable(
@@ -148,6 +147,24 @@ test('parts attach in commit order, and a column named _part does not fool the f
     (await worker.query([{ ...odd, parts }], 'SELECT * FROM @ SETTINGS max_threads = 1')).join();
   expect(await read(odd.parts)).toBe(inserts.map((_, at) => `p${at}`).join());
   expect(await read(odd.parts.slice(3, 5))).toBe('p3,p4');
+});
+
+test('rows can be counted by a column that is smallest in the table, though in none of its parts', async () => {
+  const rows = ['0, h, h % 999 FROM numbers(2e5)', 'h, 0, h % 999 FROM numbers(2e5)', '0, h, h FROM numbers(9)'];
+  const seesaw = await rig.createTable(
+    '(a UInt64, b UInt64, c UInt16) ENGINE = MergeTree ORDER BY tuple() SETTINGS min_bytes_for_wide_part = 0',
+    rows.map((row) => `WITH cityHash64(number) AS h SELECT ${row}`),
+  );
+  const sql = 'SELECT sum(materialize(1)) FROM @';
+  expect(await (await rig.openWorker()).query([seesaw], sql)).toEqual([['400009']]);
+
+  // A part that arrives between the mount and the statement must not change the kernel's choice.
+  const [worker, base] = [await rig.openWorker(), rig.anew(seesaw)];
+  const [first, second, small] = base.parts.map((part) => ({ ...base, parts: [part] }));
+  await worker.query([small], sql);
+  const held = await worker.mount([first], sql);
+  await worker.query([second], 'SELECT sum(b) FROM @');
+  expect(await held.read().finally(held.release)).toEqual([['200000']]);
 });
 
 test('local tables that nobody uses are dropped', async () => {

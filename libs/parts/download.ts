@@ -1,4 +1,5 @@
 /** Requests to the object store: a part's head in one, and blocks of its bundles in as few as keep the link busy. */
+import { setMaxListeners } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -73,6 +74,8 @@ export async function downloadBlocks(
     const states = blocks.map(({ copy, index }) => copy.states[index]);
     const failure = new AbortController();
     const stop = signal ? AbortSignal.any([signal, failure.signal]) : failure.signal;
+    // Every request under way listens to it.
+    setMaxListeners(0, stop);
     const requests = coalesce(blocks.filter((_, at) => states[at] === 'missing')).map((run) => {
       const done = limit(() => downloadRun(store, run, stop))
         .catch((error) => failure.abort(error))

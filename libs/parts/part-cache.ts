@@ -2,6 +2,7 @@
  * Parts in the disk cache. A head is one entry and each bundle another, so columns come and go on their own. A bundle
  * reserves its full size, however few of its blocks are fetched.
  */
+import { setMaxListeners } from 'node:events';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { readdir, readFile, stat, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -72,6 +73,8 @@ export class PartCache {
     const known = parts.map((part) => this.knownIndex(part));
     const unknown = parts.filter((_, at) => !known[at]);
     if (unknown.length === 0) return known.map(present);
+    // Every request under way listens to it.
+    if (signal) setMaxListeners(0, signal);
     const lease = await this.disk.acquire(
       unknown.map((part) => this.#headRequest(part, signal)),
       signal,
