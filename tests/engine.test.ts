@@ -100,6 +100,15 @@ describe('with memory to spare', () => {
     }
   });
 
+  test('the first query of a large column does not wait for it to be loaded', async () => {
+    await warehouse.query(
+      'CREATE TABLE long ENGINE = MergeTree ORDER BY tuple() AS SELECT toUInt8(number) AS n FROM numbers(5000000)',
+    );
+    for (const route of ['kernel', 'compiled', 'compiled']) {
+      expect(await warehouse.request('SELECT sum(n) FROM long')).toMatchObject({ text: '637493856\n', route });
+    }
+  });
+
   test('blocks outside a range are not read', async () => {
     const { headers, text } = await warehouse.request(
       'SELECT count(), sum(items) > -1e9 FROM orders WHERE id BETWEEN 500000 AND 500009',

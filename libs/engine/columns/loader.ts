@@ -1,14 +1,14 @@
 /** Brings the inputs and lookups of a plan into memory. */
 import { LRUCache } from 'lru-cache';
-import pLimit from 'p-limit';
-import { present, QueryError, settleAll } from '#common';
+import pLimit, { type LimitFunction } from 'p-limit';
+import { log, memoize, onceAborted, present, QueryError, settleAll } from '#common';
 import type { Kernel, ScalarType, Storage } from '#kernel';
 import { type Mounts, type Slice, scannedSlices, type TableScan } from '#parts';
 import { Declined, decline } from '#planner';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
 import { assemble, TooManyStrings } from './assemble.ts';
 import { inBatches } from './batches.ts';
-import { type Lease, OverBudget, type Piece, type Series } from './cache.ts';
+import { Lease, OverBudget, type Piece, type Series } from './cache.ts';
 import type { Dictionary } from './dictionary.ts';
 import { fetchLookup, fetchSlices } from './fetch.ts';
 
@@ -48,29 +48,58 @@ interface Request {
 /** An input could not be loaded. A lookup over it can still be computed for every row. */
 class Unloadable extends Declined {}
 
+type Leaf = InputTerm | LookupTerm;
+
+/** Loading a column costs several times what the kernel needs to scan it, so a query waits for no more than this. */
+const awaitedRowsMax = 4_000_000;
+
 const seriesKey = (table: TableScan, sql: string) => `${table.id} ${table.schemaVersion} ${sql}`;
 
 export class Loader {
   readonly #kernel: Kernel;
   readonly #mounts: Mounts;
-  readonly #parallelism: number;
-  /** One query loads at a time, so that no column is fetched twice. Queries whose columns are cached never wait. */
-  readonly #turn = pLimit(1);
+  readonly #fetching: LimitFunction;
+  /** One query at a time loads a series, so that nothing is fetched twice. Queries of cached columns never wait. */
+  readonly #turns = new WeakMap<Series, LimitFunction>();
+  /** Series that are being loaded behind a query that did not wait for them. */
+  readonly #promised = new Set<string>();
   /** Why a load failed, kept so that each query does not pay for finding out. */
   readonly #failures = new LRUCache<string, string>({ max: 10_000, ttl: 600_000 });
 
   constructor(kernel: Kernel, mounts: Mounts, parallelism: number) {
     this.#kernel = kernel;
     this.#mounts = mounts;
-    this.#parallelism = parallelism;
+    // Twice the cores, since some fetches wait for storage.
+    this.#fetching = pLimit(2 * parallelism);
   }
 
-  async load(
-    table: TableScan,
-    terms: readonly (InputTerm | LookupTerm)[],
-    lease: Lease,
-    signal: AbortSignal,
-  ): Promise<Loaded> {
+  /** `signal` must abort once the query is over, which is when a load that it declined to wait for begins. */
+  async load(table: TableScan, terms: readonly Leaf[], lease: Lease, signal: AbortSignal): Promise<Loaded> {
+    const slices = scannedSlices(table);
+    const sources = terms.map((term) =>
+      term.kind === 'lookup' && !this.#failures.has(seriesKey(table, term.column.sql)) ? term.column : term,
+    );
+    const cold = sources.flatMap(({ sql, type }) => {
+      const series = lease.series(seriesKey(table, sql), type);
+      if (this.#promised.has(series.key) || this.#failures.has(series.key)) return [];
+      const rows = slices.reduce((sum, slice) => sum + (series.pieces.has(slice.key) ? 0 : slice.rows), 0);
+      return rows > awaitedRowsMax ? series.key : [];
+    });
+    if (cold.length === 0) return this.#load(table, terms, lease, signal);
+
+    for (const key of cold) this.#promised.add(key);
+    onceAborted(signal, async () => {
+      const own = new Lease(lease.cache);
+      await this.#load(table, terms, own, new AbortController().signal).catch(
+        (error) => error instanceof Declined || log.warn(error),
+      );
+      own.release();
+      for (const key of cold) this.#promised.delete(key);
+    });
+    return decline('its columns are not in memory yet');
+  }
+
+  async #load(table: TableScan, terms: readonly Leaf[], lease: Lease, signal: AbortSignal): Promise<Loaded> {
     const slices = scannedSlices(table);
     const rows = slices.reduce((sum, slice) => sum + slice.rows, 0);
     // Within a factor of two, the same columns will not fit next time either.
@@ -78,17 +107,14 @@ export class Loader {
     if (rows > lease.cache.bytesMax || this.#failures.has(sizeKey)) throw new OverBudget();
     const request = { table, slices, lease, signal };
     const leaves = new Map<string, LoadedInput | LoadedLookup>();
-    const inputs = new Map<string, LoadedInput>();
-    const input = async (term: InputTerm) => {
-      const loaded = inputs.get(term.sql) ?? (await this.#input(term, request));
-      inputs.set(term.sql, loaded);
-      return loaded;
+    const inputs = new Map<string, Promise<LoadedInput>>();
+    const input = (term: InputTerm) => memoize(inputs, term.sql, () => this.#input(term, request));
+    const loadLeaf = async (term: Leaf) => {
+      const lookup = term.kind === 'lookup' ? await this.#lookup(term, input, request) : undefined;
+      leaves.set(term.sql, lookup ?? (await input({ ...term, kind: 'input' })));
     };
     try {
-      for (const term of terms) {
-        const lookup = term.kind === 'lookup' ? await this.#lookup(term, input, request) : undefined;
-        leaves.set(term.sql, lookup ?? (await input({ ...term, kind: 'input' })));
-      }
+      await settleAll(terms.map(loadLeaf));
     } catch (error) {
       if (error instanceof OverBudget) this.#failures.set(sizeKey, error.message);
       throw error;
@@ -101,7 +127,8 @@ export class Loader {
     const series = lease.series(seriesKey(table, term.sql), term.type);
     const missing = () => slices.filter((slice) => !lease.find(series, slice.key));
     if (missing().length > 0) {
-      await this.#turn(() => this.#remembering(series, term, () => this.#fetch(term, series, missing(), request)));
+      const inTurn = memoize(this.#turns, series, () => pLimit(1));
+      await inTurn(() => this.#remembering(series, term, () => this.#fetch(term, series, missing(), request)));
     }
     const pieces = slices.map((slice) => lease.conformed(present(lease.find(series, slice.key))));
     const { type, dictionary } = series;
@@ -118,7 +145,6 @@ export class Loader {
     slices: readonly Slice[],
     { table, lease, signal }: Request,
   ): Promise<void> {
-    const limit = pLimit(this.#parallelism);
     let failed = false;
     const fetchBatch = async (batch: readonly Slice[]) => {
       const fetched = await fetchSlices(this.#mounts, table, term, batch, signal);
@@ -137,7 +163,7 @@ export class Loader {
     };
     await settleAll(
       inBatches(slices).map((batch) =>
-        limit(async () => {
+        this.#fetching(async () => {
           if (failed) return;
           await fetchBatch(batch).catch((error) => {
             failed = true;
@@ -181,7 +207,7 @@ export class Loader {
     }
   }
 
-  async #remembering<T>(series: Series, term: InputTerm | LookupTerm, load: () => Promise<T>): Promise<T> {
+  async #remembering<T>(series: Series, term: Leaf, load: () => Promise<T>): Promise<T> {
     const known = this.#failures.get(series.key);
     if (known) throw new Unloadable(known);
     try {

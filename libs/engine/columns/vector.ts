@@ -73,7 +73,11 @@ function zonesOf(values: NumericArray): Float64Array {
 }
 
 function copyValues(source: NumericArray, target: NumericArray): void {
-  if (isWide(source) === isWide(target)) {
+  if (source.BYTES_PER_ELEMENT === target.BYTES_PER_ELEMENT) {
+    // The values fit both types, so their bits are the same. Shared memory takes bytes fastest.
+    const bytes = (array: NumericArray) => new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+    bytes(target).set(bytes(source));
+  } else if (!isWide(source) && !isWide(target)) {
     target.set(source as never);
   } else if (isWide(target)) {
     for (let row = 0; row < source.length; row++) target[row] = BigInt(source[row] as number);
