@@ -3,13 +3,15 @@ import { availableParallelism, cpus } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Session } from 'chdb';
 import { Option, program } from 'commander';
+import { benchCatalog } from './catalog.ts';
 import { realRows, writeFlights } from './flights.ts';
 import { benchLargeInsert, benchLoads } from './loads.ts';
 import { figure } from './measure.ts';
+import { benchScaling } from './scaling.ts';
 import { benchScans } from './scans.ts';
 import { openClickHouse, openDuckDb, startCubehouse } from './systems.ts';
 
-const allParts = ['memory', 'loads', 'scans'];
+const allParts = ['memory', 'loads', 'scans', 'scaling', 'catalog'];
 const { copies, parts, only } = program
   .name('npm run bench --')
   .option('--copies <n>', 'times that the 3,000,000 real flights are repeated', Number, 5)
@@ -45,6 +47,8 @@ try {
     }
     await benchScans(cubehouse, clickhouse, duckdb, new RegExp(only));
   }
+  if (parts.includes('scaling')) await benchScaling(files, scratch, new RegExp(only));
+  if (parts.includes('catalog')) await benchCatalog(scratch);
 } finally {
   for (const system of systems) await system.close();
   await rm(scratch, { recursive: true, force: true });

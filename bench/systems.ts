@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { createReadStream } from 'node:fs';
 import { Agent, request } from 'node:http';
 import { availableParallelism } from 'node:os';
-import { join } from 'node:path';
+import { delimiter, join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
@@ -35,10 +35,17 @@ export interface Cubehouse extends System {
   send(sql: string, body?: Readable): Promise<string>;
 }
 
-export async function startCubehouse(directory: string): Promise<Cubehouse> {
+export async function startCubehouse(directory: string, command = ['serve'], variables = {}): Promise<Cubehouse> {
   const started = performance.now();
   const cli = fileURLToPath(new URL('../services/cli/main.js', import.meta.url));
-  const child = spawn(process.execPath, [cli, 'serve', '--data', directory, '--merges', '0', '--port', '0'], {
+  const child = spawn(process.execPath, [cli, ...command, '--data', directory, '--port', '0'], {
+    // Merges would take the cores from whatever is timed next.
+    env: {
+      ...process.env,
+      CUBEHOUSE_MERGES: '0',
+      PATH: `${process.env.PATH}${delimiter}${resolve('.tools/bin')}`,
+      ...variables,
+    },
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   const [line] = await once(createInterface(child.stdout), 'line');
