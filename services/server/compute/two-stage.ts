@@ -26,7 +26,7 @@ import type { Warehouse } from './warehouse.ts';
 import type { Worker } from './workers.ts';
 
 /** Below this, the second stage costs more than sharing the work saves. */
-const rowsToSplitMin = 500_000;
+export const rowsToSplitMin = 500_000;
 
 export interface TwoStagePlan {
   readonly split: Split;

@@ -2,8 +2,9 @@ import type { NewPart, Part, Snapshot, Table } from '#catalog';
 import { memoize } from '#common';
 import { tableScan } from '#parts';
 import { place } from '../compute/placement.ts';
+import { rowsToSplitMin } from '../compute/two-stage.ts';
 import type { Storage } from '../context.ts';
-import { commit, sameTable } from './commit.ts';
+import { commit, sameTable, sizeOf } from './commit.ts';
 import { type Write, write } from './write.ts';
 
 /** Another merge replaced an input first. */
@@ -29,18 +30,20 @@ async function preload(
   const added = merged.map((part) => ({ ...part, version: table.dataVersion }));
   const [inputs, outputs] = [new Set(parts), new Set(added)];
   const after = [...table.parts.filter((part) => !inputs.has(part)), ...added];
+  // A small table is read whole, by whichever worker is least busy.
+  const isShared = sizeOf(after).rows >= rowsToSplitMin;
   const active = [...catalog.latest().warehouses.values()].filter(
     ({ role, suspended }) => role === 'read' && !suspended,
   );
   const loads = active.flatMap(({ name }) => {
     const { workers } = warehouses.get('read', name);
     const shares =
-      workers.length > 1
+      isShared && workers.length > 1
         ? place(
             after,
             workers.map((worker) => worker.name),
           )
-        : [{ parts: added, slices: {} }];
+        : workers.map(() => ({ parts: added, slices: {} }));
     return workers.flatMap(({ api }, index) => {
       const own = shares[index]?.parts.filter((part) => outputs.has(part)) ?? [];
       return own.length > 0 ? api.preload({ ...tableScan(table, own), slices: shares[index]?.slices }, signal) : [];
