@@ -1,15 +1,14 @@
 /** How planning and etcd grow with the number of parts, each of which comes in a commit of its own. */
 import { randomUUID } from 'node:crypto';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { type Catalog, openCatalog } from '#catalog';
 import { invariant, present } from '#common';
 import { Kernel } from '#kernel';
 import { bindQuery, Constants, pruneParts } from '#planner';
 import { parseStatement } from '#sql';
 import { openStore } from '#vfs';
-import { etcdAt, fetchText, freeUrls } from '../services/cli/local/backing.ts';
-import { Child } from '../services/cli/local/child.ts';
-import { findProgram } from '../services/cli/local/programs.ts';
+import { etcdAt, freeUrls } from '../services/cli/local/backing.ts';
+import { programNamed, startBacking } from './backing.ts';
 import { median, printTable, timed } from './measure.ts';
 
 const sizes = [1000, 100_000];
@@ -30,12 +29,10 @@ async function createTable(catalog: Catalog) {
 
 export async function benchCatalog(directory: string): Promise<void> {
   const [url = '', peer = ''] = await freeUrls(2);
-  const launch = etcdAt(
-    { program: present(findProgram('etcd', resolve('.tools'))), directory: join(directory, 'etcd'), url },
-    [peer],
+  const etcd = await startBacking(
+    etcdAt({ program: programNamed('etcd'), directory: join(directory, 'etcd'), url }, [peer]),
+    directory,
   );
-  const etcd = new Child({ ...launch, logPath: join(directory, 'etcd.log') });
-  await etcd.until(() => fetchText(launch.healthUrl));
   const kernel = await Kernel.start({ directory: join(directory, 'kernel'), memoryBytesMax: 2 ** 31 });
   const catalog = await openCatalog({ location: url, store: await openStore(join(directory, 'catalog-store'), {}) });
   try {

@@ -1,20 +1,19 @@
 /** First reads from a distant store: Cubehouse with an empty cache, and ClickHouse on the same rows as Parquet. */
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createReadStream } from 'node:fs';
-import { mkdir, rm } from 'node:fs/promises';
+import { rm } from 'node:fs/promises';
 import { type AddressInfo, connect, createServer, type Server } from 'node:net';
-import { delimiter, join, resolve } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { join } from 'node:path';
 import type { Session } from 'chdb';
 import { openStore } from '#vfs';
+import { bucket, freeUrls, minioAt } from '../services/cli/local/backing.ts';
+import { programNamed, startBacking } from './backing.ts';
 import type { Files } from './flights.ts';
 import { checkAnswer, figure, median, printTable, timed } from './measure.ts';
 import { type Cubehouse, startCubehouse } from './systems.ts';
 
 const latencyMs = 30;
 const timedRuns = 3;
-const bucket = 'bench';
 const [accessKey, secretKey] = ['bench-access-key', 'bench-secret-key'];
 
 const queries = {
@@ -32,30 +31,13 @@ async function listen(server: Server): Promise<number> {
   return (server.address() as AddressInfo).port;
 }
 
-/** From PATH, or from where `npm test` installs it. */
 async function startMinio(directory: string) {
-  await mkdir(join(directory, 'data', bucket), { recursive: true });
-  const probe = createServer();
-  const port = await listen(probe);
-  await once(probe.close(), 'close');
-  const child = spawn('minio', ['server', join(directory, 'data'), '--address', `127.0.0.1:${port}`], {
-    stdio: 'ignore',
-    env: {
-      PATH: `${process.env.PATH}${delimiter}${resolve('.tools/bin')}`,
-      HOME: directory,
-      MINIO_ROOT_USER: accessKey,
-      MINIO_ROOT_PASSWORD: secretKey,
-      MINIO_UPDATE: 'off',
-      MINIO_BROWSER: 'off',
-    },
-  });
-  await once(child, 'spawn');
-  const exited = once(child, 'exit');
-  while (!(await fetch(`http://127.0.0.1:${port}/minio/health/cluster`).catch(() => undefined))?.ok) {
-    if (child.exitCode !== null) throw new Error('MinIO did not start');
-    await sleep(50);
-  }
-  return { port, stop: () => (child.kill('SIGKILL') ? exited : undefined) };
+  const [url = ''] = await freeUrls(1);
+  const launch = minioAt(
+    { program: programNamed('minio'), directory, url },
+    { AWS_ACCESS_KEY_ID: accessKey, AWS_SECRET_ACCESS_KEY: secretKey },
+  );
+  return { port: Number(new URL(url).port), child: await startBacking(launch, directory) };
 }
 
 /** Delays all that clients send, and counts their reads. */
@@ -111,7 +93,8 @@ export async function benchCold(session: Session, files: Files, directory: strin
   const onCubehouse = (sql: string) =>
     withColdCubehouse(async (cubehouse) => {
       // Another table warms the process and its connections.
-      await cubehouse.send(sql.replace('flights', 'rehearsal'));
+      for (const engine of [0, 1])
+        await cubehouse.send(`${sql.replace('flights', 'rehearsal')} SETTINGS use_compiled_engine = ${engine}`);
       return proxy.measure(() => cubehouse.send(sql));
     });
 
@@ -135,11 +118,7 @@ export async function benchCold(session: Session, files: Files, directory: strin
     const rows: string[][] = [];
     for (const [name, sql] of Object.entries(queries)) {
       const { value: expected } = await onClickHouse(sql);
-      const systems = {
-        ClickHouse: () => onClickHouse(sql),
-        Cubehouse: () => onCubehouse(sql),
-        'Cubehouse, kernel only': () => onCubehouse(`${sql} SETTINGS use_compiled_engine = 0`),
-      };
+      const systems = { ClickHouse: () => onClickHouse(sql), Cubehouse: () => onCubehouse(sql) };
       for (const [system, run] of Object.entries(systems)) {
         const runs = [];
         while (runs.length < timedRuns) runs.push(await run());
@@ -156,6 +135,6 @@ export async function benchCold(session: Session, files: Files, directory: strin
   } finally {
     process.env = original;
     proxy.close();
-    await minio.stop();
+    await minio.child.stop();
   }
 }

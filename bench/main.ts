@@ -4,6 +4,7 @@ import { join, resolve } from 'node:path';
 import { Session } from 'chdb';
 import { Option, program } from 'commander';
 import { benchCatalog } from './catalog.ts';
+import { benchCold } from './cold.ts';
 import { realRows, writeFlights } from './flights.ts';
 import { benchLargeInsert, benchLoads } from './loads.ts';
 import { figure } from './measure.ts';
@@ -11,7 +12,7 @@ import { benchScaling } from './scaling.ts';
 import { benchScans } from './scans.ts';
 import { openClickHouse, openDuckDb, startCubehouse } from './systems.ts';
 
-const allParts = ['memory', 'loads', 'scans', 'scaling', 'catalog'];
+const allParts = ['memory', 'loads', 'scans', 'cold', 'scaling', 'catalog'];
 const { copies, parts, only } = program
   .name('npm run bench --')
   .option('--copies <n>', 'times that the 3,000,000 real flights are repeated', Number, 5)
@@ -47,6 +48,7 @@ try {
     }
     await benchScans(cubehouse, clickhouse, duckdb, new RegExp(only));
   }
+  if (parts.includes('cold')) await benchCold(session, files, join(scratch, 'cold'));
   if (parts.includes('scaling')) await benchScaling(files, scratch, new RegExp(only));
   if (parts.includes('catalog')) await benchCatalog(scratch);
 } finally {

@@ -47,7 +47,8 @@ export async function pruneParts(bound: BoundQuery, context: PruningContext): Pr
   }
   return [...tests].map(([table, all]) => {
     const parts = all.includes(unknown) ? table.parts : selectParts(table.parts, combine(all, either));
-    const scan = { ...tableScan(table, parts), dataVersion: table.dataVersion };
+    // A transaction's own view has a negative version, which another server's could share.
+    const scan = { ...tableScan(table, parts), dataVersion: table.dataVersion >= 0 ? table.dataVersion : undefined };
     return parts.length === table.parts.length ? { ...scan, isComplete: true } : scan;
   });
 }

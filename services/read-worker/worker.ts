@@ -63,7 +63,7 @@ export class LocalReadWorker implements ReadWorker {
       if (!(steps instanceof Declined)) return ['Route: compiled', ...steps.map((step) => `  ${step}`)];
       lines.push(`Route: kernel, because ${toByteString(steps.message)}`);
     }
-    const mount = await this.#mounts.mount(fragment.tables, fragment.query, signal);
+    const mount = await this.#mounts.mount(fragment.tables, fragment.query, signal, fragment.settings);
     const query = mount.localize(printQuery(fragment.query));
     const sql = `EXPLAIN ${mode} ${printSettings(options)} ${query} ${outputClause('TSV', [...fragment.settings, ...mount.settings])}`;
     const rows = await mount.process.rows(sql, { signal, database: fragment.database }).finally(mount.release);
@@ -76,7 +76,7 @@ export class LocalReadWorker implements ReadWorker {
     format: string,
     signal: AbortSignal,
   ): Output {
-    const mount = await this.#mounts.mount(tables, query, signal);
+    const mount = await this.#mounts.mount(tables, query, signal, settings);
     try {
       const statement = { sql: mount.localize(sql), format, settings: [...settings, ...mount.settings] };
       return yield* streamQuery(mount.process, statement, { database, signal });

@@ -90,7 +90,7 @@ export class LocalWriteWorker implements WriteWorker {
   }
 
   async insertSelect(to: Destination, insert: DataInsert, source: Fragment, signal: AbortSignal): Promise<NewPart[]> {
-    const mount = await this.#options.mounts.mount(source.tables, source.query, signal);
+    const mount = await this.#options.mounts.mount(source.tables, source.query, signal, source.settings);
     const { process, release } = mount;
     const settings = printSettings([...blockLimits, ...insert.settings, ...mount.settings]);
     const fill = ({ name }: LocalTable, upload: Upload) => {
