@@ -114,7 +114,7 @@ describe('with memory to spare', () => {
       'SELECT count(), sum(items) > -1e9 FROM orders WHERE id BETWEEN 500000 AND 500009',
     );
     expect(text).toBe('10\t1\n');
-    expect(Number(JSON.parse(headers.get('x-clickhouse-summary')).read_rows)).toBeLessThan(40_000);
+    expect(Number(JSON.parse(headers.get('x-clickhouse-summary')).read_rows)).toBeLessThan(140_000);
   });
 
   test('max_memory_usage holds on the compiled engine too', async () => {

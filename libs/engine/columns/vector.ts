@@ -5,7 +5,7 @@ import type { Heap } from './heap.ts';
 import { bytesOf, isFloat, roundedDown, roundedUp, storageFor } from './storage.ts';
 
 /** The unit of skipping, and of work for a thread. */
-export const blockRows = 16_384;
+export const blockRows = 65_536;
 /** A scan reads whole groups of this many rows, so the last value is repeated to fill one. */
 export const vectorRows = 16;
 

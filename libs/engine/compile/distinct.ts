@@ -37,10 +37,14 @@ class DistinctBitmap implements Operator {
   scan({ vector, descriptor, scalar }: ScanCode): OperatorCode {
     const table = vector.hoist('i32', described('address', descriptor));
     const [bit, word] = [vector.locals.add('i32'), vector.locals.add('i32')];
-    const row = `
-      ${set(bit, scalar(this.nodes[0], 'i32'))}
+    const bitAt = scalar(this.nodes[0], 'i32');
+    const bits = vector.locals.add('i32');
+    // Most bits are set already, and rows that do not write need not wait for each other.
+    const row = (ahead: number) => `
+      ${set(bit, bitAt(ahead))}
       ${set(word, indexed(table, `(i32.shr_u ${get(bit)} ${i32(5)})`, 4))}
-      (i32.store ${get(word)} (i32.or (i32.load ${get(word)}) (i32.shl ${i32(1)} ${get(bit)})))`;
+      (if (i32.eqz (i32.and (i32.shr_u (local.tee ${bits} (i32.load ${get(word)})) ${get(bit)}) ${i32(1)}))
+        (then (i32.store ${get(word)} (i32.or ${get(bits)} (i32.shl ${i32(1)} ${get(bit)})))))`;
     return { row };
   }
 

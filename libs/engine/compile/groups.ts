@@ -71,12 +71,23 @@ class Aggregation {
     const kept = ir.select(counts, node, isFloatNode(node) ? ir.float(0) : ir.integer(0n));
     let index = this.accumulators.findIndex((other) => other.op === op && other.node === kept);
     if (index < 0) index = this.accumulators.push({ op, node: kept }) - 1;
-    return (layout) => fieldReader(this.#view, present(layout.accumulators[index]), signed);
+    return (layout) => {
+      const field = present(layout.accumulators[index]);
+      const { countBits } = field;
+      if (!countBits) return fieldReader(this.#view, field, signed);
+      const [view, weight] = [this.#view, 2 ** (32 - countBits)];
+      return (record) =>
+        view.getInt32(record + field.offset + 4, true) * weight +
+        (view.getUint32(record + field.offset, true) >>> countBits);
+    };
   }
 
   #count(counts: Node): Deferred<Digit> {
-    if (isAlways(counts, true)) return (layout) => fieldReader(this.#view, layout.count);
-    return this.#accumulate('sum', this.#lowering.ir.integer(1n), counts);
+    if (!isAlways(counts, true)) return this.#accumulate('sum', this.#lowering.ir.integer(1n), counts);
+    return ({ count, countBits = 32 }) => {
+      const mask = 2 ** countBits - 1;
+      return (record) => (this.#view.getUint32(record + count.offset, true) & mask) >>> 0;
+    };
   }
 
   #sum(node: Node, counts: Node, signed: boolean): Deferred<Scalar> {
@@ -101,6 +112,17 @@ class Aggregation {
   }
 }
 
+/** Has the first sum that leaves room in its 64 bits carry the count of rows. */
+function carryingCount(accumulators: readonly Accumulator[], rows: number): Accumulator[] {
+  // In steps, so that a growing table keeps its compiled module.
+  const countBits = [20, 24, 27, 30].find((bits) => rows < 2 ** bits) ?? 64;
+  const room = (2n ** 63n) >> BigInt(2 * countBits);
+  const carrier = accumulators.find(
+    ({ op, node }) => op === 'sum' && !isFloatNode(node) && -room < node.min && node.max < room,
+  );
+  return accumulators.map((accumulator) => (accumulator === carrier ? { ...accumulator, countBits } : accumulator));
+}
+
 export function groupSink(scan: GroupScan, lowering: Lowering, view: DataView, rows: number): Sink {
   const keys = scan.keys.map((term) => {
     const value = lowering.number(term);
@@ -116,7 +138,7 @@ export function groupSink(scan: GroupScan, lowering: Lowering, view: DataView, r
   const groups =
     keys.length === 0
       ? new Totals(accumulators, distincts.length)
-      : new KeyedTable(packing.words, accumulators, distincts.length, arrayBytesMax(rows));
+      : new KeyedTable(packing.words, carryingCount(accumulators, rows), distincts.length, arrayBytesMax(rows));
   const { layout } = groups;
   const counters = distincts.map(({ value, skipsZero }, index) =>
     distinctOperator(

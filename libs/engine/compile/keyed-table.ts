@@ -2,7 +2,7 @@
 import { present } from '#common';
 import { descriptorFields, type TableShape } from '../runtime/job.ts';
 import type { Node } from './ir.ts';
-import type { Operator, OperatorCode, ScanCode } from './operator.ts';
+import type { Operator, OperatorCode, RowCode, ScanCode } from './operator.ts';
 import { type Accumulator, collectFunction, described, eachRecord, RecordLayout, read, write } from './records.ts';
 import { advance, get, i32, indexed, Locals, set } from './wat.ts';
 
@@ -49,7 +49,11 @@ export class KeyedTable implements Operator {
     setup.push(cursor.open);
     const key = this.words.map((word, index) => code.scalar(word, layout.words[index]?.type ?? 'i32'));
     const values = layout.accumulators.map(({ node, type }) => code.scalar(node, type));
-    return { row: cursor.find(key) + layout.update(locals, cursor.record, i32(1), values), after: cursor.close };
+    const row = (ahead: number) => {
+      const at = (scalars: readonly RowCode[]) => scalars.map((scalar) => scalar(ahead));
+      return cursor.find(at(key)) + layout.addRow(locals, cursor.record, at(values));
+    };
+    return { row, after: cursor.close };
   }
 
   functions(index: number): string {
@@ -58,7 +62,7 @@ export class KeyedTable implements Operator {
     const cursor = this.cursor(locals, get('$into'));
     const mergeRecord = (record: string, key: readonly string[]) => {
       const values = layout.accumulators.map((field) => read(field, record));
-      return cursor.find(key) + layout.update(locals, cursor.record, read(layout.count, record), values);
+      return cursor.find(key) + layout.addRecord(locals, cursor.record, read(layout.count, record), values);
     };
     const body = cursor.open + this.eachUsed(locals, get('$from'), mergeRecord) + cursor.close;
     const merge = locals.func(`merge${index}`, ['$into', '$from'], body);

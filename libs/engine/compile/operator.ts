@@ -5,6 +5,9 @@ import type { Reader } from './ordinals.ts';
 import type { VectorCode } from './simd.ts';
 import type { ValueType } from './wat.ts';
 
+/** Code for the row that is `ahead` rows after `$row`. */
+export type RowCode = (ahead: number) => string;
+
 /** The scan that an operator writes its part of. */
 export interface ScanCode {
   readonly vector: VectorCode;
@@ -12,13 +15,13 @@ export interface ScanCode {
   readonly mask?: string;
   /** The address of the operator's table descriptor. */
   readonly descriptor: string;
-  /** Keeps a node's values for the row loop, and returns code that reads the one for `$row`. */
-  scalar(node: Node, type: ValueType): string;
+  /** Keeps a node's values for the row loop, and returns code that reads one. */
+  scalar(node: Node, type: ValueType): RowCode;
 }
 
 export interface OperatorCode {
   /** Runs for each row that passes, after the vector loop has been over the whole batch. */
-  readonly row?: string;
+  readonly row?: RowCode;
   /** Runs once at the end of a batch. */
   readonly after?: string;
 }

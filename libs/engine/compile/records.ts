@@ -9,6 +9,8 @@ import { get, i32, indexed, type Locals, set, whileBelow } from './wat.ts';
 export interface Accumulator {
   readonly op: 'sum' | 'max';
   readonly node: Node;
+  /** On at most one sum: its field also holds the count of rows, in this many low bits. One write then does for two. */
+  readonly countBits?: number;
 }
 
 export interface Field {
@@ -18,7 +20,9 @@ export interface Field {
 
 export class RecordLayout {
   readonly words: readonly Field[];
+  /** With `countBits`, only that many of its bits are the count. It is zero exactly when the count is. */
   readonly count: Field;
+  readonly countBits: number | undefined;
   readonly accumulators: readonly (Field & Accumulator)[];
   /** Filled after the scan, with the number of distinct values. */
   readonly tallies: readonly Field[];
@@ -32,21 +36,31 @@ export class RecordLayout {
     // The heap holds fewer than 2^32 rows, so 32 bits count them, or add up their flags.
     const fits32 = ({ op, node }: Accumulator) => (op === 'max' ? isNarrow(node) : node.min >= 0n && node.max <= 1n);
     this.words = words.map((word) => field(isNarrow(word) ? 'i32' : 'i64'));
-    this.count = field('i32');
     this.accumulators = accumulators.map((accumulator) => ({
       ...accumulator,
-      ...field(isFloatNode(accumulator.node) ? 'f64' : fits32(accumulator) ? 'i32' : 'i64'),
+      ...field(isFloatNode(accumulator.node) ? 'f64' : fits32(accumulator) && !accumulator.countBits ? 'i32' : 'i64'),
     }));
+    const carrier = this.accumulators.find(({ countBits }) => countBits);
+    this.count = carrier ? { type: 'i32', offset: carrier.offset } : field('i32');
+    this.countBits = carrier?.countBits;
     this.tallies = Array.from({ length: tallies }, () => field('i32'));
   }
 
   get signature(): string {
-    const accumulators = this.accumulators.map(({ op, type }) => op + type);
+    const accumulators = this.accumulators.map(({ op, type, countBits }) => `${op} ${type} ${countBits}`);
     return `${this.words.map((word) => word.type)} ${accumulators} ${this.stride}`;
   }
 
-  /** Folds a count and one value for each accumulator into the record at `record`. */
-  update(locals: Locals, record: string, count: string, values: readonly string[]): string {
+  addRow(locals: Locals, record: string, values: readonly string[]): string {
+    const withCount = values.map((value, index) => {
+      const bits = this.accumulators[index]?.countBits;
+      return bits ? `(i64.add (i64.shl ${value} (i64.const ${bits})) (i64.const 1))` : value;
+    });
+    return this.addRecord(locals, record, i32(1), withCount);
+  }
+
+  /** Folds the fields of another record into the one at `record`. */
+  addRecord(locals: Locals, record: string, count: string, values: readonly string[]): string {
     const updates = this.accumulators.map((field, index) => {
       const value = present(values[index]);
       if (field.op === 'sum') return addTo(field, record, value);
@@ -55,7 +69,7 @@ export class RecordLayout {
       return `(if (${field.type}.gt_u (local.tee ${local} ${value}) ${read(field, record)})
         (then ${write(field, record, get(local))}))`;
     });
-    return [addTo(this.count, record, count), ...updates].join('\n');
+    return [this.countBits ? '' : addTo(this.count, record, count), ...updates].join('\n');
   }
 }
 

@@ -11,11 +11,11 @@ import type { ConstantPool } from './constants.ts';
 import { laneOf, type Node } from './ir.ts';
 import type { Operator, ScanCode } from './operator.ts';
 import { VectorCode } from './simd.ts';
-import { advance, get, i32, indexed, Locals, load, set, type ValueType, whileBelow } from './wat.ts';
+import { get, i32, indexed, Locals, load, set, type ValueType, whileBelow } from './wat.ts';
 
 /** What is kept between the two loops should stay in the first-level cache. */
 const batchRows = 2048;
-const rowsUnrolled = 4;
+const rowsUnrolled = 8;
 const parameters = ['$frame', '$constants', '$slice', '$start', '$rows'];
 
 export interface ScanSource {
@@ -68,11 +68,8 @@ function scanFunction(
   };
   const scalar = (given: Node, type: ValueType) => {
     const node = uncast(given);
-    return load(
-      type,
-      laneOf(node),
-      node.op === 'input' ? vector.addressOf(node) : memoize(kept, node, () => keep(node)),
-    );
+    const address = node.op === 'input' ? vector.addressOf(node) : memoize(kept, node, () => keep(node));
+    return (ahead: number) => load(type, laneOf(node), address, ahead * bytesOf(laneOf(node)));
   };
   const codeFor = (index: number, mask: string | undefined): ScanCode => ({
     vector,
@@ -87,31 +84,29 @@ function scanFunction(
   const filtering = vector.take();
   const codes = operators.map((operator, index) => operator.scan(codeFor(index, mask)));
   const computing = vector.take();
-  const row = codes
-    .map((code) => code.row ?? '')
-    .join('\n')
-    .trim();
+  const visitsRows = codes.some((code) => code.row);
+  const rowAt = (ahead: number) => codes.map((code) => code.row?.(ahead) ?? '').join('\n');
 
   const bitmap = (index: string) =>
     `offset=${bitmapOffset} (i32.add (local.get $frame) (i32.shr_u ${index} ${i32(3)}))`;
   const vectorBody = `${filtering}
-    ${row && mask ? `(i32.store16 ${bitmap(get('$row'))} (i8x16.bitmask ${mask}))` : ''}
+    ${visitsRows && mask ? `(i32.store16 ${bitmap(get('$row'))} (i8x16.bitmask ${mask}))` : ''}
     ${prefilters.length > 0 ? `(if (v128.any_true ${mask}) (then ${computing}))` : computing}`;
   const everyRow = () => {
-    const unrolled = new Array(rowsUnrolled).fill(row).join(advance('$row', 1));
-    return set('$row', i32(0)) + whileBelow('$row', get('$rows'), 1, unrolled);
+    const unrolled = Array.from({ length: rowsUnrolled }, (_, ahead) => rowAt(ahead)).join('\n');
+    return set('$row', i32(0)) + whileBelow('$row', get('$rows'), rowsUnrolled, unrolled);
   };
   const lastWord = `(i32.and (i32.sub (local.get $rows) ${i32(1)}) ${i32(-64)})`;
   const body = `
     ${vector.setup.join('\n')}
-    ${row && mask ? `(i64.store ${bitmap(lastWord)} (i64.const 0))` : ''}
+    ${visitsRows && mask ? `(i64.store ${bitmap(lastWord)} (i64.const 0))` : ''}
     ${vectorBody.trim() && whileBelow('$row', get('$rows'), vectorRows, vectorBody)}
-    ${row && (mask ? passedRows(locals, bitmapOffset, row) : everyRow())}
+    ${!visitsRows ? '' : mask ? passedRows(locals, bitmapOffset, rowAt(0)) : everyRow()}
     ${codes.map((code) => code.after ?? '').join('\n')}`;
 
   // `$row` is a parameter only so that it has a name and starts at zero.
   const batch = locals.func(`${name}Batch`, [...parameters, '$row'], body);
-  const step = row ? batchRows : blockRows;
+  const step = visitsRows ? batchRows : blockRows;
   const remaining = '(i32.sub (local.get $rows) (local.get $start))';
   const loop = `
     ${set('$rows', '(i32.add (local.get $start) (local.get $rows))')}

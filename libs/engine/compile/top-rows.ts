@@ -45,9 +45,10 @@ class TopRows implements Operator {
       'i32',
       indexed(described('address', descriptor), described('capacity', descriptor), stride),
     );
-    const row = `
-      ${this.nodes.map((digit, index) => `(i64.store offset=${8 * index} ${spare} ${scalar(digit, 'i64')})`).join('\n')}
-      (i32.store offset=${stride - 8} ${spare} (i32.add (local.get $start) (local.get $row)))
+    const digits = this.nodes.map((digit) => scalar(digit, 'i64'));
+    const row = (ahead: number) => `
+      ${digits.map((digit, index) => `(i64.store offset=${8 * index} ${spare} ${digit(ahead)})`).join('\n')}
+      (i32.store offset=${stride - 8} ${spare} (i32.add (local.get $start) (i32.add (local.get $row) ${i32(ahead)})))
       (i32.store offset=${stride - 4} ${spare} (i32.load (local.get $slice)))
       (call $offer ${descriptor} ${spare})`;
     return { row };

@@ -5,6 +5,9 @@ import type { Heap } from '../columns/heap.ts';
 import { type Exports, Frame, OutOfMemory } from './frame.ts';
 import { controlFields, type Job, type JobOutcome, morselFields, morselLength, stopReasons } from './job.ts';
 
+/** A hash table needs room for a whole step of new keys, so longer steps would make small tables large. */
+const stepRows = 16_384;
+
 export class Runner {
   readonly #heap: Heap;
   readonly #instances = new LRUCache<number, Exports>({ max: 1000 });
@@ -53,10 +56,13 @@ export class Runner {
     const isHeap = job.tables[0]?.kind === 'heap';
     if (isHeap && field(morselFields.priority) > Number(this.#heap.view.getBigUint64(frame.result, true))) return;
     const exports = this.#exports(job);
-    const rows = field(morselFields.rows);
-    frame.reserve(exports, rows);
     const scan = present(field(morselFields.filtered) ? exports.scanSome : exports.scanAll);
-    scan(frame.address, job.constants, field(morselFields.slice), field(morselFields.start), rows);
+    const end = field(morselFields.start) + field(morselFields.rows);
+    for (let start = field(morselFields.start); start < end; start += stepRows) {
+      const rows = Math.min(stepRows, end - start);
+      frame.reserve(exports, rows);
+      scan(frame.address, job.constants, field(morselFields.slice), start, rows);
+    }
   }
 
   #merge(job: Job): JobOutcome {
