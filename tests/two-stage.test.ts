@@ -95,6 +95,9 @@ describe.skipIf(!canCluster)('three workers', () => {
     'SELECT count(), avg(price), max(name), min(maybe), quantileExact(tiny) FROM edge WHERE length(name) > 99',
     'SELECT abs(tiny) AS tiny, count() FROM edge WHERE tiny < 2 GROUP BY tiny ORDER BY tiny',
     'SELECT flag, quantilesExactIf(0.1, 0.9)(maybe, tiny > 0), sumMap([byte % 3], [1]), sumDistinct(byte) FROM edge GROUP BY flag ORDER BY flag',
+    'SELECT * FROM (SELECT zone, count() FROM edge LEFT JOIN cities USING (city) GROUP BY zone) ORDER BY zone SETTINGS join_use_nulls = 1',
+    'SELECT kind, 7 AS seven, count() FROM edge GROUP BY kind ORDER BY seven, toString(kind)',
+    'SELECT intDiv(10, id), arrayMap(x -> x + tiny, [1]) FROM edge ORDER BY id LIMIT 1, 2',
   ])('share out %s', async (sql) => {
     await expectAgreement(sql);
     expect(await stagesOf(sql)).toMatch(/^two/);
@@ -110,9 +113,23 @@ describe.skipIf(!canCluster)('three workers', () => {
     'SELECT kind, count() FROM edge GROUP BY kind WITH TOTALS ORDER BY kind',
     'SELECT max(rowNumberInAllBlocks()) FROM edge',
     'SELECT count() FROM edge GROUP BY kind ORDER BY 1 SETTINGS limit = 2',
+    'SELECT sum(toDecimal64(tiny / 7, ifNull((SELECT max(zone) FROM cities), 0))) FROM edge',
+    "SELECT formatRow('JSONEachRow', id) FROM edge ORDER BY id LIMIT 2",
+    'SELECT uniqExact(_part) = uniqExact(_part_index) FROM edge',
   ])('run %s whole', async (sql) => {
     await expectAgreement(sql);
     expect(await stagesOf(sql)).toMatch(/^one, because/);
+  });
+
+  test('take types from the settings of the request', async () => {
+    const sql = 'SELECT zone FROM edge LEFT JOIN cities USING (city) ORDER BY zone NULLS FIRST LIMIT 1';
+    expect(await server.query(sql, { ...three, join_use_nulls: '1' })).toBe('zone\nNullable(UInt8)\n\\N\n');
+  });
+
+  test('leave alone a column that is named like one of the first stage', async () => {
+    await server.query('CREATE TABLE named ENGINE = MergeTree ORDER BY () AS SELECT 5 AS n, 1 AS _stage0');
+    const sql = 'SELECT n FROM named WHERE _stage0 = 1 GROUP BY n';
+    expect(await server.query(sql, { min_rows_to_split: '0' })).toBe('5\n');
   });
 
   test('split every aggregate function', { timeout: 240_000 }, async () => {

@@ -13,7 +13,7 @@ import {
   meaningfulSetting,
   type ReadOptions,
 } from '#planner';
-import { printQuery, type Select, type Setting } from '#sql';
+import { nullLiteral, printQuery, type Select, type Setting } from '#sql';
 import { ColumnCache, Lease } from './columns/cache.ts';
 import { Heap, heapBytesMax, zeroBytes } from './columns/heap.ts';
 import { Loader } from './columns/loader.ts';
@@ -95,7 +95,7 @@ export class CompiledEngine {
     if (query.kind !== 'select' || !table || others.length > 0) decline('it does not read one stored table');
     const { settings: own = [], ...select } = query;
     const settings = [...fragment.settings, ...own];
-    const meaningful = meaningfulSetting(settings, this.#options.kernel.vocabulary);
+    const meaningful = meaningfulSetting(settings, { query, tables }, this.#options.kernel.vocabulary);
     if (meaningful) decline(`it sets ${meaningful}`);
 
     // The text names the table's id and schema version.
@@ -103,7 +103,17 @@ export class CompiledEngine {
     const plan = this.#plans.get(sql) ?? (await this.#plan(select, table));
     if (plan instanceof Declined || plan.reusable) this.#plans.set(sql, plan);
     if (plan instanceof Declined) throw plan;
+    if (settings.length > 0) await this.#checkValues(settings);
     return { plan, table, settings };
+  }
+
+  /** A setting that means nothing to us can still have a value that the kernel refuses. */
+  async #checkValues(settings: readonly Setting[]): Promise<void> {
+    const trial: Select = { kind: 'select', columns: [nullLiteral], settings };
+    await this.#describer.header(await this.#options.kernel.process(), trial).catch((error) => {
+      if (error instanceof QueryError) decline(error.message);
+      throw error;
+    });
   }
 
   async #plan(select: Select, table: TableScan): Promise<Plan | Declined> {

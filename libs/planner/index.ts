@@ -6,10 +6,12 @@ export { type Constant, Constants, isPlainMember, listItems } from './constants.
 export { visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
 export type * from './fragments.ts';
+export { meaningfulSetting } from './meaning.ts';
 export { displayName, findTable, type Namespace, requireDatabase, requireTable } from './names.ts';
 export * from './outcomes.ts';
 export {
   type AggregateCall,
+  callsIn,
   distinct,
   outlineOf,
   type PlainAggregate,
@@ -17,12 +19,11 @@ export {
   substitution,
 } from './outline.ts';
 export { pruneParts } from './prune.ts';
-export { columnsOf, Declined, decline, isPure, orReason, Resolver, unlessDeclined } from './resolve.ts';
+export { columnsOf, Declined, decline, isPure, isPureCall, orReason, Resolver, unlessDeclined } from './resolve.ts';
 export {
   findSetting,
   isOn,
   kernelSettings,
-  meaningfulSetting,
   settingText,
   statementSettings,
   wholeNumber,

@@ -1,6 +1,7 @@
 /** A SELECT's clauses with aliases and positions resolved, as the compiled engine and two-stage plans both start. */
 import type { Vocabulary } from '#kernel';
 import { type Call, call, childrenOf, type Expr, mapChildren, type OrderItem, printExpr, type Select } from '#sql';
+import { withoutAlias } from './check-call.ts';
 import { columnsOf, decline, type Resolver } from './resolve.ts';
 
 export interface Outline {
@@ -44,6 +45,9 @@ export function outlineOf(select: Select, resolver: Resolver, vocabulary: Vocabu
   checkClauses(select);
   const columns = resolver.resolveColumns(select.columns);
   const resolveKey = (expr: Expr) => {
+    const bare = withoutAlias(expr);
+    // The kernel takes `true` and `1 AS one` for positions too.
+    if (bare.kind === 'literal' && (bare !== expr || bare.type === 'bool')) decline('a position is not a plain number');
     if (expr.kind !== 'literal' || expr.type !== 'integer') return resolver.resolve(expr);
     return columns[Number(expr.value) - 1] ?? decline('a position is out of range');
   };
@@ -52,7 +56,9 @@ export function outlineOf(select: Select, resolver: Resolver, vocabulary: Vocabu
   const having = select.having && resolver.resolve(select.having);
   const orderBy = (select.orderBy ?? []).flatMap((item) => {
     const isAll = !item.quoted && item.expr.kind === 'identifier' && item.expr.path.join('.').toUpperCase() === 'ALL';
-    return (isAll ? columns : [resolveKey(item.expr)]).map((expr) => ({ ...item, expr }));
+    // A literal orders nothing, and printed again it would be taken for a position.
+    const keys = (isAll ? columns : [resolveKey(item.expr)]).filter(({ kind }) => kind !== 'literal');
+    return keys.map((expr) => ({ ...item, expr }));
   });
   const rows = {
     columns,

@@ -6,6 +6,7 @@ import { type RangeTerm, rangeTerms, type TableScan, tableScan } from '#parts';
 import { type Expr, printExpr, type Select, type Setting } from '#sql';
 import type { BoundQuery } from './bind.ts';
 import { type Constants, isPlainMember, listItems } from './constants.ts';
+import { meaningfulSettingOf } from './meaning.ts';
 import {
   type Bound,
   both,
@@ -22,7 +23,6 @@ import {
 } from './outcomes.ts';
 import { type Ranges, selectParts } from './part-tree.ts';
 import { columnsOf, Resolver, unlessDeclined } from './resolve.ts';
-import { meaningfulSetting } from './settings.ts';
 
 /** Of one part, or of a run of parts. */
 type PartTest = (ranges: Ranges) => Outcomes;
@@ -37,7 +37,7 @@ export interface PruningContext {
 
 /** Each table that the query reads, with the parts that any of its reads needs. */
 export async function pruneParts(bound: BoundQuery, context: PruningContext): Promise<TableScan[]> {
-  const isPlain = !meaningfulSetting([...context.settings, ...bound.settings], context.vocabulary);
+  const isPlain = !meaningfulSettingOf(bound, context);
   const tests = new Map<Table, PartTest[]>();
   for (const { table, soleReader } of bound.reads) {
     // An enclosing WITH can give a column's name another meaning.

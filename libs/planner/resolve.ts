@@ -1,8 +1,8 @@
 /** Rewrites the expressions of a SELECT so that they hold no aliases and every name is a column. */
 import type { TableSchema } from '#catalog';
-import type { FunctionInfo, Vocabulary } from '#kernel';
+import type { Vocabulary } from '#kernel';
 import { definitionOf } from '#parts';
-import { childrenOf, type Expr, identifier, mapChildren, mapSelect, printExpr, type Select } from '#sql';
+import { type Call, childrenOf, type Expr, identifier, mapChildren, mapSelect, printExpr, type Select } from '#sql';
 
 /** A shortcut does not apply, for the reason given. The general path takes over. */
 export class Declined extends Error {}
@@ -80,6 +80,9 @@ export class Resolver {
       if (earlier && printExpr(earlier) !== printExpr(expr.expr)) decline('an alias has two meanings');
       this.#aliases.set(expr.name, expr.expr);
     }
+    if (expr.kind === 'matcher' && expr.transformers.some(({ kind }) => kind === 'replace')) {
+      decline('REPLACE gives a column another meaning in every clause');
+    }
     for (const child of childrenOf(expr)) this.#declare(child);
     return expr;
   }
@@ -139,16 +142,23 @@ export function columnsOf(expr: Expr, found = new Set<string>(), parameters: rea
   return found;
 }
 
-/** The kernel calls these deterministic, but they depend on other rows, the plan or the clock. */
+/**
+ * The kernel calls these deterministic, but they depend on other rows, the plan, the clock, the names of their
+ * arguments, or how a value is stored, as with what lies beneath a NULL.
+ */
 const contextual =
-  /^(sleep|sleepEachRow|throwIf|indexHint|runningConcurrency|byteSize|toTypeName|parseDateTime(64|32)?BestEffort\w*)$/;
+  /^(sleep|sleepEachRow|throwIf|indexHint|runningConcurrency|byteSize|toTypeName|parseDateTime(64|32)?BestEffort\w*|formatRow\w*|assumeNotNull|JSON(Dynamic|SharedData)Paths\w*|isDynamicElementInSharedData|__\w+)$/;
 
-export function isPureFunction(info: FunctionInfo | undefined): boolean {
-  return info?.deterministic === true && !info.aggregate && !contextual.test(info.name);
+/** Whether a call is a function of its arguments' values alone. */
+export function isPureCall({ name, args: [first] }: Call, vocabulary: Vocabulary): boolean {
+  const info = vocabulary.findFunction(name);
+  // arrayReduce and its kin run the aggregate that their first argument names.
+  const samples = first?.kind === 'literal' && first.type === 'string' && first.value.includes('groupArraySample');
+  return info?.deterministic === true && !info.aggregate && !contextual.test(info.name) && !samples;
 }
 
 /** Whether a resolved expression is a function of its row alone. */
 export function isPure(expr: Expr, vocabulary: Vocabulary): boolean {
-  if (expr.kind === 'call' && !isPureFunction(vocabulary.findFunction(expr.name))) return false;
+  if (expr.kind === 'call' && !isPureCall(expr, vocabulary)) return false;
   return childrenOf(expr).every((child) => isPure(child, vocabulary));
 }

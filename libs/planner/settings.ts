@@ -66,15 +66,3 @@ export function kernelSettings(settings: readonly Setting[], vocabulary: Vocabul
     throw refusal(`Setting ${name}`);
   });
 }
-
-/** Settings that leave the meaning of every expression over one table as it is. */
-const neutralSettings =
-  /^(max_(threads|block_size|execution_time|memory_usage|insert_|bytes_(ratio_)?before_external)|min_insert_block|join_use_nulls|join_algorithm|output_format_json_quote_64bit_integers|input_format_(skip_unknown_fields|import_nested_json)|cast_string_to_dynamic_use_inference|priority)/;
-
-/** The first setting under which pruning and the compiled engine cannot be sure what an expression means. */
-export function meaningfulSetting(settings: readonly Setting[], vocabulary: Vocabulary): string | undefined {
-  return settings.find(
-    (setting) =>
-      !neutralSettings.test(setting.name) && settingText(setting) !== vocabulary.settings.get(setting.name)?.value,
-  )?.name;
-}

@@ -8,8 +8,10 @@ import { internalPrefix, type KernelProcess, type Vocabulary } from '#kernel';
 import { localDatabase } from '#parts';
 import {
   type ArrayJoin,
+  childrenOf,
   type Expr,
   type Join,
+  mapSelect,
   type Query,
   quoteIdentifier,
   type Select,
@@ -22,9 +24,10 @@ import type { BoundQuery } from './bind.ts';
 import { atTime, isClockCall } from './clock.ts';
 import { mapDeep, visitDeep } from './deep.ts';
 import { anyFieldType, type Describer, type ResultColumn } from './describe.ts';
+import { meaningfulSettingOf } from './meaning.ts';
+import { isComparison } from './outcomes.ts';
 import { outlineOf } from './outline.ts';
-import { decline, isPureFunction, Resolver, unlessDeclined } from './resolve.ts';
-import { meaningfulSetting } from './settings.ts';
+import { decline, isPureCall, Resolver, unlessDeclined } from './resolve.ts';
 import { type Decomposition, intoPlainAggregates, intoStates, stagePrefix, stagesOf } from './stages.ts';
 
 export interface Split {
@@ -50,6 +53,8 @@ export interface SplitContext {
 
 const isStored = ({ source }: TableExpr) =>
   source.kind === 'table' && source.database?.startsWith(internalPrefix) === true;
+/** Those of the first stage, and virtual columns, which tell how one worker holds its share. */
+const reservedNames = new RegExp(`^(${stagePrefix}|_part|_database$)`);
 const repeatableAggregate = /^(count|sum|avg|min|max|uniqExact|countDistinct)(If)?$/;
 
 /** The SELECT to split is the query itself, or lies under a chain of subqueries in FROM. */
@@ -58,6 +63,13 @@ function targetOf(query: Query): Select {
   if (isStored(query.from)) return query;
   if (query.from.source.kind !== 'subquery') decline('its first table is not a stored one');
   return targetOf(query.from.source.query);
+}
+
+/** The settings that reach the target from the queries around it, and then its own. */
+function settingsDownTo(query: Query): Setting[] {
+  if (query.kind !== 'select') return [];
+  const source = query.from?.source;
+  return [...(query.settings ?? []), ...(source?.kind === 'subquery' ? settingsDownTo(source.query) : [])];
 }
 
 function replaceTarget(query: Query, target: Select, replacement: Select): Query {
@@ -88,7 +100,9 @@ function checkRepeatable(target: Select, vocabulary: Vocabulary): void {
   const checkCall = (expr: Expr, isInner: boolean) => {
     if (expr.kind !== 'call' || expr.name === 'exists') return;
     const info = vocabulary.findFunction(expr.name);
-    const isRepeatable = info?.aggregate ? !isInner || repeatableAggregate.test(info.name) : isPureFunction(info);
+    const isRepeatable = info?.aggregate
+      ? !isInner || repeatableAggregate.test(info.name)
+      : isPureCall(expr, vocabulary);
     if (!isRepeatable || expr.over !== undefined) decline(`${expr.name} could differ from one worker to the next`);
   };
   const checkInner = (inner: Query) =>
@@ -112,6 +126,28 @@ function checkRepeatable(target: Select, vocabulary: Vocabulary): void {
   });
 }
 
+/** A condition has the same type whatever its subqueries give. */
+function exposesSubquery(expr: Expr): boolean {
+  const isCondition =
+    expr.kind === 'call' && (isComparison(expr.name) || /^(exists|(global)?(not)?in)$/i.test(expr.name));
+  return expr.kind === 'subquery' || (!isCondition && childrenOf(expr).some(exposesSubquery));
+}
+
+/** Declines unless the server, whose tables are empty, can name and type the columns of both stages. */
+function checkDescribable(target: Select): void {
+  const checkValue = (expr: Expr) => (exposesSubquery(expr) ? decline("a subquery's value could decide a type") : expr);
+  visitDeep(target, {
+    expr: (expr) => {
+      if (expr.kind === 'alias') checkValue(expr);
+      if (expr.kind === 'identifier' && expr.path.some((name) => reservedNames.test(name))) {
+        decline('a column has a reserved name');
+      }
+    },
+    select: ({ where, prewhere, ...rest }) =>
+      mapSelect(rest, { expr: checkValue, table: (table) => table, query: (query) => query }),
+  });
+}
+
 function count(query: Query): { storedReads: number; clockCalls: number; selects: number } {
   const found = { storedReads: 0, clockCalls: 0, selects: 0 };
   visitDeep(query, {
@@ -128,7 +164,7 @@ const structureOf = (columns: readonly ResultColumn[]) =>
 /** Throws `Declined` if the query must run whole. */
 export async function splitQuery(bound: BoundQuery, context: SplitContext): Promise<Split> {
   const { process, vocabulary, describer } = context;
-  const meaningful = meaningfulSetting([...context.settings, ...bound.settings], vocabulary);
+  const meaningful = meaningfulSettingOf(bound, context);
   if (meaningful) decline(`it sets ${meaningful}`);
   const written = targetOf(bound.query);
   const table = tableToShare(bound);
@@ -139,6 +175,10 @@ export async function splitQuery(bound: BoundQuery, context: SplitContext): Prom
 
   const target = mapDeep(written, { expr: (expr) => atTime(expr, context.nowMs) }) as Select;
   checkRepeatable(target, vocabulary);
+  checkDescribable(target);
+  // Types depend on settings such as join_use_nulls, wherever they were given.
+  const inherited = [...context.settings, ...settingsDownTo(bound.query)];
+  const settings = inherited.length > 0 ? inherited : undefined;
   const resolver = new Resolver(target, table.schema, vocabulary, true);
   const joins = target.joins?.map((join) => {
     checkJoin(join);
@@ -157,7 +197,7 @@ export async function splitQuery(bound: BoundQuery, context: SplitContext): Prom
     joins,
     with: commonTables?.length ? commonTables : undefined,
     recursive: target.recursive,
-    settings: target.settings,
+    settings,
   };
 
   // The kernel has the last word: a split stands only if it gives the very types of the query as written.
@@ -165,7 +205,7 @@ export async function splitQuery(bound: BoundQuery, context: SplitContext): Prom
     const stages = stagesOf(outline, decompose);
     const partial = { ...stages.partial, ...source };
     const [header, fields] = await Promise.all([
-      describer.header(process, written),
+      describer.header(process, { ...written, settings }),
       describer.header(process, partial),
     ]);
     if (header.length !== outline.columns.length || header.some(({ name }) => name.startsWith(stagePrefix))) {
@@ -176,7 +216,7 @@ export async function splitQuery(bound: BoundQuery, context: SplitContext): Prom
       ...stages.final,
       columns: stages.final.columns.map((expr, index) => ({ kind: 'alias', expr, name: present(header[index]).name })),
       from: { source: partials },
-      settings: [...(target.settings ?? []), anyFieldType],
+      settings: [...inherited, anyFieldType],
     });
     const trial = await describer.header(
       process,

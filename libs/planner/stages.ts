@@ -1,6 +1,16 @@
 /** Cuts an outline in two: what each worker computes from its share of the rows, and how the server finishes. */
 import { memoize } from '#common';
-import { type Call, call, type Expr, identifier, integerLiteral, printExpr, type Select } from '#sql';
+import {
+  type Call,
+  call,
+  childrenOf,
+  type Expr,
+  identifier,
+  integerLiteral,
+  mapChildren,
+  printExpr,
+  type Select,
+} from '#sql';
 import { type Outline, plainAggregate, substitution } from './outline.ts';
 import { decline } from './resolve.ts';
 
@@ -66,6 +76,16 @@ export const intoStates: Decomposition = (aggregate, fields) => {
   return { ...aggregate, name: `${name}Merge`, args: [state] };
 };
 
+const hasSubquery = (expr: Expr): boolean => expr.kind === 'subquery' || childrenOf(expr).some(hasSubquery);
+
+/** Leaves an expression to the second stage, since it may fail on a row that a worker sends and the result drops. */
+function deferred(expr: Expr, fields: Fields, parameters: readonly string[] = []): Expr {
+  if (expr.kind === 'identifier') return parameters.includes(expr.path[0] ?? '') ? expr : fields.value(expr);
+  if (hasSubquery(expr)) return fields.value(expr);
+  const inScope = expr.kind === 'lambda' ? [...parameters, ...expr.parameters] : parameters;
+  return mapChildren(expr, (child) => deferred(child, fields, inScope));
+}
+
 const count = (rows: number | undefined) => (rows === undefined ? undefined : integerLiteral(rows));
 
 export function stagesOf(outline: Outline, decompose: Decomposition): Stages {
@@ -78,7 +98,7 @@ export function stagesOf(outline: Outline, decompose: Decomposition): Stages {
   if (!groups) {
     if (orderBy.length === 0 || limit === undefined)
       decline('it neither aggregates nor takes the first rows of an order');
-    const columns = outline.columns.map((column) => fields.value(column));
+    const columns = outline.columns.map((column) => deferred(column, fields));
     const order = orderBy.map((item) => ({ ...item, expr: fields.value(item.expr) }));
     return {
       partial: { kind: 'select', columns: fields.columns, where, orderBy: order, limit: count(rowsNeeded) },

@@ -3,15 +3,18 @@ import type { TableSchema } from '#catalog';
 import type { Vocabulary } from '#kernel';
 import {
   type AggregateCall,
+  callsIn,
   columnsOf,
   decline,
   distinct,
+  isClockCall,
+  isPureCall,
   outlineOf,
   plainAggregate,
   Resolver,
   substitution,
 } from '#planner';
-import { type Expr, identifier, type OrderItem, type Select } from '#sql';
+import { type Expr, identifier, type OrderItem, printExpr, type Select } from '#sql';
 import { type Finish, fieldName } from './plan.ts';
 
 /** Expressions in `scan` are over the table; those in `finish` are over the scan's fields. */
@@ -39,6 +42,11 @@ export function shapeOf(select: Select, schema: TableSchema, vocabulary: Vocabul
   if (schema.columns.some(({ name }) => name.startsWith('__'))) decline('a column has a reserved name');
   const outline = outlineOf(select, new Resolver(select, schema, vocabulary), vocabulary);
   const { columns, filter, groups, having, orderBy, offset, limit } = outline;
+  // The finish sees the scan's values, but not the names, blocks and storage that they had.
+  for (const call of [...columns, ...(having ? [having] : []), ...orderBy.map(({ expr }) => expr)].flatMap(callsIn)) {
+    const isTaken = isPureCall(call, vocabulary) || vocabulary.findFunction(call.name)?.aggregate || isClockCall(call);
+    if (!isTaken) decline(`${printExpr(call)} is not a function of its row alone`);
+  }
 
   if (groups) {
     const aggregates = groups.aggregates.map(plainAggregate);
