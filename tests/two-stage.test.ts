@@ -121,6 +121,13 @@ describe.skipIf(!canCluster)('three workers', () => {
     expect(await stagesOf(sql)).toMatch(/^one, because/);
   });
 
+  test.for([
+    'SELECT flag, sum(intDiv(1, flag)) FROM edge GROUP BY flag HAVING flag',
+    'SELECT flag FROM (SELECT flag, sum(intDiv(1, flag)) FROM edge GROUP BY flag) ORDER BY flag',
+  ])('do not fail on values that ClickHouse skips in %s', async (sql) => {
+    await expectAgreement(sql);
+  });
+
   test('take types from the settings of the request', async () => {
     const sql = 'SELECT zone FROM edge LEFT JOIN cities USING (city) ORDER BY zone NULLS FIRST LIMIT 1';
     expect(await server.query(sql, { ...three, join_use_nulls: '1' })).toBe('zone\nNullable(UInt8)\n\\N\n');

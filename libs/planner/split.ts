@@ -36,6 +36,8 @@ export interface Split {
   readonly partial: Select;
   /** Whether the query also reads the whole of `table`. */
   readonly readsWhole: boolean;
+  /** Whether HAVING or an outer query could spare the kernel rows or columns that the first stage computes. */
+  readonly mayComputeMore: boolean;
   /** Of the partial results. */
   readonly structure: string;
   readonly format: 'Native' | 'RowBinary';
@@ -228,6 +230,7 @@ export async function splitQuery(bound: BoundQuery, context: SplitContext): Prom
       table,
       partial,
       readsWhole,
+      mayComputeMore: outline.having !== undefined || written !== bound.query,
       structure,
       // Native writes a state in its oldest version, in which sumMap's sums overflow their argument's type.
       format: structure.includes('AggregateFunction') ? 'RowBinary' : 'Native',

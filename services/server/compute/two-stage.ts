@@ -3,7 +3,7 @@ import { createWriteStream } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { onceAborted, present } from '#common';
+import { onceAborted, present, QueryError } from '#common';
 import { streamQuery } from '#kernel';
 import { type TableScan, tableScan } from '#parts';
 import {
@@ -77,7 +77,10 @@ async function save(result: QueryResult, path: string): Promise<ReadStatistics> 
   return statistics;
 }
 
-/** A share reaches the second stage only once it is whole, so one that fails can be run again elsewhere. */
+/**
+ * A share reaches the second stage only once it is whole, so one that fails can be run again elsewhere. Throws
+ * `Declined` if the first stage fails on a value that the query as written may never compute.
+ */
 export async function runTwoStages(
   { split, shares }: TwoStagePlan,
   warehouse: Warehouse<'read'>,
@@ -95,7 +98,10 @@ export async function runTwoStages(
       });
       return attempts.finally(() => onceAborted(signal, remove));
     }),
-  );
+  ).catch((error) => {
+    if (split.mayComputeMore && error instanceof QueryError && error.isCallersFault) decline(error.message);
+    throw error;
+  });
 
   const names = partials.map(({ path }) => basename(path));
   const files = `${dirname(present(partials[0]).path)}/${names.length > 1 ? `{${names}}` : names}`;

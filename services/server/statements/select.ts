@@ -17,6 +17,7 @@ import {
   selectAllFrom,
   settingText,
   statementSettings,
+  unlessDeclined,
   visitDeep,
 } from '#planner';
 import { printQuery, printTableSource, type Query, type Statement, type TableExpr, toByteString } from '#sql';
@@ -101,12 +102,12 @@ export async function select(query: Query, context: Context): Promise<Outcome> {
   if (needsNoWorker(planned, context)) return onOwnKernel(printQuery(fragment.query), context);
   const warehouse = await enterWarehouse(context);
   const options = { format: context.format, useCompiledEngine: usesEngine(context) };
-  const stages =
-    warehouse.workers.length > 1 ? await orReason(planTwoStages(bound, fragment, warehouse, context)) : undefined;
+  const inTwoStages = async () =>
+    runTwoStages(await planTwoStages(bound, fragment, warehouse, context), warehouse, options, context);
+  const shared = warehouse.workers.length > 1 ? await unlessDeclined(inTwoStages()) : undefined;
   const result =
-    stages && !(stages instanceof Declined)
-      ? await runTwoStages(stages, warehouse, options, context)
-      : await onOneWorker(warehouse, fragment, context, (worker) => worker.select(fragment, options, context.signal));
+    shared ??
+    (await onOneWorker(warehouse, fragment, context, (worker) => worker.select(fragment, options, context.signal)));
   return { kind: 'rows', result };
 }
 
