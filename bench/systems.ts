@@ -90,11 +90,9 @@ export function openClickHouse(session: Session): System {
   session.query(`SET session_timezone = 'UTC', use_query_cache = 0, use_query_condition_cache = 0`);
   return {
     name: 'ClickHouse',
-    // Its inserts are durable, as ours are. Merges would take the cores from whichever system is timed next.
+    // Merges would take the cores from whichever system is timed next.
     create: (table) =>
-      run(
-        `DROP TABLE IF EXISTS ${table} SYNC; ${clickhouseTable(table)} SETTINGS fsync_after_insert = 1; SYSTEM STOP MERGES ${table}`,
-      ),
+      run(`DROP TABLE IF EXISTS ${table} SYNC; ${clickhouseTable(table)}; SYSTEM STOP MERGES ${table}`),
     load: (table, path, format) =>
       run(
         `INSERT INTO ${table} SELECT * FROM file('${path}', ${format}) SETTINGS max_insert_threads = ${availableParallelism()}`,

@@ -15,6 +15,8 @@ export interface UpkeepOptions extends MergeOptions {
 }
 
 const mergeIntervalMs = 250;
+/** A process that never runs for a whole interval, as on a laptop, must still do each job. */
+const firstPauseMsMax = 120_000;
 const collectIntervalMs = { min: 1000, max: 60_000 };
 
 export function startUpkeep(storage: Storage, options: UpkeepOptions): { close(): Promise<void> } {
@@ -24,8 +26,8 @@ export function startUpkeep(storage: Storage, options: UpkeepOptions): { close()
   const merger = new Merger(storage, options);
 
   async function repeat(name: string, intervalMs: number, work: () => unknown): Promise<void> {
-    const pause = () => sleep(intervalMs, true, { signal }).catch(() => false);
-    while (await pause()) {
+    const pause = (ms: number) => sleep(ms, true, { signal }).catch(() => false);
+    for (let ms = Math.min(intervalMs, firstPauseMsMax); await pause(ms); ms = intervalMs) {
       try {
         await work();
       } catch (error) {
