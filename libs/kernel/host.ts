@@ -35,6 +35,7 @@ function connect(): Connection {
 
 async function execute(run: Run, sql: string, database: string): Promise<KernelResult> {
   const connection = idle.pop() ?? connect();
+  let hasFailed = true;
   try {
     if (connection.database !== database) {
       // An empty namesake of the client's database, so that currentDatabase() tells the truth.
@@ -44,12 +45,21 @@ async function execute(run: Run, sql: string, database: string): Promise<KernelR
     if (run.cancelled) throw new Error('Code: 394. DB::Exception: Query was cancelled. (QUERY_WAS_CANCELLED)');
     run.connection = connection;
     const result = await connection.session.queryAsync(sql, { format: 'TabSeparated' });
+    hasFailed = false;
     return { bytes: result.bytes(), rowsRead: result.rowsRead, bytesRead: result.bytesRead };
   } finally {
     run.connection = undefined;
-    // A KILL still under way must not hit this session's next statement.
-    void Promise.resolve(run.killing).then(() => idle.push(connection));
+    // A session that cannot be cleaned is not used again.
+    recycle(connection, run, hasFailed).catch(() => undefined);
   }
+}
+
+async function recycle(connection: Connection, run: Run, hasFailed: boolean): Promise<void> {
+  // A KILL still under way must not hit this session's next statement.
+  await run.killing;
+  // chDB keeps what a failed statement wrote, and returns it at the start of the next result.
+  if (hasFailed) await connection.session.queryAsync('SELECT 1');
+  idle.push(connection);
 }
 
 /** Repeats, because a statement that has not yet registered itself cannot be killed. */

@@ -6,9 +6,11 @@ export function openOracle() {
   // Without these ClickHouse takes shortcuts of its own, some of which change answers.
   session.query(`SET session_timezone = 'UTC', optimize_arithmetic_operations_in_aggregate_functions = 0,
     compile_expressions = 0, compile_aggregate_expressions = 0, compile_sort_description = 0`);
+  // chDB would return what a failed statement wrote at the start of the next result.
+  const forgetOutput = (error) => session.queryAsync('SELECT 1').then(() => Promise.reject(error));
   return {
     query: async (sql: string, format = 'TabSeparated') =>
-      Buffer.from((await session.queryAsync(sql, { format })).bytes()),
+      Buffer.from((await session.queryAsync(sql, { format }).catch(forgetOutput)).bytes()),
     close: () => session.close(),
   };
 }

@@ -1,21 +1,12 @@
 /** Mounts on a real kernel, over a folder whose requests are recorded. */
-import childProcess from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { mkdtemp, rm } from 'node:fs/promises';
-import { syncBuiltinESMExports } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { vi } from 'vitest';
 import { Kernel, outputClause } from '#kernel';
 import { parseStatement, parseTableDefinition, printQuery, printTableDefinition } from '#sql';
 import { openStore } from '#vfs';
 import { LocalTable, localName, Mounts, packPart, scratchDatabase } from '../index.ts';
-
-// Tests resolve the kernel's host to its source, which Node cannot run.
-const { fork } = childProcess;
-const built = (path: string) => path.replace(/libs\/kernel\/host\.ts$/, 'dist/libs/kernel/host.js');
-vi.spyOn(childProcess, 'fork').mockImplementation((path, ...rest) => fork(built(path), ...rest));
-syncBuiltinESMExports();
 
 export async function openRig() {
   const root = await mkdtemp(join(tmpdir(), 'cubehouse-mounts-'));
