@@ -107,6 +107,13 @@ test.for([
   await check(await rig.openWorker(), rig.anew(table), sql);
 });
 
+test('a name that REPLACE gives another meaning does not narrow the ranges', async () => {
+  const wide = await rig.createTable('(id UInt32, noise UInt64) ENGINE = MergeTree ORDER BY id', [
+    'SELECT number, cityHash64(number) FROM numbers(900000)',
+  ]);
+  await check(await rig.openWorker(), wide, 'SELECT * REPLACE (id + 100000 AS id) FROM @ WHERE id = 100005');
+});
+
 test('ranges of any type, under any settings, never meet a hole', { timeout: rounds(60_000) }, async () => {
   const random = randomOf(seed);
   const minute = () => 1_700_000_000 + 60 * random.pick([random.below(2 * partRows), 1000 * random.below(120)]);

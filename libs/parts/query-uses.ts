@@ -11,7 +11,7 @@ export class QueryUses {
   readonly query: Query;
   /** From every SETTINGS clause. */
   readonly settings: Setting[] = [];
-  /** Every alias and lambda parameter. Any of them may hide a column. */
+  /** Every alias, lambda parameter and name in a REPLACE. Any of them may hide a column. */
   readonly aliases = new Set<string>();
   readonly #names = new Set<string>();
   readonly #occurrences: Occurrence[] = [];
@@ -74,6 +74,9 @@ export class QueryUses {
     if (expr.kind === 'identifier') this.#names.add(expr.path.join('.'));
     if (expr.kind === 'alias') this.aliases.add(expr.name);
     if (expr.kind === 'lambda') for (const name of expr.parameters) this.aliases.add(name);
+    for (const transformer of expr.kind === 'matcher' ? expr.transformers : []) {
+      if (transformer.kind === 'replace') for (const { name } of transformer.items) this.aliases.add(name);
+    }
     if (expr.kind === 'subquery') this.#query(expr.query, scopes);
     if (expr.kind === 'matcher' && typeof expr.columns !== 'object') {
       // A qualifier can name a table of an enclosing query.
