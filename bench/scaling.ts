@@ -6,8 +6,8 @@ import { checkAnswer, figure, geometricMean, median, printTable, timed } from '.
 import { startCubehouse } from './systems.ts';
 
 /** One thread scans the usual table in a few milliseconds, which would measure little but the second stage. */
-const loads = 4;
-const warmUpRuns = 3;
+const loads = 10;
+const warmUpRuns = 4;
 const timedRuns = 5;
 
 export async function benchScaling(files: Files, directory: string, only: RegExp): Promise<void> {

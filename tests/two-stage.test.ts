@@ -192,4 +192,12 @@ describe.skipIf(!canCluster)('three workers', () => {
     expect(await stagesOf(sql)).toBe('two, the first on 3 of 3 workers');
     expect(await server.query(sql, { use_compiled_engine })).toBe('3000000\t4499998500000\n');
   });
+
+  test('leave a query to one of them once it has shown as many groups as rows', async () => {
+    const sql = 'SELECT uniqExact(n) FROM large';
+    for (const stages of [/^two/, /too many groups/]) {
+      expect(await stagesOf(sql)).toMatch(stages);
+      expect(await server.query(sql)).toBe('3000000\n');
+    }
+  });
 });

@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
-import { QueryError } from '#common';
-import type { Kernel } from '#kernel';
-import type { Mounts, TableScan } from '#parts';
+import { present, QueryError } from '#common';
+import type { Kernel, NativeColumn } from '#kernel';
+import { Mounts, type Schemas, type TableScan } from '#parts';
 import {
   Constants,
   Declined,
@@ -15,6 +15,7 @@ import {
 } from '#planner';
 import { nullLiteral, printQuery, type Select, type Setting } from '#sql';
 import { ColumnCache, Lease } from './columns/cache.ts';
+import { loadGiven } from './columns/given.ts';
 import { Heap, heapBytesMax, zeroBytes } from './columns/heap.ts';
 import { Loader } from './columns/loader.ts';
 import { Analysis } from './plan/analyze.ts';
@@ -26,7 +27,8 @@ import { Executor } from './runtime/executor.ts';
 
 export interface EngineOptions {
   readonly kernel: Kernel;
-  readonly mounts: Mounts;
+  /** With schemas alone, it can run only over columns that it is given. */
+  readonly mounts: Mounts | Schemas;
   readonly threads: number;
   /** For columns and the tables of running scans together. */
   readonly memoryBytesMax: number;
@@ -45,7 +47,7 @@ interface Prepared {
 export class CompiledEngine {
   readonly #options: EngineOptions;
   readonly #cache: ColumnCache;
-  readonly #loader: Loader;
+  readonly #loader: Loader | undefined;
   readonly #executor: Executor;
   readonly #constants: Constants;
   readonly #describer = new Describer();
@@ -60,12 +62,18 @@ export class CompiledEngine {
     const heap = Heap.create(bytes);
     this.#options = options;
     this.#cache = new ColumnCache(heap, columnShare * bytes);
-    this.#loader = new Loader(kernel, mounts, threads);
+    this.#loader = mounts instanceof Mounts ? new Loader(kernel, mounts, threads) : undefined;
     this.#executor = new Executor(heap, threads);
     this.#constants = new Constants(kernel);
   }
 
-  async run(fragment: Fragment, { format, isPartial }: ReadOptions, signal: AbortSignal): Promise<Answer> {
+  /** `given` are blocks that stand in for the parts of the fragment's table. */
+  async run(
+    fragment: Fragment,
+    { format, isPartial }: ReadOptions,
+    signal: AbortSignal,
+    given?: readonly NativeColumn[][],
+  ): Promise<Answer> {
     const startedMs = performance.now();
     const { plan, table, settings } = await this.#prepare(fragment);
     const limit = (name: string) => Number(findSetting(settings, name)) || Number.POSITIVE_INFINITY;
@@ -73,7 +81,10 @@ export class CompiledEngine {
     const quotesWideIntegers = isOn(settings, 'output_format_json_quote_64bit_integers', false);
     const lease = new Lease(this.#cache);
     try {
-      const loaded = await this.#loader.load(table, leavesOf(plan), lease, signal);
+      const leaves = leavesOf(plan);
+      const loaded = given
+        ? loadGiven(given, table.schema, leaves, lease)
+        : await present(this.#loader).load(table, leaves, lease, signal);
       return await this.#executor.scan(plan, { loaded, lease }, limits, signal, (relation, statistics) =>
         finish(plan, relation, statistics, { format, isPartial, quotesWideIntegers, startedMs }),
       );

@@ -206,6 +206,9 @@ class Binder {
         throw new QueryError('NOT_IMPLEMENTED', `Query parameters, such as {${expr.name}}, are not supported`);
       case 'identifier':
         checkIdentifier(expr);
+        if (expr.path.at(-1) === '_database' && !scope.values.has('_database')) {
+          throw new QueryError('NOT_IMPLEMENTED', 'The virtual column _database is not supported');
+        }
         return expr.path.length > 2 ? { ...expr, path: requalify(expr.path) } : expr;
       case 'matcher':
         return children({ ...expr, qualifier: requalify(expr.qualifier) });

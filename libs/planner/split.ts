@@ -18,7 +18,6 @@ import {
   type Setting,
   stringLiteral,
   type TableExpr,
-  type TableFunction,
 } from '#sql';
 import type { BoundQuery } from './bind.ts';
 import { atTime, isClockCall } from './clock.ts';
@@ -31,17 +30,19 @@ import { decline, isPureCall, Resolver, unlessDeclined } from './resolve.ts';
 import { type Decomposition, intoPlainAggregates, intoStates, stagePrefix, stagesOf } from './stages.ts';
 
 export interface Split {
-  readonly table: Table;
-  /** Reads `table` from the local database of its share, in the one place where it is shared out. */
+  /** Reads the table from the local database of its share, in the one place where it is shared out. */
   readonly partial: Select;
-  /** Whether the query also reads the whole of `table`. */
+  /** Whether the query also reads the whole of that table. */
   readonly readsWhole: boolean;
   /** Whether HAVING or an outer query could spare the kernel rows or columns that the first stage computes. */
   readonly mayComputeMore: boolean;
+  /** False if it holds a reading of the clock. */
+  readonly isReusable: boolean;
   /** Of the partial results. */
+  readonly fields: readonly ResultColumn[];
   readonly structure: string;
   readonly format: 'Native' | 'RowBinary';
-  final(partials: TableFunction): Query;
+  final(partials: TableExpr['source']): Query;
 }
 
 export interface SplitContext {
@@ -56,7 +57,7 @@ export interface SplitContext {
 const isStored = ({ source }: TableExpr) =>
   source.kind === 'table' && source.database?.startsWith(internalPrefix) === true;
 /** Those of the first stage, and virtual columns, which tell how one worker holds its share. */
-const reservedNames = new RegExp(`^(${stagePrefix}|_part|_database$)`);
+const reservedNames = new RegExp(`^(${stagePrefix}|_part)`);
 const repeatableAggregate = /^(count|sum|avg|min|max|uniqExact|countDistinct)(If)?$/;
 
 /** The SELECT to split is the query itself, or lies under a chain of subqueries in FROM. */
@@ -214,7 +215,7 @@ export async function splitQuery(bound: BoundQuery, context: SplitContext): Prom
       decline('its columns cannot be named again');
     }
     const structure = structureOf(fields);
-    const finalOver = (partials: TableFunction): Select => ({
+    const finalOver = (partials: TableExpr['source']): Select => ({
       ...stages.final,
       columns: stages.final.columns.map((expr, index) => ({ kind: 'alias', expr, name: present(header[index]).name })),
       from: { source: partials },
@@ -227,7 +228,8 @@ export async function splitQuery(bound: BoundQuery, context: SplitContext): Prom
     if (structureOf(trial) !== structureOf(header)) decline('two stages would change the type of its result');
     const readsWhole = bound.reads.filter((read) => read.table === table).length > 1;
     return {
-      table,
+      isReusable: overall.clockCalls === 0,
+      fields,
       partial,
       readsWhole,
       mayComputeMore: outline.having !== undefined || written !== bound.query,

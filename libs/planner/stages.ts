@@ -57,7 +57,7 @@ export const intoPlainAggregates: Decomposition = (aggregate, fields) => {
     case 'sum':
       return call('sum', partial(name));
     case 'avg':
-      return call('divide', call('toFloat64', call('sum', partial('sum'))), call('sum', partial('count')));
+      return call('divide', call('sum', partial('sum')), call('sum', partial('count')));
     case 'min':
     case 'max':
       // A share with no rows reports its type's default, which is no candidate.

@@ -111,7 +111,7 @@ export class RpcClient {
     } finally {
       clearInterval(silence);
       signal.removeEventListener('abort', abort);
-      closed.abort();
+      closed.abort(null);
       if (!hasEnded || !outgoing.writableEnded) outgoing.destroy();
     }
   }

@@ -7,7 +7,7 @@ import { type Catalog, openCatalog } from '#catalog';
 import { QueryError } from '#common';
 import { CompiledEngine } from '#engine';
 import { Kernel } from '#kernel';
-import { Mounts } from '#parts';
+import { Mounts, type Schemas } from '#parts';
 import { LocalReadWorker } from '#read-worker';
 import type { ListenerOptions } from '#role';
 import { lockFolder, type ObjectStore, openStore } from '#vfs';
@@ -97,13 +97,13 @@ export class Assembly {
     return Mounts.open({ kernel, store, cacheDirectory: join(cacheDirectory, 'parts'), cacheBytesMax });
   }
 
-  readWorker({ kernel }: Base, mounts: Mounts): LocalReadWorker {
+  engine({ kernel }: Base, mounts: Mounts | Schemas): CompiledEngine {
     const { threads = availableParallelism(), engineMemory = memoryBytes / 4 } = this.#flags;
-    return new LocalReadWorker(
-      kernel,
-      mounts,
-      this.own(new CompiledEngine({ kernel, mounts, threads, memoryBytesMax: engineMemory })),
-    );
+    return this.own(new CompiledEngine({ kernel, mounts, threads, memoryBytesMax: engineMemory }));
+  }
+
+  readWorker(base: Base, mounts: Mounts): LocalReadWorker {
+    return new LocalReadWorker(base.kernel, mounts, this.engine(base, mounts));
   }
 
   writeWorker({ kernel, store }: Base, mounts: Mounts): LocalWriteWorker {

@@ -71,7 +71,7 @@ const inCluster = (port: number) => [...storageFlags(true), ...processFlags(port
 addRole<ServerFlags>('server', {
   title: 'The server',
   description: 'Run a server of a cluster: it plans statements, commits, and keeps nothing',
-  options: [...inCluster(8123), ...upkeepFlags()],
+  options: [...inCluster(8123), engineMemoryFlag(), ...upkeepFlags()],
   start: startServer,
 });
 addRole<WorkerFlags>('read-worker', {

@@ -1,6 +1,7 @@
 /** Wires up `cubehouse serve`, and each role as a process of its own. Each returns the address that it listens on. */
 import { join, resolve } from 'node:path';
 import type { Catalog, MemberInfo } from '#catalog';
+import { Schemas } from '#parts';
 import { readWorkerMethods, remoteReadWorker } from '#read-worker';
 import { isLoopback, type Listener, listen } from '#role';
 import { RpcClient, RpcServer } from '#rpc';
@@ -65,7 +66,7 @@ export async function startAll(assembly: Assembly, flags: ServerFlags): Promise<
     read: assembly.readWorker(base, mounts),
     write: assembly.writeWorker(base, mounts),
   });
-  const server = new Server({ ...base, directory });
+  const server = new Server({ ...base, directory, schemas: new Schemas(base.kernel) });
   keepUp(assembly, server, flags);
   const listener = assembly.own(await listen(flags, { door: httpDoor(server, password) }));
   listener.markReady();
@@ -84,7 +85,8 @@ export async function startServer(assembly: Assembly, flags: ServerFlags): Promi
     read: (url) => remoteReadWorker(client, url),
     write: (url) => remoteWriteWorker(client, url),
   });
-  const server = new Server({ ...base, directory, client });
+  const schemas = new Schemas(base.kernel);
+  const server = new Server({ ...base, directory, client, schemas, engine: assembly.engine(base, schemas) });
   keepUp(assembly, server, flags);
   const routes = { door: httpDoor(server, password), rpc: new RpcServer(clusterSecret, server.methods) };
   return announce(assembly, base.catalog, assembly.own(await listen(flags, routes)), { role: 'server' });

@@ -1,4 +1,5 @@
 import type { Catalog, Version } from '#catalog';
+import type { CompiledEngine } from '#engine';
 import type { Kernel } from '#kernel';
 import type { Schemas } from '#parts';
 import type { Constants, Describer, Namespace, QueryResult } from '#planner';
@@ -20,6 +21,8 @@ export interface Storage {
 export interface Services extends Storage {
   readonly kernel: Kernel;
   readonly schemas: Schemas;
+  /** For second stages, in a server that can have any. */
+  readonly engine?: CompiledEngine;
   readonly describer: Describer;
   readonly constants: Constants;
   readonly processes: Processes;

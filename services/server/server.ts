@@ -1,8 +1,9 @@
 /** The server: binds each statement to a snapshot, hands the work to workers, and commits what they wrote. */
 import type { Catalog, Version } from '#catalog';
 import { asQueryError, type Bytes, log, onceAborted, QueryError } from '#common';
+import type { CompiledEngine } from '#engine';
 import type { FormatInfo, Kernel } from '#kernel';
-import { Schemas } from '#parts';
+import type { Schemas } from '#parts';
 import { allowedFormat, Constants, Describer, findSetting, isOn, kernelSettings, requireDatabase } from '#planner';
 import { type Method, type RpcClient, withQueryId } from '#rpc';
 import type { Query, Setting, Statement } from '#sql';
@@ -22,6 +23,8 @@ export interface ServerOptions {
   readonly catalog: Catalog;
   readonly store: ObjectStore;
   readonly kernel: Kernel;
+  readonly schemas: Schemas;
+  readonly engine?: CompiledEngine;
   readonly directory: Directory;
   /** For calling other servers, if there can be any. */
   readonly client?: RpcClient;
@@ -78,14 +81,15 @@ export class Server {
   readonly #services: Services;
   readonly #sessions: Sessions;
 
-  constructor({ catalog, store, kernel, directory, client }: ServerOptions) {
+  constructor({ catalog, store, kernel, schemas, engine, directory, client }: ServerOptions) {
     const storage = { catalog, store, warehouses: new Warehouses(catalog, directory) };
     this.storage = storage;
     this.#sessions = new Sessions(storage);
     this.#services = {
       ...storage,
       kernel,
-      schemas: new Schemas(kernel),
+      schemas,
+      engine,
       describer: new Describer(),
       constants: new Constants(kernel),
       processes: new Processes(catalog, client),

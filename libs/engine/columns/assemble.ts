@@ -69,3 +69,8 @@ function fillNulls(values: NumericArray, nulls: Uint8Array): void {
     values[row] = values[Math.max(row - 1, first)] as never;
   }
 }
+
+export function rowsOf({ values, nulls }: Assembled, start: number, rows: number): Assembled {
+  const flags = nulls?.subarray(start, start + rows);
+  return { values: values.subarray(start, start + rows), nulls: flags?.includes(1) ? flags : undefined };
+}

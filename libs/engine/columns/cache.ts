@@ -18,6 +18,8 @@ export class Series {
   min = Number.POSITIVE_INFINITY;
   max = Number.NEGATIVE_INFINITY;
   leases = 0;
+  /** Of use to one query only, so its pieces go as soon as they are unpinned. */
+  isPrivate = false;
   dictionaryBytesCharged = 0;
 
   constructor(key: string, type: ScalarType) {
@@ -81,8 +83,12 @@ export class ColumnCache {
 
   unpin(piece: Piece): void {
     if (--piece.pins > 0) return;
-    if (piece.series.pieces.get(piece.key) === piece) this.#idle.add(piece);
-    else this.#free(piece);
+    if (piece.series.pieces.get(piece.key) !== piece) {
+      this.#free(piece);
+      return;
+    }
+    this.#idle.add(piece);
+    if (piece.series.isPrivate) this.#evict(piece);
   }
 
   /** The new piece is pinned once. */
@@ -155,6 +161,8 @@ export class ColumnCache {
   }
 }
 
+let privateCount = 0;
+
 /** What one query holds of the cache. */
 export class Lease {
   readonly cache: ColumnCache;
@@ -167,6 +175,10 @@ export class Lease {
 
   series(key: string, type: ScalarType): Series {
     return memoize(this.#series, key, () => this.cache.openSeries(key, type));
+  }
+
+  privateSeries(type: ScalarType): Series {
+    return Object.assign(this.series(`private ${privateCount++}`, type), { isPrivate: true });
   }
 
   /** Pins the piece if it is cached. */

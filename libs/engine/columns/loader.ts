@@ -6,7 +6,7 @@ import type { Kernel, ScalarType, Storage } from '#kernel';
 import { type Mounts, type Slice, scannedSlices, type TableScan } from '#parts';
 import { Declined, decline } from '#planner';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
-import { assemble, TooManyStrings } from './assemble.ts';
+import { assemble, rowsOf, TooManyStrings } from './assemble.ts';
 import { inBatches } from './batches.ts';
 import { Lease, OverBudget, type Piece, type Series } from './cache.ts';
 import type { Dictionary } from './dictionary.ts';
@@ -33,7 +33,7 @@ export interface LoadedLookup {
 }
 
 export interface Loaded {
-  readonly slices: readonly Slice[];
+  readonly slices: readonly Pick<Slice, 'rows'>[];
   /** By the SQL of the term. */
   readonly leaves: ReadonlyMap<string, LoadedInput | LoadedLookup>;
 }
@@ -54,6 +54,17 @@ type Leaf = InputTerm | LookupTerm;
 const awaitedRowsMax = 4_000_000;
 
 const seriesKey = (table: TableScan, sql: string) => `${table.id} ${table.schemaVersion} ${sql}`;
+
+/** The lease must hold the series' piece for each slice. */
+export function inputOf(series: Series, slices: readonly Pick<Slice, 'key'>[], lease: Lease): LoadedInput {
+  const pieces = slices.map((slice) => lease.conformed(present(lease.find(series, slice.key))));
+  const { type, dictionary } = series;
+  const loaded = { kind: 'input', type, dictionary, pieces, hasNulls: pieces.some((piece) => piece.nulls) } as const;
+  if (pieces.length === 0) return { ...loaded, storage: type.storage, min: 0, max: 0 };
+  const min = pieces.reduce((low, piece) => Math.min(low, piece.values.min), Number.POSITIVE_INFINITY);
+  const max = pieces.reduce((high, piece) => Math.max(high, piece.values.max), Number.NEGATIVE_INFINITY);
+  return { ...loaded, storage: series.storage, min, max };
+}
 
 export class Loader {
   readonly #kernel: Kernel;
@@ -130,13 +141,7 @@ export class Loader {
       const inTurn = memoize(this.#turns, series, () => pLimit(1));
       await inTurn(() => this.#remembering(series, term, () => this.#fetch(term, series, missing(), request)));
     }
-    const pieces = slices.map((slice) => lease.conformed(present(lease.find(series, slice.key))));
-    const { type, dictionary } = series;
-    const loaded = { kind: 'input', type, dictionary, pieces, hasNulls: pieces.some((piece) => piece.nulls) } as const;
-    if (pieces.length === 0) return { ...loaded, storage: type.storage, min: 0, max: 0 };
-    const min = pieces.reduce((low, piece) => Math.min(low, piece.values.min), Number.POSITIVE_INFINITY);
-    const max = pieces.reduce((high, piece) => Math.max(high, piece.values.max), Number.NEGATIVE_INFINITY);
-    return { ...loaded, storage: series.storage, min, max };
+    return inputOf(series, slices, lease);
   }
 
   async #fetch(
@@ -149,15 +154,10 @@ export class Loader {
     const fetchBatch = async (batch: readonly Slice[]) => {
       const fetched = await fetchSlices(this.#mounts, table, term, batch, signal);
       const rows = batch.reduce((sum, slice) => sum + slice.rows, 0);
-      const { values, nulls } = assemble(fetched.blocks, term.type, rows, series.dictionary);
+      const assembled = assemble(fetched.blocks, term.type, rows, series.dictionary);
       let start = 0;
       for (const slice of fetched.slices) {
-        const flags = nulls?.subarray(start, start + slice.rows);
-        const piece = {
-          values: values.subarray(start, start + slice.rows),
-          nulls: flags?.includes(1) ? flags : undefined,
-        };
-        lease.add(series, slice.key, piece);
+        lease.add(series, slice.key, rowsOf(assembled, start, slice.rows));
         start += slice.rows;
       }
     };

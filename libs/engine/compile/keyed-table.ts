@@ -89,9 +89,10 @@ export class KeyedTable implements Operator {
 
     const [lastSlot, shift, size, slot] = [locals.add('i32'), locals.add('i64'), locals.add('i32'), locals.add('i32')];
     const held = words.map((word) => ({ word, local: locals.add(word.type) }));
+    const seed = locals.add('i64');
     const hash = held
       .map(({ word, local }) => (word.type === 'i32' ? `(i64.extend_i32_u ${get(local)})` : get(local)))
-      .reduce((all, word) => `(i64.xor (i64.rotl (i64.mul ${all} ${multiplier}) (i64.const 32)) ${word})`);
+      .reduce((all, word) => `(i64.rotl (i64.mul (i64.xor ${all} ${word}) ${multiplier}) (i64.const 32))`, get(seed));
     const isSame = held
       .map(({ word, local }) => `(${word.type}.eq ${read(word, get(record))} ${get(local)})`)
       .reduce((all, next) => `(i32.and ${all} ${next})`);
@@ -112,6 +113,7 @@ export class KeyedTable implements Operator {
       open: `${open}
         ${set(lastSlot, `(i32.sub ${described('capacity', descriptor)} ${i32(1)})`)}
         ${set(shift, `(i64.clz (i64.extend_i32_u ${get(lastSlot)}))`)}
+        ${set(seed, `(i64.extend_i32_u ${described('seed', descriptor)})`)}
         ${set(size, described('size', descriptor))}`,
       find,
       record: get(record),

@@ -64,7 +64,9 @@ export class Lowering {
   rank(codes: Node, dictionary: Dictionary): Node {
     const { id, strings } = dictionary;
     if (strings.length === 0) return codes;
-    const series = this.#lease.series(`ranks ${id}`, codeType);
+    // Many small dictionaries last for one query, and their ranks cost nothing to write again.
+    const isSmall = strings.length < 1000;
+    const series = isSmall ? this.#lease.privateSeries(codeType) : this.#lease.series(`ranks ${id}`, codeType);
     const build = () => {
       const values = new Uint32Array(strings.length);
       for (const [rank, code] of dictionary.sortedCodes().entries()) values[code] = rank;

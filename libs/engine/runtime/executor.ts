@@ -1,4 +1,5 @@
 /** Compiles a plan over loaded columns, and runs it. */
+import { randomInt } from 'node:crypto';
 import { decline, type ReadStatistics } from '#planner';
 import type { Lease } from '../columns/cache.ts';
 import type { Heap } from '../columns/heap.ts';
@@ -80,7 +81,16 @@ export class Executor {
         : Math.min(Math.floor(rows / rowsPerThreadMin), limits.threadsMax, this.#pool.size);
       const tables = sink.operators.map((operator) => operator.table);
       const bytesMax = limits.bytesMax / Math.max(threads, 1);
-      const job: Job = { id: this.#nextId++, program, tables, constants: block, morsels, control, bytesMax };
+      const job: Job = {
+        id: this.#nextId++,
+        program,
+        tables,
+        constants: block,
+        morsels,
+        control,
+        seed: randomInt(2 ** 32),
+        bytesMax,
+      };
 
       const outcome = await this.#pool.run(job, threads);
       if (outcome.kind === 'stopped') {

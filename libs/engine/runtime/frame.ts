@@ -94,6 +94,7 @@ export class Frame {
     this.#setField(index, 'address', address);
     this.#setField(index, 'capacity', capacity);
     this.#setField(index, 'bytes', bytes);
+    this.#setField(index, 'seed', this.#job.seed);
   }
 
   #release(index: number): void {

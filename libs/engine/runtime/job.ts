@@ -14,8 +14,8 @@ export interface TableShape {
 }
 
 /** A frame starts with a descriptor for each table, and a spare. These are the offsets of its 32-bit fields. */
-export const descriptorFields = { address: 0, capacity: 4, size: 8, bytes: 12 } as const;
-export const descriptorBytes = 16;
+export const descriptorFields = { address: 0, capacity: 4, size: 8, bytes: 12, seed: 16 } as const;
+export const descriptorBytes = 32;
 
 /** A morsel is a block to scan, as these numbers in `Job.morsels`. */
 export const morselFields = { slice: 0, start: 1, rows: 2, filtered: 3, priority: 4 } as const;
@@ -34,6 +34,8 @@ export interface Job {
   readonly constants: number;
   readonly morsels: Float64Array;
   readonly control: Int32Array;
+  /** Without it, keys that come in the order of another job's hash table would all crowd into one run of slots. */
+  readonly seed: number;
   /** For one thread's tables. */
   readonly bytesMax: number;
 }

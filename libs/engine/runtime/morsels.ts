@@ -9,7 +9,7 @@ import { morselFields, morselLength } from './job.ts';
 import { boundsOf, testOf, wholeSlice } from './zones.ts';
 
 export interface MorselSource {
-  readonly slices: readonly Slice[];
+  readonly slices: readonly Pick<Slice, 'rows'>[];
   readonly inputs: readonly InputVectors[];
   readonly filter: Node;
   readonly priority?: Node;

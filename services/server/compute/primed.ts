@@ -1,10 +1,8 @@
 import { onceAborted } from '#common';
 import type { QueryResult } from '#planner';
 
-const primedBytes = 1 << 20;
-
 /** Reads the start of a result. A worker that fails within it can be replaced, and the client need never know. */
-export async function primed(result: QueryResult, signal: AbortSignal): Promise<QueryResult> {
+export async function primed(result: QueryResult, signal: AbortSignal, primedBytes = 1 << 20): Promise<QueryResult> {
   if ('statistics' in result) return result;
   const { route, body } = result;
   const held: Uint8Array[] = [];

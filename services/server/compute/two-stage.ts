@@ -1,10 +1,6 @@
-/** Runs a query as a first stage on each worker, and a second on this server's kernel. */
-import { createWriteStream } from 'node:fs';
-import { writeFile } from 'node:fs/promises';
-import { basename, dirname } from 'node:path';
-import { pipeline } from 'node:stream/promises';
-import { onceAborted, present, QueryError } from '#common';
-import { streamQuery } from '#kernel';
+/** Runs a query as a first stage on each worker, and a second on this server. */
+import { LRUCache } from 'lru-cache';
+import { present, QueryError } from '#common';
 import { type TableScan, tableScan } from '#parts';
 import {
   type BoundQuery,
@@ -12,23 +8,37 @@ import {
   type Fragment,
   type QueryResult,
   type ReadOptions,
-  type ReadStatistics,
   type Split,
   splitQuery,
   tableToShare,
   wholeNumber,
 } from '#planner';
-import { printQuery, stringLiteral, toByteString } from '#sql';
+import { printQuery, printSettings } from '#sql';
 import type { Context } from '../context.ts';
 import { place } from './placement.ts';
-import { primed } from './primed.ts';
+import { receive, runSecondStage } from './second-stage.ts';
 import type { Warehouse } from './warehouse.ts';
 import type { Worker } from './workers.ts';
 
 /** Below this, the second stage costs more than sharing the work saves. */
 export const rowsToSplitMin = 500_000;
 
+/** By the text of the query, which names its tables' ids and schema versions. */
+const splits = new LRUCache<string, Split>({ maxSize: 32 << 20, sizeCalculation: (_, key) => 4096 + 32 * key.length });
+
+/**
+ * Sending and merging a byte of partial results costs about as much as the compiled engine's scan of ten rows. So a
+ * query whose groups turned out that many is faster whole, if its rows are few enough to fit one worker's memory.
+ */
+const lopsided = {
+  queries: new LRUCache<string, true>({ max: 10_000, ttl: 600_000 }),
+  rowsPerByte: 10,
+  bytesMin: 4 << 20,
+  rowsMax: 200e6,
+};
+
 export interface TwoStagePlan {
+  readonly key: string;
   readonly split: Split;
   readonly shares: readonly { readonly worker: Worker<'read'>; readonly fragment: Fragment }[];
 }
@@ -49,32 +59,30 @@ export async function planTwoStages(
   if (rows === 0 || rows < (wholeNumber(settings, 'min_rows_to_split') ?? rowsToSplitMin)) decline('it reads few rows');
 
   const shared: TableScan = { ...tableScan(scan, []), isShare: true, isComplete: scan.isComplete };
-  const process = await schemas.define(shared, ...whole.tables);
-  const split = await splitQuery(bound, {
-    process,
-    describer,
-    vocabulary: kernel.vocabulary,
-    settings: whole.settings,
-    nowMs: Date.now(),
-  });
-  const others = whole.tables.filter((table) => table !== scan || split.readsWhole);
+  const key = `${printQuery(bound.query)} ${printSettings(whole.settings)}`;
+  if (rows <= lopsided.rowsMax && lopsided.queries.has(key)) decline('its first stage leaves too many groups');
+  let split = splits.get(key);
+  if (!split) {
+    const process = await schemas.define(shared, ...whole.tables);
+    split = await splitQuery(bound, {
+      process,
+      describer,
+      vocabulary: kernel.vocabulary,
+      settings: whole.settings,
+      nowMs: Date.now(),
+    });
+    if (split.isReusable) splits.set(key, split);
+  }
+  const { partial, readsWhole } = split;
+  const others = whole.tables.filter((table) => table !== scan || readsWhole);
   const shares = place(
     scan.parts,
     workers.map(({ name }) => name),
   ).flatMap((share, index) => {
-    const fragment = { ...whole, query: split.partial, tables: [{ ...shared, ...share }, ...others] };
+    const fragment = { ...whole, query: partial, tables: [{ ...shared, ...share }, ...others] };
     return share.parts.length > 0 ? { worker: present(workers[index]), fragment } : [];
   });
-  return { split, shares };
-}
-
-async function save(result: QueryResult, path: string): Promise<ReadStatistics> {
-  if ('statistics' in result) return writeFile(path, result.body).then(() => result.statistics);
-  let statistics = { rowsRead: 0, bytesRead: 0 };
-  await pipeline(async function* () {
-    statistics = yield* result.body;
-  }, createWriteStream(path));
-  return statistics;
+  return { key, split, shares };
 }
 
 /**
@@ -82,35 +90,26 @@ async function save(result: QueryResult, path: string): Promise<ReadStatistics> 
  * `Declined` if the first stage fails on a value that the query as written may never compute.
  */
 export async function runTwoStages(
-  { split, shares }: TwoStagePlan,
+  { key, split, shares }: TwoStagePlan,
   warehouse: Warehouse<'read'>,
   options: ReadOptions,
-  { kernel, kernelSettings: settings, database, signal }: Context,
+  context: Context,
 ): Promise<QueryResult> {
-  const process = await kernel.process();
+  const { signal } = context;
   const partialOptions = { ...options, format: split.format, isPartial: true } as const;
   const partials = await Promise.all(
-    shares.map(async ({ worker, fragment }) => {
-      const { path, remove } = process.scratchFile();
-      const attempts = warehouse.onWorker({ key: path, preferred: worker, signal }, async (api) => {
-        const result = await primed(await api.select(fragment, partialOptions, signal), signal);
-        return { path, route: result.route, ...(await save(result, path)) };
-      });
-      return attempts.finally(() => onceAborted(signal, remove));
-    }),
+    shares.map(({ worker, fragment }) =>
+      warehouse.onWorker({ key: worker.name, preferred: worker, signal }, async (api) =>
+        receive(await api.select(fragment, partialOptions, signal), context),
+      ),
+    ),
   ).catch((error) => {
     if (split.mayComputeMore && error instanceof QueryError && error.isCallersFault) decline(error.message);
     throw error;
   });
-
-  const names = partials.map(({ path }) => basename(path));
-  const files = `${dirname(present(partials[0]).path)}/${names.length > 1 ? `{${names}}` : names}`;
-  const args = [toByteString(files), split.format, split.structure].map(stringLiteral);
-  const sql = printQuery(split.final({ kind: 'tableFunction', name: 'file', args }));
-  const total = (figure: keyof ReadStatistics) => partials.reduce((sum, partial) => sum + partial[figure], 0);
-  async function* body() {
-    yield* streamQuery(process, { sql, format: options.format, settings }, { database, signal });
-    return { rowsRead: total('rowsRead'), bytesRead: total('bytesRead') };
-  }
-  return { route: partials.some(({ route }) => route === 'compiled') ? 'compiled' : 'kernel', body: body() };
+  const compiled = partials.filter(({ route }) => route === 'compiled');
+  const bytes = compiled.reduce((sum, partial) => sum + partial.bytes, 0);
+  const rowsSaved = compiled.reduce((sum, { statistics }) => sum + statistics.rowsRead, 0) * (1 - 1 / shares.length);
+  if (bytes > lopsided.bytesMin && bytes * lopsided.rowsPerByte > rowsSaved) lopsided.queries.set(key, true);
+  return runSecondStage(split, partials, options, context);
 }

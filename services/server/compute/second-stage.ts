@@ -1,0 +1,105 @@
+/** Finishes a query from its partial results: on the compiled engine if that can, and else on the kernel. */
+import { hash } from 'node:crypto';
+import { createWriteStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { basename, dirname } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { type Bytes, onceAborted, present } from '#common';
+import { decodeNative, scalarType, streamQuery } from '#kernel';
+import { localDatabase, type TableScan } from '#parts';
+import {
+  anyFieldType,
+  type QueryResult,
+  type ReadOptions,
+  type ReadStatistics,
+  type Route,
+  type Split,
+  unlessDeclined,
+} from '#planner';
+import { printQuery, stringLiteral, toByteString } from '#sql';
+import type { Context } from '../context.ts';
+import { primed } from './primed.ts';
+
+/** One share's whole result, in memory or in a file. */
+export interface PartialResult {
+  readonly route: Route;
+  readonly statistics: ReadStatistics;
+  readonly data: Uint8Array | string;
+  readonly bytes: number;
+}
+
+const heldBytesMax = 16 << 20;
+
+/** The file lasts as long as the statement. */
+async function toFile(data: Bytes | Uint8Array[], { kernel, signal }: Context): Promise<string> {
+  const { path, remove } = (await kernel.process()).scratchFile();
+  await pipeline(data, createWriteStream(path)).finally(() => onceAborted(signal, remove));
+  return path;
+}
+
+export async function receive(given: QueryResult, context: Context): Promise<PartialResult> {
+  const result = await primed(given, context.signal, heldBytesMax);
+  const { route } = result;
+  if ('statistics' in result)
+    return { route, statistics: result.statistics, data: result.body, bytes: result.body.length };
+  const { body } = result;
+  let statistics = { rowsRead: 0, bytesRead: 0 };
+  async function* chunks() {
+    statistics = yield* body;
+  }
+  const data = await toFile(chunks(), context);
+  return { route, statistics, data, bytes: (await stat(data)).size };
+}
+
+/** An empty table of the partial results' shape, over which the engine can plan. */
+function tableOf({ structure, fields }: Split): TableScan {
+  const columns = fields.map((field, index) => ({ id: index + 1, ...field }));
+  const schema = { columns, definition: `(${structure}) ENGINE = MergeTree ORDER BY tuple()` };
+  return { id: hash('md5', structure), name: 'partials', schemaVersion: 0, schema, parts: [] };
+}
+
+async function onEngine(
+  split: Split,
+  partials: readonly PartialResult[],
+  options: ReadOptions,
+  context: Context,
+): Promise<Uint8Array | undefined> {
+  const { engine, database, signal } = context;
+  const held = partials.flatMap(({ data }) => (typeof data === 'string' ? [] : [data]));
+  const arePlain = split.fields.every(({ type }) => (scalarType(type)?.name ?? 'Nothing') !== 'Nothing');
+  if (!engine || !options.useCompiledEngine || !arePlain || held.length < partials.length) return undefined;
+  const table = tableOf(split);
+  const final = split.final({ kind: 'table', database: localDatabase(table), name: table.name });
+  if (final.kind !== 'select') return undefined;
+  const query = { ...final, settings: final.settings?.filter((setting) => setting !== anyFieldType) };
+  const fragment = { query, tables: [table], database, settings: [] };
+  const answer = await unlessDeclined(engine.run(fragment, options, signal, held.flatMap(decodeNative)));
+  return answer?.kind === 'written' ? answer.body : undefined;
+}
+
+export async function runSecondStage(
+  split: Split,
+  partials: readonly PartialResult[],
+  options: ReadOptions,
+  context: Context,
+): Promise<QueryResult> {
+  const { kernel, kernelSettings: settings, database, signal } = context;
+  const total = (figure: keyof ReadStatistics) => partials.reduce((sum, { statistics }) => sum + statistics[figure], 0);
+  const statistics = { rowsRead: total('rowsRead'), bytesRead: total('bytesRead') };
+  const route = partials.some((partial) => partial.route === 'compiled') ? 'compiled' : 'kernel';
+  const written = route === 'compiled' && (await onEngine(split, partials, options, context));
+  if (written) return { route, body: written, statistics };
+
+  const paths = await Promise.all(
+    partials.map(({ data }) => (typeof data === 'string' ? data : toFile([data], context))),
+  );
+  const names = paths.map((path) => basename(path));
+  const files = `${dirname(present(paths[0]))}/${names.length > 1 ? `{${names}}` : names}`;
+  const args = [toByteString(files), split.format, split.structure].map(stringLiteral);
+  const sql = printQuery(split.final({ kind: 'tableFunction', name: 'file', args }));
+  async function* body() {
+    yield* streamQuery(await kernel.process(), { sql, format: options.format, settings }, { database, signal });
+    return statistics;
+  }
+  return { route, body: body() };
+}
