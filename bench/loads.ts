@@ -27,6 +27,8 @@ export async function benchLoads(systems: readonly System[], files: Files): Prom
     for (let run = 0; run < runs; run++) {
       for (const [index, system] of systems.entries()) {
         await system.create('loaded');
+        // Otherwise each would be timed while the disk takes what the one before it wrote.
+        execFileSync('sync');
         times[index]?.push((await timed(() => system.load('loaded', path, format))).ms);
         const answer = await system.query(digest('loaded'));
         expected ??= answer;

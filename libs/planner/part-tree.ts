@@ -25,6 +25,8 @@ interface Node {
 
 const fanOut = 16;
 const roots = new WeakMap<readonly Part[], Node>();
+/** The last that was built, by the table's first part. */
+const trees = new WeakMap<Part, { parts: readonly Part[]; leafEnds: number[]; levels: Node[][] }>();
 /** By their first part. Most leaves outlive a commit, and keep the ranges that they have worked out. */
 const leaves = new WeakMap<Part, Node>();
 
@@ -63,23 +65,35 @@ function leafOf(parts: readonly Part[]): Node {
   return leaf;
 }
 
+/** Starts from the last tree of the same table. Commits mostly touch its end, so all before that stands. */
 function build(parts: readonly Part[]): Node {
-  let level: Node[] = [];
-  let start = 0;
-  for (let end = 1; end <= parts.length; end++) {
+  const earlier = parts[0] && trees.get(parts[0]);
+  let unchanged = 0;
+  while (earlier && unchanged < parts.length && earlier.parts[unchanged] === parts[unchanged]) unchanged++;
+  // Not the leaf that ends there, which may have been cut short by the end of the table.
+  let kept = (earlier?.leafEnds.findLastIndex((end) => end < unchanged) ?? -1) + 1;
+  const leafEnds = earlier?.leafEnds.slice(0, kept) ?? [];
+  let level = earlier?.levels[0]?.slice(0, kept) ?? [];
+  for (let start = leafEnds.at(-1) ?? 0, end = start + 1; end <= parts.length; end++) {
     // Leaves end at random ids and not at fixed positions, so that a merge does not shift them all.
     const isBoundary = parts[end - 1]?.id.endsWith('0') || end - start === 4 * fanOut;
     if (!isBoundary && end < parts.length) continue;
     level.push(leafOf(parts.slice(start, end)));
+    leafEnds.push(end);
     start = end;
   }
+  const levels = [level];
   do {
     const below = level;
-    level = Array.from({ length: Math.max(1, Math.ceil(below.length / fanOut)) }, (_, index) => {
-      const children = below.slice(index * fanOut, (index + 1) * fanOut);
-      return { children, ranges: summary(() => children.map((child) => child.ranges)) };
-    });
+    kept = Math.floor(kept / fanOut);
+    level = earlier?.levels[levels.length]?.slice(0, kept) ?? [];
+    while (level.length < Math.max(1, below.length / fanOut)) {
+      const children = below.slice(level.length * fanOut, (level.length + 1) * fanOut);
+      level.push({ children, ranges: summary(() => children.map((child) => child.ranges)) });
+    }
+    levels.push(level);
   } while (level.length > 1);
+  if (parts[0]) trees.set(parts[0], { parts, leafEnds, levels });
   return present(level[0]);
 }
 
