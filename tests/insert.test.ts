@@ -260,3 +260,13 @@ describe('over HTTP', () => {
     await client.close();
   });
 });
+
+test('lines that end with a carriage return alone load as CSV, and are refused as TSV', async () => {
+  await house.query('CREATE TABLE returns (id UInt8, name String) ENGINE = MergeTree ORDER BY id');
+  await house.query('INSERT INTO returns FORMAT CSVWithNames', { body: 'id,name\r1,a\r2,b\r' });
+  await house.query('INSERT INTO returns FORMAT CSV', { body: '3,c\r4,d' });
+  await house.query('INSERT INTO returns FORMAT CSV', { body: '5,"e\rf"\n' });
+  const refused = await house.request('INSERT INTO returns FORMAT TSVWithNames', { body: 'id\tname\r6\tg\r' });
+  expect([refused.status, refused.text]).toEqual([400, expect.stringContaining('carriage return')]);
+  expect(await house.query('SELECT * FROM returns ORDER BY id')).toBe('1\ta\n2\tb\n3\tc\n4\td\n5\te\\rf\n');
+});

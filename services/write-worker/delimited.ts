@@ -25,7 +25,17 @@ export async function prepareDelimited(
   const usesHeader = format.includes('WithNames') && isOn(settings, 'input_format_with_names_use_header', true);
   if (usesHeader && text !== '' && line !== undefined) checkHeader(line, separator, isCsv, columns);
 
+  // The kernel would take such data for one long header, and load no row.
+  const endsLinesWithCr = /\r[^\n]/.test(text) && !text.trimEnd().includes('\n');
+  if (endsLinesWithCr && !isCsv && usesHeader) {
+    throw new QueryError(
+      'INCORRECT_DATA',
+      'The lines end with a carriage return alone, and TSV needs a line feed (at row 1)',
+    );
+  }
+
   const defaults = [
+    { name: 'input_format_csv_allow_cr_end_of_line', value: boolLiteral(endsLinesWithCr) },
     // With one column, an empty line is a row.
     { name: `${prefix}_skip_trailing_empty_lines`, value: boolLiteral(columns.length > 1) },
     // Looking for a header costs the kernel its account of a bad first row.
