@@ -12,7 +12,7 @@ import { mending, suggestsDamage } from './damage.ts';
 import { downloadBlocks } from './download.ts';
 import type { PartIndex } from './format.ts';
 import { nanGuards } from './nan.ts';
-import { columnsRead, partNeeds, SmallestColumns, surelyReadsAColumn } from './needs.ts';
+import { columnsRead, narrowestColumns, partNeeds, SmallestColumns, surelyReadsAColumn } from './needs.ts';
 import type { PartCache, PartNeed } from './part-cache.ts';
 import type { QueryUses } from './query-uses.ts';
 import { intersection } from './ranges.ts';
@@ -139,6 +139,7 @@ function planScan(scan: TableScan, indexes: readonly PartIndex[], context: Mount
   const read = new Set(columns);
   let tolerates = (_: Part) => true;
   if (indexes.some(({ bundles }) => bundles.length > 0) && !surelyReadsAColumn(scan, uses)) {
+    for (const name of narrowestColumns(scan)) read.add(name);
     const smallest = new SmallestColumns(indexes);
     // Allowing for the parts that are attached now spares us a table of our own.
     const neighbours = scan.isComplete ? [] : shelves.partsOf(scan).flatMap((part) => cache.knownIndex(part) ?? []);

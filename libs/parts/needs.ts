@@ -1,5 +1,7 @@
 /** Which bundles of its parts a statement may read. */
+import type { Column } from '#catalog';
 import { memoize, present } from '#common';
+import { arrayOf, scalarType } from '#kernel';
 import type { Expr, Setting } from '#sql';
 import type { ColumnSize, PartIndex } from './format.ts';
 import type { PartNeed } from './part-cache.ts';
@@ -60,6 +62,26 @@ export class SmallestColumns {
     if (this.#yardstick === undefined) return [];
     return columnsUpTo(columnSizes, columnSizes.find(({ name }) => name === this.#yardstick)?.bytesMax ?? 0);
   }
+}
+
+/** While parts come and go the kernel may have no sizes to go by. It then reads the first column of the narrowest type. */
+export function narrowestColumns({ schema }: TableScan): string[] {
+  const { columns } = definitionOf(schema);
+  const stored = schema.columns.filter((_, index) => isStored(present(columns[index])));
+  const widthOf = ({ type }: Column) => {
+    const scalar = scalarType(type);
+    const isFixed = scalar && scalar.family !== 'string' && !scalar.lowCardinality;
+    return isFixed ? arrayOf[scalar.storage].BYTES_PER_ELEMENT + Number(scalar.nullable) : Number.POSITIVE_INFINITY;
+  };
+  const [narrowest] = stored.toSorted((a, b) => widthOf(a) - widthOf(b) || 0);
+  // We cannot tell the width of these, so any might be narrower.
+  const isUnsized = ({ type }: Column) =>
+    /^(Nullable\()?(FixedString|Tuple|BFloat16|Time)|^LowCardinality\((?!(Nullable\()?String)/.test(type);
+  const hasNone = !narrowest || widthOf(narrowest) === Number.POSITIVE_INFINITY;
+  const candidates = stored.filter(
+    (column) => column === narrowest || isUnsized(column) || (hasNone && !/String|Array|Map|JSON/.test(column.type)),
+  );
+  return candidates.map(({ name }) => name);
 }
 
 const currentSchemas = new WeakMap<PartIndex, WeakMap<TableScan['schema'], boolean>>();
