@@ -2,7 +2,8 @@
 import { QueryError } from '#common';
 import type { Vocabulary } from '#kernel';
 import { fromByteString, printExpr, type Setting } from '#sql';
-import { distinctCounters, refusal, refusedSettings, textSettings } from './allow-lists.ts';
+import { refusal } from './allow-lists.ts';
+import { distinctCounters, refusedSettings, textSettings } from './setting-lists.ts';
 
 const switches = ['use_compiled_engine', 'use_cubes', 'use_result_cache', 'readonly'];
 const ownSettings = new Set([

@@ -14,8 +14,9 @@ import type { Outcome, Services, Storage } from './context.ts';
 import { dispatch, isWrite } from './dispatch.ts';
 import { metrics } from './metrics.ts';
 import { Processes } from './processes.ts';
-import { type SessionRequest, Sessions } from './sessions.ts';
+import { type Session, type SessionRequest, Sessions } from './sessions.ts';
 import { momentOf, pinnedSnapshot } from './snapshots.ts';
+import { Transactions } from './transactions.ts';
 import { InsertGroups } from './writes/groups.ts';
 import type { Transaction } from './writes/transaction.ts';
 
@@ -39,10 +40,14 @@ export interface Request {
   readonly data: Bytes;
   readonly queryId: string;
   readonly client: string;
+  readonly door?: 'http' | 'tcp';
   readonly session?: SessionRequest;
-  readonly database: string;
+  /** Holds for this statement, whatever the session's USE said. */
+  readonly database?: string;
   readonly defaultFormat: string;
   readonly settings: readonly Setting[];
+  /** The values of `{name:Type}`, in ClickHouse's escaped text form. */
+  readonly parameters?: ReadonlyMap<string, string>;
   /** Set when the door itself forbids writes. */
   readonly readOnlyReason?: string;
   /** Aborts if the client goes away. */
@@ -53,7 +58,21 @@ export type Answer = Outcome & {
   readonly format: FormatInfo;
   /** The snapshot that it read, or the commit that it made. */
   readonly version: Version;
+  /** All that were in force, with later ones winning. */
+  readonly settings: readonly Setting[];
 };
+
+type Deliver = (answer: Answer, signal: AbortSignal) => Promise<void>;
+
+/** Where a statement runs. */
+interface Scope {
+  readonly session: Session | undefined;
+  readonly database: string;
+  readonly transaction: Transaction | undefined;
+}
+
+const isControl = (statement: Statement): statement is Statement & { kind: 'begin' | 'commit' | 'rollback' } =>
+  statement.kind === 'begin' || statement.kind === 'commit' || statement.kind === 'rollback';
 
 const finished = new QueryError('QUERY_WAS_CANCELLED', 'The statement is over');
 
@@ -80,11 +99,13 @@ export class Server {
   readonly storage: Storage;
   readonly #services: Services;
   readonly #sessions: Sessions;
+  readonly #transactions: Transactions;
 
   constructor({ catalog, store, kernel, schemas, engine, directory, client }: ServerOptions) {
     const storage = { catalog, store, warehouses: new Warehouses(catalog, directory) };
     this.storage = storage;
-    this.#sessions = new Sessions(storage);
+    this.#sessions = new Sessions(() => undefined);
+    this.#transactions = new Transactions(storage);
     this.#services = {
       ...storage,
       kernel,
@@ -108,20 +129,41 @@ export class Server {
   }
 
   /** The statement, with its snapshot and its place in a queue, lasts until `deliver` has passed its answer on. */
-  async execute(request: Request, deliver: (answer: Answer, signal: AbortSignal) => Promise<void>): Promise<void> {
-    const { statement, queryId, sql, database, session } = request;
+  async execute(request: Request, deliver: Deliver): Promise<void> {
+    const entered = request.session && this.#sessions.enter(request.session);
+    try {
+      await this.#run(request, entered?.session, deliver);
+    } finally {
+      if (request.session?.closes) this.closeSession(request.session.id);
+      entered?.leave();
+    }
+  }
+
+  /** A statement that a door could not even read still fails the transaction that it was meant for. */
+  refuse(session: SessionRequest | undefined, error: QueryError): void {
+    this.#transactions.fail(session, error);
+  }
+
+  /** Forgets a session's settings, drops its temporary tables and rolls back its transaction. */
+  closeSession(id: string): void {
+    this.#sessions.close(id);
+    this.#transactions.abandon(id).catch((error) => log.warn(error, 'could not end a transaction'));
+  }
+
+  async #run(request: Request, session: Session | undefined, deliver: Deliver): Promise<void> {
+    const { statement, queryId, sql } = request;
+    const database = request.database ?? session?.database ?? 'default';
     const controller = new AbortController();
     const signal = withQueryId(controller.signal, queryId);
     onceAborted(request.signal, () => controller.abort(request.signal.reason));
     const forget = this.#services.processes.add({ queryId, sql, database }, controller);
     const elapsed = metrics.statementSeconds.startTimer();
-    let entered: Awaited<ReturnType<Sessions['enter']>>;
+    let claim: Awaited<ReturnType<Transactions['enter']>>;
     let route = '';
     let failure: QueryError | undefined;
     try {
-      const isControl = statement.kind === 'begin' || statement.kind === 'commit' || statement.kind === 'rollback';
-      entered = isControl ? undefined : await this.#sessions.enter(session);
-      const answer = await this.#answer(request, entered?.transaction, controller);
+      claim = isControl(statement) ? undefined : await this.#transactions.enter(request.session);
+      const answer = await this.#answer(request, { session, database, transaction: claim?.transaction }, controller);
       if (answer.kind === 'rows') route = answer.result.route;
       await deliver(answer, signal);
     } catch (error) {
@@ -132,35 +174,39 @@ export class Server {
     } finally {
       controller.abort(finished);
       forget();
-      entered?.leave(failure);
+      claim?.leave(failure);
       const ms = 1000 * elapsed({ kind: statement.kind, route, outcome: failure ? 'error' : 'ok' });
       log.info({ queryId, kind: statement.kind, route, ms: Math.round(ms), error: failure?.codeName }, 'statement');
     }
   }
 
-  /** A statement that a door could not even read still fails the transaction that it was meant for. */
-  refuse(session: SessionRequest | undefined, error: QueryError): void {
-    this.#sessions.fail(session, error);
-  }
-
-  async #answer(request: Request, transaction: Transaction | undefined, controller: AbortController): Promise<Answer> {
-    const { statement, database, queryId, client } = request;
+  async #answer(
+    request: Request,
+    { session, database, transaction }: Scope,
+    controller: AbortController,
+  ): Promise<Answer> {
+    const { statement, queryId, client } = request;
     const { catalog, kernel } = this.#services;
     const { signal } = controller;
-    const outer = [...request.settings, ...(statement.settings ?? [])];
+    const inherited = [...(session?.settings ?? []), ...request.settings];
+    const outer = [...inherited, ...(statement.settings ?? [])];
     const settings = [...outer, ...closingSettings(statement)];
     const readOnly =
-      request.readOnlyReason ?? (isOn(request.settings, 'readonly', false) ? 'The setting readonly is on' : undefined);
+      request.readOnlyReason ?? (isOn(inherited, 'readonly', false) ? 'The setting readonly is on' : undefined);
     if (readOnly && isWrite(statement))
       throw new QueryError('READONLY', `Cannot execute query in readonly mode. ${readOnly}`);
     const format = allowedFormat(kernel.vocabulary, statement.format ?? request.defaultFormat, 'output');
     const forKernel = kernelSettings(outer, kernel.vocabulary);
     startDeadline(controller, settings);
+    const answer = (outcome: Outcome, read: Version): Answer => ({
+      ...outcome,
+      format,
+      settings,
+      version: (outcome.kind === 'done' && outcome.version) || read,
+    });
 
-    if (statement.kind === 'begin' || statement.kind === 'commit' || statement.kind === 'rollback') {
-      const outcome = await this.#sessions.control(statement.kind, request.session);
-      return { ...outcome, format, version: (outcome.kind === 'done' && outcome.version) || catalog.latest().version };
-    }
+    if (isControl(statement))
+      return answer(await this.#transactions.control(statement.kind, request.session), catalog.latest().version);
     const moment = momentOf(settings);
     if (transaction && (moment || (isWrite(statement) && statement.kind !== 'insert'))) {
       throw new QueryError('NOT_IMPLEMENTED', 'A transaction holds only inserts, and queries of its own snapshot');
@@ -168,7 +214,8 @@ export class Server {
     const source = transaction ?? (await pinnedSnapshot(catalog, moment, signal));
     if ('unpin' in source) onceAborted(signal, source.unpin);
     const { snapshot } = source;
-    if (database !== 'system') requireDatabase(snapshot, database);
+    // A session whose database was dropped can go on, and fails only where it names a table of it.
+    if (request.database !== undefined && database !== 'system') requireDatabase(snapshot, database);
     const warehouse = findSetting(settings, 'warehouse');
     if (warehouse !== undefined && !statement.kind.endsWith('Warehouse')) requireWarehouse(catalog.latest(), warehouse);
 
@@ -176,6 +223,7 @@ export class Server {
       ...this.#services,
       snapshot,
       database,
+      temporaryDatabase: session?.temporaryDatabase,
       queryId,
       client,
       settings,
@@ -184,7 +232,6 @@ export class Server {
       transaction,
       signal,
     };
-    const outcome = await dispatch(statement, request.data, context);
-    return { ...outcome, format, version: (outcome.kind === 'done' && outcome.version) || snapshot.version };
+    return answer(await dispatch(statement, request.data, context), snapshot.version);
   }
 }
