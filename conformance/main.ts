@@ -1,7 +1,10 @@
 import { type Command, program } from 'commander';
+import { runCases } from './cases.ts';
+import { runClickBench } from './clickbench.ts';
 import { Report } from './report.ts';
 import { runStateless } from './stateless.ts';
 import { openTarget, type Target, type TargetFlags } from './target.ts';
+import { runTpch } from './tpch.ts';
 
 type Suite<F> = (target: Target, report: Report, folder: string, flags: F) => Promise<void>;
 
@@ -24,4 +27,13 @@ addSuite('stateless', "Run ClickHouse's own SQL tests", runStateless)
   .option('--list <file>', 'the names of the tests to run')
   .option('--only <pattern>', 'a regular expression that their names must match', '')
   .option('--codes', 'an expected error must also have the expected code');
+addSuite('clickbench', "Compare ClickBench's queries with plain ClickHouse", runClickBench).requiredOption(
+  '--data <file>',
+  'rows of hits, as Parquet',
+);
+addSuite('tpch', "Compare TPC-H's queries with plain ClickHouse", runTpch).requiredOption(
+  '--data <folder>',
+  'the .tbl files, which may be compressed',
+);
+addSuite('cases', 'Run the cases of wrong-answers.json', runCases);
 await program.parseAsync();

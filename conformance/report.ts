@@ -13,6 +13,11 @@ export function firstDifference(actual: string, expected: string): { line: numbe
   return { line, text: `line ${line + 1} is ${show(ours[line])}, not ${show(theirs[line])}` };
 }
 
+export function assertSame(actual: string, expected: string, prefix = ''): void {
+  const difference = firstDifference(actual, expected);
+  if (difference) throw new Error(prefix + difference.text);
+}
+
 export class Report {
   #passed = 0;
   #failed = 0;
