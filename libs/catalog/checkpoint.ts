@@ -41,7 +41,7 @@ type Head = Pick<State, 'position' | 'floor' | 'eras' | 'recordObjects'> & Stamp
 type Line =
   | ({ kind: 'log' } & Head)
   | { kind: 'warehouse'; warehouse: Warehouse }
-  | { kind: 'database'; id: string; name: string }
+  | ({ kind: 'database' } & Omit<Database, 'tables'>)
   | { kind: 'table'; table: Omit<Table, 'parts'> }
   | { kind: 'dropped'; table: Omit<Table, 'parts'>; drop: Omit<DroppedTable, 'table'> }
   | { kind: 'parts'; parts: readonly Part[] }
@@ -58,8 +58,8 @@ function* linesOf({ state, verdicts }: Checkpoint): Generator<Line> {
   const { version, timeMs, warehouses, databases } = state.snapshot;
   yield { kind: 'log', position, version, timeMs, floor, eras, recordObjects, verdicts };
   for (const warehouse of warehouses.values()) yield { kind: 'warehouse', warehouse };
-  for (const { id, name, tables } of databases.values()) {
-    yield { kind: 'database', id, name };
+  for (const { tables, ...database } of databases.values()) {
+    yield { kind: 'database', ...database };
     for (const { parts, ...table } of tables.values()) {
       yield { kind: 'table', table };
       yield* partLines(parts);
@@ -110,10 +110,12 @@ export async function readCheckpoint(store: ObjectStore, key: string): Promise<C
       case 'warehouse':
         warehouses.set(line.warehouse.name, line.warehouse);
         break;
-      case 'database':
+      case 'database': {
+        const { kind: _, ...database } = line;
         tables = new Map();
-        databases.set(line.name, { id: line.id, name: line.name, tables });
+        databases.set(database.name, { ...database, tables });
         break;
+      }
       case 'table':
         parts = [];
         tables.set(line.table.name, { ...line.table, parts });

@@ -18,6 +18,12 @@ const permanentWarehouses = new Map<string, Warehouse>([
   ['default_write', { name: 'default_write', role: 'write', suspended: false, settings: {}, version: 0 }],
 ]);
 
+const mutationsMax = 100;
+
+type Guard = { readonly tableId: string; readonly schemaVersion?: Version };
+const commentOf = ({ comment }: { comment?: string }) => (comment === undefined ? {} : { comment });
+type Of<Kind extends Change['kind']> = Change & { kind: Kind };
+
 export function initialContents(catalogId: string): Contents {
   const databases = new Map([['default', { id: catalogId, name: 'default', tables: new Map() }]]);
   return { snapshot: { version: 0, timeMs: 0, databases, warehouses: permanentWarehouses }, dropped: new Map() };
@@ -28,6 +34,7 @@ export class Draft {
   /** The objects of added parts. One that was first removed from a table only moves, and is guarded as an input. */
   readonly uploadedKeys = new Set<string>();
   readonly removedKeys = new Set<string>();
+  readonly #sharedKeys = new Set<string>();
   readonly #databases: Map<string, Database>;
   /** By database id, the table maps that are already this draft's own. */
   readonly #copies = new Map<string, Map<string, Table>>();
@@ -71,18 +78,37 @@ export class Draft {
     switch (change.kind) {
       case 'createDatabase':
         if (this.#databases.has(change.name) || this.#findDatabase(change.id)) return false;
-        this.#databases.set(change.name, { id: change.id, name: change.name, tables: new Map() });
+        this.#databases.set(change.name, { id: change.id, name: change.name, ...commentOf(change), tables: new Map() });
         return true;
+      case 'renameDatabase':
+        return this.#renameDatabase(change);
       case 'dropDatabase':
         return this.#dropDatabase(change.id);
       case 'createTable':
         return this.#createTable(change);
       case 'dropTable':
-        return this.#dropTable(change.id);
+        return (
+          (change.schemaVersion === undefined || !!this.#guarded({ ...change, tableId: change.id })) &&
+          this.#dropTable(change.id)
+        );
+      case 'alterTable':
+        return this.#alterTable(change);
       case 'undropTable':
         return this.#undropTable(change.id);
       case 'changeParts':
         return this.#changeParts(change);
+      case 'dropParts':
+        return this.#dropParts(change);
+      case 'changeDetached':
+        return this.#changeDetached(change);
+      case 'noteMutation': {
+        const mutation = { version: this.#version, timeMs: this.#timeMs, command: change.command };
+        return this.#edit(change, ({ mutations = [] }) => ({
+          mutations: [...mutations, mutation].slice(-mutationsMax),
+        }));
+      }
+      case 'noteBlocks':
+        return this.#noteBlocks(change);
       case 'putWarehouse':
         return this.#putWarehouse(change);
       case 'dropWarehouse':
@@ -103,13 +129,34 @@ export class Draft {
     return true;
   }
 
+  #renameDatabase({ id, name }: Of<'renameDatabase'>): boolean {
+    const database = this.#findDatabase(id);
+    if (!database || this.#databases.has(name)) return false;
+    const tables = new Map([...database.tables].map(([key, table]) => [key, { ...table, database: name }]));
+    this.#databases.delete(database.name);
+    this.#databases.set(name, { ...database, name, tables });
+    this.#copies.set(id, tables);
+    return true;
+  }
+
+  #alterTable(change: Of<'alterTable'>): boolean {
+    const found = this.#guarded(change);
+    if (!found || (change.dataVersion ?? found.table.dataVersion) !== found.table.dataVersion) return false;
+    this.#tablesOf(found.database).delete(found.table.name);
+    const database = this.#findDatabase(change.databaseId ?? found.database.id);
+    const table = { ...found.table, ...change.set, schemaVersion: this.#version };
+    if (!database || database.tables.has(table.name)) return false;
+    this.#tablesOf(database).set(table.name, { ...table, database: database.name });
+    return true;
+  }
+
   #createTable({ id, databaseId, name, schema, parts }: Change & { kind: 'createTable' }): boolean {
     const database = this.#findDatabase(databaseId);
     if (!database || database.tables.has(name) || this.#findTable(id) || this.#dropped.has(id)) return false;
     const versions = { schemaVersion: this.#version, dataVersion: this.#version };
     const table = { id, database: database.name, name, schema, ...versions, parts: [] };
     this.#tablesOf(database).set(name, table);
-    return this.#replaceParts(table, [], parts);
+    return this.#replaceParts(id, [], parts);
   }
 
   #dropTable(id: string): boolean {
@@ -127,28 +174,82 @@ export class Draft {
     const dropped = this.#dropped.get(id);
     const database = dropped && this.#findDatabase(dropped.databaseId);
     if (!dropped || !database || database.tables.has(dropped.table.name)) return false;
-    this.#tablesOf(database).set(dropped.table.name, dropped.table);
+    this.#tablesOf(database).set(dropped.table.name, { ...dropped.table, database: database.name });
     return this.#editDropped().delete(id);
   }
 
-  #changeParts({ tableId, schemaVersion, add, remove }: Change & { kind: 'changeParts' }): boolean {
-    const found = this.#findTable(tableId);
-    if (!found || found.table.schemaVersion !== schemaVersion) return false;
-    const { database, table } = found;
+  #changeParts(change: Of<'changeParts'>): boolean {
+    const { add, remove, copiedFrom } = change;
+    if (!this.#guarded(change)) return false;
     if (add.length === 0 && remove.length === 0) return true;
-    this.#tablesOf(database).set(table.name, { ...table, dataVersion: this.#version });
-    return this.#replaceParts(table, remove, add);
+    if (copiedFrom !== undefined) {
+      const keys = new Set(this.#partsOf(copiedFrom).map(({ objectKey }) => objectKey));
+      if (!add.every(({ objectKey }) => keys.has(objectKey))) return false;
+      for (const { objectKey } of add) this.#sharedKeys.add(objectKey);
+    }
+    return this.#edit(change, () => ({})) && this.#replaceParts(change.tableId, remove, add);
   }
 
-  #replaceParts(table: Table, remove: readonly string[], add: readonly NewPart[]): boolean {
-    const list = memoize(this.#partLists, table.id, () => new PartList(table.parts));
+  #dropParts(change: Of<'dropParts'>): boolean {
+    const isDropped = (partitionId: string) => (change.partitionId ?? partitionId) === partitionId;
+    const remove = this.#partsOf(change.tableId).flatMap(({ id, partitionId }) => (isDropped(partitionId) ? id : []));
+    const forget = ({ recentBlocks }: Table) =>
+      recentBlocks ? { recentBlocks: recentBlocks.filter(([partitionId]) => !isDropped(partitionId)) } : {};
+    return this.#edit(change, forget) && this.#changeParts({ ...change, kind: 'changeParts', add: [], remove });
+  }
+
+  #changeDetached(change: Of<'changeDetached'>): boolean {
+    return this.#edit(change, ({ detachedParts = [] }) => {
+      const list = new PartList(detachedParts);
+      return this.#replaceIn(list, change.remove, change.add) && { detachedParts: list.finish() };
+    });
+  }
+
+  #noteBlocks(change: Of<'noteBlocks'>): boolean {
+    const added = change.blocks.map((block) => [...block, this.#timeMs] as const);
+    const hashes = new Set(added.map(([, hash]) => hash));
+    return this.#edit(change, ({ recentBlocks = [] }) => {
+      const kept = recentBlocks.filter(([, , timeMs]) => timeMs >= change.sinceMs);
+      return (
+        !kept.some(([, hash]) => hashes.has(hash)) && { recentBlocks: [...kept, ...added].slice(-change.countMax) }
+      );
+    });
+  }
+
+  /** Makes a new data version of the table, unless `edit` finds a conflict. */
+  #edit(guard: Guard, edit: (table: Table) => Partial<Table> | false): boolean {
+    const found = this.#guarded(guard);
+    const changes = found && edit(found.table);
+    if (!changes) return false;
+    this.#tablesOf(found.database).set(found.table.name, { ...found.table, ...changes, dataVersion: this.#version });
+    return true;
+  }
+
+  #guarded({ tableId, schemaVersion = this.#version }: Guard): { database: Database; table: Table } | undefined {
+    const found = this.#findTable(tableId);
+    return found?.table.schemaVersion === schemaVersion ? found : undefined;
+  }
+
+  #partsOf(tableId: string): readonly Part[] {
+    this.#settle(tableId);
+    return this.#findTable(tableId)?.table.parts ?? [];
+  }
+
+  #replaceParts(tableId: string, remove: readonly string[], add: readonly NewPart[]): boolean {
+    const list = memoize(this.#partLists, tableId, () => new PartList(this.#partsOf(tableId)));
+    return this.#replaceIn(list, remove, add);
+  }
+
+  #replaceIn(list: PartList, remove: readonly string[], add: readonly NewPart[]): boolean {
     const inputs = remove.flatMap((id) => list.find(id) ?? []);
     const newIds = new Set(add.map(({ id }) => id).filter((id) => !list.find(id)));
     if (inputs.length < remove.length || newIds.size < add.length) return false;
     const outputs = add.map((part): Part => ({ ...part, version: this.#version }));
     list.replace(inputs, outputs);
     for (const { objectKey } of inputs) this.removedKeys.add(objectKey);
-    for (const { objectKey } of outputs) if (!this.removedKeys.has(objectKey)) this.uploadedKeys.add(objectKey);
+    for (const { objectKey } of outputs) {
+      if (!this.removedKeys.has(objectKey) && !this.#sharedKeys.has(objectKey)) this.uploadedKeys.add(objectKey);
+    }
     return true;
   }
 

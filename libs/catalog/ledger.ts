@@ -1,6 +1,7 @@
 import { present, QueryError } from '#common';
 import { type Contents, Draft } from './draft.ts';
 import type { Change } from './model.ts';
+import { everyPartOf } from './part-list.ts';
 import type { Action, Era, LogRecord, ObjectsAt, Retirement, Stamp, State, Verdict } from './state.ts';
 import { Tokens, tokensOf } from './tokens.ts';
 
@@ -89,7 +90,7 @@ export class Ledger implements Omit<State, 'tokens'> {
     ({ snapshot: this.snapshot, dropped: this.dropped } = draft.finish());
     const { version, timeMs } = this.snapshot;
     if (draft.removedKeys.size > 0) this.retired.push({ version, timeMs, objectKeys: [...draft.removedKeys] });
-    for (const { tableId, token } of tokensOf(changes)) this.tokens.add(tableId, token, timeMs + tokenLifeMs);
+    for (const change of changes) this.tokens.apply(change, timeMs + tokenLifeMs);
     return version;
   }
 
@@ -110,7 +111,7 @@ export class Ledger implements Omit<State, 'tokens'> {
     const dropped = new Map(this.dropped);
     for (const { table, droppedVersion } of this.dropped.values()) {
       if (droppedVersion > floor.version) continue;
-      this.#condemn(table.parts.map(({ objectKey }) => objectKey));
+      this.#condemn(everyPartOf(table).map(({ objectKey }) => objectKey));
       this.tokens.forgetTable(table.id);
       dropped.delete(table.id);
     }

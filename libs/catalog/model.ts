@@ -8,14 +8,30 @@ export interface Column {
   readonly id: number;
   readonly name: string;
   readonly type: string;
+  /**
+   * Set if ALTER added the column. In a part from before then it reads as its default, or as a constant that no later
+   * default changes (if absent, the type's own). `rewritten` says that no such part may exist.
+   */
+  readonly backfill?: 'default' | 'rewritten' | { readonly constant?: string };
 }
 
 export interface TableSchema {
+  /** Absent for a table. */
+  readonly kind?: 'view' | 'materializedView' | 'dictionary';
+  /** With a kind, the SQL that follows the name in its CREATE. */
+  readonly statement?: string;
   readonly columns: readonly Column[];
   /** The SQL that follows the name in CREATE TABLE, with every column's type spelled out. */
   readonly definition: string;
   /** The type of each element of the partition key. */
   readonly partitionTypes?: readonly string[];
+  /** When CREATE or ALTER made it. */
+  readonly createdMs?: number;
+  /** The last id that ALTER gave out, to a column, a skip index or the TTL. A part that is older lacks that thing. */
+  readonly lastId?: number;
+  /** By name, for the skip indexes that ALTER has added or outdated. */
+  readonly indexIds?: Readonly<Record<string, number>>;
+  readonly ttlId?: number;
 }
 
 /** The smallest and largest value of an expression over a part, not counting NULL and NaN. */
@@ -40,6 +56,19 @@ export interface NewPart {
   readonly rows: number;
   /** By term: a column id, or an expression over column ids. */
   readonly ranges: Readonly<Record<string, ValueRange>>;
+  /** That of the schema under which it was written. */
+  readonly lastId?: number;
+  readonly statistics?: {
+    readonly type: 'Wide' | 'Compact';
+    readonly marks: number;
+    readonly compressedBytes: number;
+    readonly uncompressedBytes: number;
+    readonly createdMs: number;
+  };
+  /** Its table's engine has nothing left to fold within it. */
+  readonly isFolded?: true;
+  /** When a merge would next find something expired in it. */
+  readonly expiresMs?: number;
 }
 
 export interface Part extends NewPart {
@@ -47,23 +76,42 @@ export interface Part extends NewPart {
   readonly version: Version;
 }
 
+export interface Mutation {
+  /** The commit that made it. */
+  readonly version: Version;
+  readonly timeMs: number;
+  readonly command: string;
+}
+
+/** What one insert gave one partition, by its hash. */
+export type Block = readonly [partitionId: string, hash: string];
+
 export interface Table {
   /** Unique for all time: a table that is dropped and created again has another. */
   readonly id: string;
   readonly database: string;
   readonly name: string;
   readonly schema: TableSchema;
-  /** The commit that last set the schema. */
+  /** The commit that last set the schema, the name or `isDetached`. */
   readonly schemaVersion: Version;
   /** The commit that last changed the set of parts. */
   readonly dataVersion: Version;
   /** In commit order. A merged part stands where the first of its inputs stood. */
   readonly parts: readonly Part[];
+  /** Kept, but not read. */
+  readonly detachedParts?: readonly Part[];
+  /** Hidden until ATTACH TABLE. Its name stays taken. */
+  readonly isDetached?: boolean;
+  /** The most recent, oldest first. */
+  readonly mutations?: readonly Mutation[];
+  /** Those that a repeated insert is compared with, oldest first. */
+  readonly recentBlocks?: readonly (readonly [...Block, timeMs: number])[];
 }
 
 export interface Database {
   readonly id: string;
   readonly name: string;
+  readonly comment?: string;
   readonly tables: ReadonlyMap<string, Table>;
 }
 
@@ -97,9 +145,16 @@ export interface Snapshot {
   readonly warehouses: ReadonlyMap<string, Warehouse>;
 }
 
+/** A table at one version of its schema. Without a version, at that which the same commit has just set. */
+interface OfTable {
+  readonly tableId: string;
+  readonly schemaVersion?: Version;
+}
+
 /** Each change names what it depends on. If that no longer holds, its whole commit is a conflict. */
 export type Change =
-  | { readonly kind: 'createDatabase'; readonly id: string; readonly name: string }
+  | { readonly kind: 'createDatabase'; readonly id: string; readonly name: string; readonly comment?: string }
+  | { readonly kind: 'renameDatabase'; readonly id: string; readonly name: string }
   | { readonly kind: 'dropDatabase'; readonly id: string }
   | {
       readonly kind: 'createTable';
@@ -109,23 +164,45 @@ export type Change =
       readonly schema: TableSchema;
       readonly parts: readonly NewPart[];
     }
-  | { readonly kind: 'dropTable'; readonly id: string }
+  | { readonly kind: 'dropTable'; readonly id: string; readonly schemaVersion?: Version }
+  /** Makes a new schema version, also if it sets nothing. With `dataVersion`, the parts must be as they were then. */
+  | (OfTable & {
+      readonly kind: 'alterTable';
+      readonly dataVersion?: Version;
+      readonly databaseId?: string;
+      readonly set: Partial<Pick<Table, 'name' | 'schema' | 'isDetached'>>;
+    })
   /** A conflict if its name is taken, its database is gone, or it has been collected. */
   | { readonly kind: 'undropTable'; readonly id: string }
   /** Without `expectedVersion`, the warehouse must not exist. */
   | { readonly kind: 'putWarehouse'; readonly warehouse: NewWarehouse; readonly expectedVersion?: Version }
   | { readonly kind: 'dropWarehouse'; readonly name: string }
-  | {
+  /** Whatever parts it has by then, and the tokens and blocks that they came with. */
+  | (OfTable & { readonly kind: 'dropParts'; readonly partitionId?: string })
+  | (OfTable & {
+      readonly kind: 'changeDetached';
+      readonly add: readonly NewPart[];
+      readonly remove: readonly string[];
+    })
+  | (OfTable & { readonly kind: 'noteMutation'; readonly command: string })
+  /** A conflict if the table has one of them already, once it has forgotten those from before `sinceMs`. */
+  | (OfTable & {
+      readonly kind: 'noteBlocks';
+      readonly blocks: readonly Block[];
+      readonly countMax: number;
+      readonly sinceMs: number;
+    })
+  | (OfTable & {
       readonly kind: 'changeParts';
-      readonly tableId: string;
-      readonly schemaVersion: Version;
+      /** The id of a table that has the added parts' objects. They are then shared with it. */
+      readonly copiedFrom?: string;
       /** An id that the table already has is a conflict. */
       readonly add: readonly NewPart[];
       /** Part ids. Empty for an append, which then conflicts with no other append or merge. */
       readonly remove: readonly string[];
       /** A commit that gives one table the same token twice is rejected. */
       readonly deduplicationTokens?: readonly string[];
-    };
+    });
 
 export type CommitOutcome =
   | { readonly kind: 'committed'; readonly version: Version }

@@ -1,10 +1,12 @@
 import { memoize } from '#common';
-import type { Part } from './model.ts';
+import type { Part, Table } from './model.ts';
 
 const searchesMax = 64;
 
 /** A list's parts by id. An edit hands its index on to the new list, so a chain of edits builds it once. */
 const indexes = new WeakMap<readonly Part[], Map<string, Part>>();
+
+export const everyPartOf = ({ parts, detachedParts }: Table) => (detachedParts ? [...parts, ...detachedParts] : parts);
 
 /** Edits to one table's parts. Each costs only its own size, and `finish` copies the list once for all of them. */
 export class PartList {

@@ -138,5 +138,5 @@ test('restores a backup of format 1', async () => {
 });
 
 test('refuses an embedded store of a newer format', async () => {
-  await expect(open(await lay('{"format":2}'))).rejects.toMatchObject({ codeName: 'UNKNOWN_FORMAT_VERSION' });
+  await expect(open(await lay('{"format":99}'))).rejects.toMatchObject({ codeName: 'UNKNOWN_FORMAT_VERSION' });
 });

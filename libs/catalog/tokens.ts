@@ -6,7 +6,8 @@ import type { Change } from './model.ts';
 export const tokensPerTableMax = 100_000;
 export const tokenLifeMsMin = 86_400_000;
 
-export type TokenEntry = readonly [digest: string, expiresMs: number];
+/** The partitions are those that the token's commit wrote. */
+export type TokenEntry = readonly [digest: string, expiresMs: number, partitionIds?: readonly string[]];
 export type TableTokens = readonly [tableId: string, entries: readonly TokenEntry[]];
 
 /** Every token is stored as 132 bits of its hash, whatever its length. */
@@ -36,24 +37,39 @@ export function withDigests(changes: readonly Change[]): Change[] {
 
 export class Tokens {
   /** By table id, then by digest, oldest first. */
-  readonly #tables: Map<string, Map<string, number>>;
+  readonly #tables: Map<string, Map<string, TokenEntry>>;
 
   constructor(tables: readonly TableTokens[]) {
-    this.#tables = new Map(tables.map(([tableId, entries]) => [tableId, new Map(entries)]));
+    this.#tables = new Map(
+      tables.map(([tableId, entries]) => [tableId, new Map(entries.map((entry) => [entry[0], entry]))]),
+    );
   }
 
   has(tableId: string, digest: string): boolean {
     return this.#tables.get(tableId)?.has(digest) ?? false;
   }
 
-  add(tableId: string, digest: string, expiresMs: number): void {
-    const seen = memoize(this.#tables, tableId, () => new Map()).set(digest, expiresMs);
-    if (seen.size > tokensPerTableMax) seen.delete(seen.keys().next().value ?? '');
+  /** Rows that were dropped can be inserted again under the same token. */
+  apply(change: Change, expiresMs: number): void {
+    if (change.kind === 'dropParts') {
+      const { tableId, partitionId } = change;
+      const seen = this.#tables.get(tableId);
+      for (const [digest, , partitionIds] of seen?.values() ?? []) {
+        if (partitionId === undefined || partitionIds?.includes(partitionId)) seen?.delete(digest);
+      }
+    }
+    if (change.kind !== 'changeParts' || !change.deduplicationTokens) return;
+    const partitionIds = [...new Set(change.add.map((part) => part.partitionId))];
+    const seen = memoize(this.#tables, change.tableId, () => new Map<string, TokenEntry>());
+    for (const digest of change.deduplicationTokens) {
+      seen.set(digest, [digest, expiresMs, partitionIds]);
+      if (seen.size > tokensPerTableMax) seen.delete(seen.keys().next().value ?? '');
+    }
   }
 
   expire(timeMs: number): void {
     for (const [tableId, seen] of this.#tables) {
-      for (const [digest, expiresMs] of seen) {
+      for (const [digest, expiresMs] of seen.values()) {
         if (expiresMs >= timeMs) break;
         seen.delete(digest);
       }
@@ -66,6 +82,6 @@ export class Tokens {
   }
 
   list(): TableTokens[] {
-    return [...this.#tables].map(([tableId, seen]) => [tableId, [...seen]]);
+    return [...this.#tables].map(([tableId, seen]) => [tableId, [...seen.values()]]);
   }
 }

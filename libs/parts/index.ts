@@ -1,8 +1,10 @@
 export { unpackPart } from './download.ts';
+export { asMergeTree, type EngineInfo, engineInfo, engineOf, holdsParts } from './engines.ts';
 export { LocalTable } from './local-table.ts';
 export type { Mount } from './mounting.ts';
 export { type MountOptions, Mounts } from './mounts.ts';
 export { packPart } from './pack.ts';
+export { partNames } from './part-names.ts';
 export {
   definitionOf,
   keyElements,

@@ -7,7 +7,16 @@ export { visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
 export type * from './fragments.ts';
 export { meaningfulSetting } from './meaning.ts';
-export { displayName, findTable, type Namespace, requireDatabase, requireTable } from './names.ts';
+export {
+  allTables,
+  displayName,
+  findTable,
+  findTableById,
+  isTemporaryDatabase,
+  type Namespace,
+  requireDatabase,
+  requireTable,
+} from './names.ts';
 export * from './outcomes.ts';
 export {
   type AggregateCall,

@@ -1,10 +1,21 @@
 export type * from './ast.ts';
+export type * from './ast-session.ts';
+export type * from './ast-statements.ts';
+export type * from './ast-tables.ts';
+export type * from './ast-views.ts';
 export { boolLiteral, call, floatLiteral, identifier, integerLiteral, nullLiteral, stringLiteral } from './build.ts';
 export { fromByteString, toByteString } from './bytes.ts';
 export { limits } from './limits.ts';
-export { parseColumnDefinitions, parseExpression, parseStatement, parseTableDefinition } from './parse.ts';
+export {
+  parseColumnDefinitions,
+  parseExpression,
+  parseStatement,
+  parseTableDefinition,
+  splitAtEngine,
+} from './parse.ts';
 export { printSettings, printType } from './printer/literals.ts';
 export { printExpr, printQuery, printTableSource } from './printer/queries.ts';
-export { printStatement, printTableDefinition } from './printer/statements.ts';
+export { printCodecs, printEngine, printSchemaCommand, printTableDefinition } from './printer/tables.ts';
 export { quoteIdentifier, quoteString } from './quote.ts';
-export { childrenOf, mapChildren, mapDefinition, mapSelect, type SelectMappers } from './walk.ts';
+export { childrenOf, mapChildren, mapSelect, type SelectMappers } from './walk.ts';
+export { mapCommand, mapDefinition } from './walk-tables.ts';

@@ -10,7 +10,8 @@ import {
   parseStatement,
   printExpr,
   printQuery,
-  printStatement,
+  printSchemaCommand,
+  printTableDefinition,
   quoteIdentifier,
   quoteString,
   stringLiteral,
@@ -26,7 +27,13 @@ session.query(
 
 const run = (sql: string) => session.query(sql, 'TSVWithNamesAndTypes');
 const rows = (sql: string) => session.query(sql, 'TSVRaw').trimEnd().split('\n');
-const reprint = (sql: string) => printStatement(parseStatement(toByteString(sql)));
+
+function reprint(sql: string): string {
+  const statement = parseStatement(toByteString(sql));
+  if (statement.kind === 'createTable') return `CREATE TABLE u ${printTableDefinition(statement.definition)}`;
+  if (statement.kind === 'alter') return `ALTER TABLE u ${statement.commands.map(printSchemaCommand).join(', ')}`;
+  return printQuery(statement.query);
+}
 
 /** EXPLAIN AST leaves out modifiers. The kernel's formatter keeps them, and reprinting evens out its operators. */
 function viewsOf(sql: string): string[] {

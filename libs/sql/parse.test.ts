@@ -1,18 +1,12 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { QueryError } from '#common';
-import {
-  limits,
-  parseColumnDefinitions,
-  parseExpression,
-  parseStatement,
-  printStatement,
-  toByteString,
-} from './index.ts';
+import { limits, parseColumnDefinitions, parseExpression, parseStatement, printQuery, toByteString } from './index.ts';
 
 function errorOf(text: string): QueryError | undefined {
   try {
-    printStatement(parseStatement(text));
+    const statement = parseStatement(text);
+    if (statement.kind === 'query') printQuery(statement.query);
     return undefined;
   } catch (error) {
     if (error instanceof QueryError) return error;
@@ -120,20 +114,13 @@ describe('errors', () => {
     ['SELECT CASE WHEN a THEN b FROM t', 'SYNTAX_ERROR', '(FROM)'],
     ['SELECT (SELECT 1 FROM t WHERE)', 'SYNTAX_ERROR', 'Expected expression'],
     ['SELECT 1 FROM {t:Identifier}', 'UNKNOWN_QUERY_PARAMETER', '`t`'],
-    ['ALTER TABLE t DELETE WHERE 1', 'NOT_IMPLEMENTED', 'ALTER'],
     ["SELECT * APPLY (f, 'a''b')", 'BAD_ARGUMENTS', 'prefix'],
-    ['SET a = 1', 'NOT_IMPLEMENTED', 'SET'],
-    ['CREATE MATERIALIZED VIEW v AS SELECT 1', 'NOT_IMPLEMENTED', 'CREATE MATERIALIZED VIEW'],
-    ['CREATE OR REPLACE TABLE t (a Int8)', 'NOT_IMPLEMENTED', 'CREATE OR REPLACE TABLE'],
-    ['CREATE TABLE t ON CLUSTER c (a Int8)', 'NOT_IMPLEMENTED', 'ON CLUSTER'],
-    ['CREATE TABLE t (a Date) ORDER BY a TTL a', 'NOT_IMPLEMENTED', 'TTL'],
     ['CREATE TABLE t (a Date, b Date) ORDER BY (a, b DESC)', 'NOT_IMPLEMENTED', 'DESC'],
-    ['CREATE TABLE t (a Int8, PROJECTION p (SELECT a))', 'NOT_IMPLEMENTED', 'PROJECTION'],
-    ['SHOW GRANTS', 'NOT_IMPLEMENTED', 'SHOW GRANTS'],
+    ['ALTER TABLE t FREEZE PARTITION 1', 'NOT_IMPLEMENTED', 'FREEZE'],
+    ['SYSTEM SHUTDOWN', 'NOT_IMPLEMENTED', 'SYSTEM SHUTDOWN'],
+    ['CREATE WINDOW VIEW v AS SELECT 1', 'NOT_IMPLEMENTED', 'CREATE WINDOW VIEW'],
     ['SELECT * FROM f(1, SETTINGS a = 1)', 'NOT_IMPLEMENTED', 'SETTINGS'],
     ["INSERT INTO FUNCTION null('a Int8') VALUES (1)", 'NOT_IMPLEMENTED', 'INSERT INTO FUNCTION'],
-    ["SELECT 1 INTO OUTFILE 'x'", 'ACCESS_DENIED', 'INTO OUTFILE'],
-    ["INSERT INTO t (a) FROM INFILE 'x'", 'ACCESS_DENIED', 'FROM INFILE'],
   ])('%j', (text, codeName, message) => {
     expect(errorOf(text)).toMatchObject({ codeName, message: expect.stringContaining(message) });
   });
@@ -153,7 +140,7 @@ describe('errors', () => {
 test('a parameter stays in an expression, and is replaced in a name', () => {
   expect(parseExpression('{ p : Array( UInt8 ) }')).toEqual({ kind: 'parameter', name: 'p', type: 'Array(UInt8)' });
   const statement = parseStatement('SELECT {t:Identifier}.a FROM d.{t:Identifier}', new Map([['t', 'x`y']]));
-  expect(printStatement(statement)).toBe('SELECT `x\\`y`.`a` FROM `d`.`x\\`y`');
+  expect(printQuery(statement.query)).toBe('SELECT `x\\`y`.`a` FROM `d`.`x\\`y`');
 });
 
 test('a structure string gives columns', () => {
@@ -176,8 +163,7 @@ test.for([
   ['rollback;', { kind: 'rollback' }],
   ['UNDROP TABLE db.t', { kind: 'undropTable', table: { database: 'db', name: 't' } }],
   ["KILL QUERY WHERE query_id = 'q' SYNC FORMAT CSV", { kind: 'killQuery', mode: 'SYNC', format: 'CSV' }],
-])('reads and prints %s', ([text, expected]) => {
+])('reads %s', ([text, expected]) => {
   const statement = parseStatement(text);
   expect(statement).toMatchObject(expected);
-  expect(parseStatement(printStatement(statement))).toEqual(statement);
 });

@@ -1,8 +1,10 @@
 /** The parser's entry points. All take byte strings. */
-import type { ColumnDefinition, Expr, Query, Statement, TableDefinition } from './ast.ts';
+import type { Expr, Query } from './ast.ts';
+import type { Statement } from './ast-statements.ts';
+import type { ColumnDefinition, TableDefinition } from './ast-tables.ts';
 import { checkTreeLimits, limits } from './limits.ts';
 import { Parser, queryTooLong } from './parser/cursor.ts';
-import { parseColumn, parseDefinition } from './parser/definitions.ts';
+import { parseColumn, parseDefinition, parseEngine } from './parser/definitions.ts';
 import { parseAliased, parseExpression as parseOperators } from './parser/expressions.ts';
 import { parseQuery, parseSubquery } from './parser/queries.ts';
 import { parseStatement as parseOneStatement } from './parser/statements.ts';
@@ -65,4 +67,18 @@ export function parseColumnDefinitions(text: string): ColumnDefinition[] {
 /** Parses what follows the name in CREATE TABLE. */
 export function parseTableDefinition(text: string): TableDefinition {
   return parseWhole(text, parseDefinition);
+}
+
+/** Cuts a definition as the kernel prints it, around its ENGINE clause. */
+export function splitAtEngine(text: string): { before: string; after: string } {
+  return new SqlParser(text).run((parser) => {
+    for (let depth = 0; depth > 0 || !parser.at('ENGINE'); ) {
+      if (parser.atEnd()) parser.fail('ENGINE');
+      const { key } = parser.advance();
+      depth += key === '(' ? 1 : key === ')' ? -1 : 0;
+    }
+    const before = text.slice(0, parser.advance().start).trimEnd();
+    parseEngine(parser);
+    return { before, after: text.slice(parser.token.start) };
+  });
 }

@@ -11,7 +11,6 @@ import {
   printExpr,
   printQuery,
   printSettings,
-  printStatement,
   printTableDefinition,
   quoteIdentifier,
   quoteString,
@@ -34,7 +33,7 @@ function checkRoundTrip<T>(arbitrary: fc.Arbitrary<T>, print: (tree: T) => strin
 describe('printing gives ASCII that parses to the same tree', () => {
   test('expressions', () => checkRoundTrip(trees.expr, printExpr, parseExpression));
   test('table definitions', () => checkRoundTrip(trees.definition, printTableDefinition, parseTableDefinition));
-  test('statements', () => checkRoundTrip(trees.statement, printStatement, parseStatement));
+  test('queries', () => checkRoundTrip(trees.query, printQuery, (text) => parseStatement(text).query));
 });
 
 test('spellings of one expression print the same', () => {

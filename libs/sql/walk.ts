@@ -15,15 +15,14 @@ import type {
   OrderItem,
   Query,
   Select,
-  TableDefinition,
   TableExpr,
   Transformer,
   WindowSpec,
 } from './ast.ts';
 
-type Mapper<T> = (value: T) => T;
+export type Mapper<T> = (value: T) => T;
 
-function mapList<T>(items: readonly T[], fn: Mapper<T>): readonly T[] {
+export function mapList<T>(items: readonly T[], fn: Mapper<T>): readonly T[] {
   let copy: T[] | undefined;
   for (let index = 0; index < items.length; index++) {
     const item = items[index] as T;
@@ -36,7 +35,7 @@ function mapList<T>(items: readonly T[], fn: Mapper<T>): readonly T[] {
 }
 
 /** Absent properties stay absent, since they map to `undefined`, which is no change. */
-function update<T extends object>(node: T, changes: Partial<T>): T {
+export function update<T extends object>(node: T, changes: Partial<T>): T {
   let result = node;
   for (const key in changes) if (changes[key] !== node[key]) result = { ...result, [key]: changes[key] };
   return result;
@@ -191,21 +190,3 @@ function mapGroupBy(groupBy: GroupBy, fn: Mapper<Expr>): GroupBy {
 }
 
 /** Maps every top-level expression of a definition, the engine's arguments included. */
-export function mapDefinition(definition: TableDefinition, fn: Mapper<Expr>): TableDefinition {
-  const { engine, partitionBy, primaryKey, orderBy, sampleBy } = definition;
-  return update(definition, {
-    columns: mapList(definition.columns, (column) =>
-      update(column, {
-        default: column.default?.expr ? update(column.default, { expr: fn(column.default.expr) }) : column.default,
-        ttl: column.ttl && fn(column.ttl),
-      }),
-    ),
-    indexes: mapList(definition.indexes, (index) => update(index, { expr: fn(index.expr) })),
-    constraints: mapList(definition.constraints, (constraint) => update(constraint, { check: fn(constraint.check) })),
-    engine: engine && update(engine, { args: mapList(engine.args, fn) }),
-    partitionBy: partitionBy && fn(partitionBy),
-    primaryKey: primaryKey && fn(primaryKey),
-    orderBy: orderBy && fn(orderBy),
-    sampleBy: sampleBy && fn(sampleBy),
-  });
-}

@@ -1,4 +1,4 @@
-import { type Bytes, invariant } from '#common';
+import { type Bytes, QueryError } from '#common';
 import type { Statement } from '#sql';
 import type { Context, Outcome } from './context.ts';
 import { createDatabase, dropDatabase } from './statements/databases.ts';
@@ -6,7 +6,7 @@ import { insert } from './statements/insert.ts';
 import { killQuery } from './statements/kill.ts';
 import { optimize } from './statements/optimize.ts';
 import { describe, explain, select } from './statements/select.ts';
-import { show } from './statements/show.ts';
+import { type Show, show } from './statements/show.ts';
 import { createTable, dropTables, undropTable } from './statements/tables.ts';
 import { alterWarehouse, createWarehouse, dropWarehouse } from './statements/warehouses.ts';
 
@@ -14,7 +14,16 @@ export function isWrite({ kind }: Statement): boolean {
   return !/^(query|describe|explain|show|exists|begin|rollback)/.test(kind);
 }
 
+const isShow = (statement: Statement): statement is Show => /^(show|exists)/.test(statement.kind);
+
 export function dispatch(statement: Statement, data: Bytes, context: Context): Promise<Outcome> {
+  if (statement.clientFile) {
+    throw new QueryError(
+      'ACCESS_DENIED',
+      `${statement.clientFile} is not allowed: SQL cannot reach the server's files`,
+    );
+  }
+  if (isShow(statement)) return show(statement, context);
   switch (statement.kind) {
     case 'query':
       return select(statement.query, context);
@@ -44,11 +53,7 @@ export function dispatch(statement: Statement, data: Bytes, context: Context): P
       return dropWarehouse(statement, context);
     case 'killQuery':
       return killQuery(statement, context);
-    case 'begin':
-    case 'commit':
-    case 'rollback':
-      return invariant(false, 'Sessions control transactions') as never;
     default:
-      return show(statement, context);
+      throw new QueryError('NOT_IMPLEMENTED', `The statement ${statement.kind} is not supported`);
   }
 }

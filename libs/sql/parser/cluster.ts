@@ -1,8 +1,8 @@
-/** Statements about warehouses, transactions and running queries. */
-import type { StatementBody } from '../ast.ts';
-import { notImplemented, type Parser } from './cursor.ts';
+/** Statements about warehouses and running queries. */
+import type { StatementBody } from '../ast-statements.ts';
+import type { Parser } from './cursor.ts';
+import { skipCluster } from './ddl.ts';
 import { parseSettings } from './literals.ts';
-import { parseTableName } from './tables.ts';
 
 const switchTo = (name: string, suspended: boolean): StatementBody => ({
   kind: 'alterWarehouse',
@@ -36,17 +36,8 @@ function parseWarehouse(p: Parser): StatementBody | undefined {
 }
 
 export function parseClusterStatement(p: Parser): StatementBody | undefined {
-  if (p.accept('SHOW', 'WAREHOUSES')) return { kind: 'showWarehouses' };
-  if (p.accept('SHOW', 'PROCESSLIST')) return { kind: 'showProcesses' };
-  if (p.accept('UNDROP', 'TABLE')) return { kind: 'undropTable', table: parseTableName(p) };
-  if (p.accept('START', 'TRANSACTION')) return { kind: 'begin' };
-  const control = p.acceptOneOf(['BEGIN', 'COMMIT', 'ROLLBACK']);
-  if (control) {
-    p.accept('TRANSACTION');
-    return { kind: control === 'BEGIN' ? 'begin' : control === 'COMMIT' ? 'commit' : 'rollback' };
-  }
   if (!p.accept('KILL', 'QUERY')) return parseWarehouse(p);
-  if (p.at('ON', 'CLUSTER')) notImplemented('ON CLUSTER');
+  skipCluster(p);
   p.expect('WHERE');
   const where = p.expression();
   return { kind: 'killQuery', where, mode: p.acceptOneOf(['SYNC', 'ASYNC', 'TEST']) ?? 'ASYNC' };

@@ -1,9 +1,21 @@
 /** What CREATE TABLE says of a table: its columns, indexes, engine and keys. */
-import type { ColumnDefinition, Expr, SkipIndex, TableDefinition } from '../ast.ts';
+import type { Expr } from '../ast.ts';
+import type {
+  Assignment,
+  ColumnDefinition,
+  Constraint,
+  Engine,
+  Projection,
+  SkipIndex,
+  TableDefinition,
+  TtlRule,
+} from '../ast-tables.ts';
 import { call, identifier } from '../build.ts';
 import { type Cursor, type Draft, notImplemented, type Parser } from './cursor.ts';
+import { parseColumnName } from './ddl.ts';
 import { acceptLiteral, parseSettings } from './literals.ts';
 import { parseArguments } from './operands.ts';
+import { parseSelect } from './select.ts';
 import { atType, parseIndexType, parseType } from './types.ts';
 
 export function parseDefinition(p: Parser): Draft<TableDefinition> {
@@ -16,10 +28,11 @@ export function parseDefinition(p: Parser): Draft<TableDefinition> {
 function parseElements(p: Parser, definition: Draft<TableDefinition>): void {
   const columns: ColumnDefinition[] = [];
   const indexes: SkipIndex[] = [];
-  const constraints: TableDefinition['constraints'][number][] = [];
+  const constraints: Constraint[] = [];
+  const projections: Projection[] = [];
   const keyColumns: Expr[] = [];
   do {
-    if (p.at('PROJECTION')) notImplemented('PROJECTION');
+    if (p.accept('PROJECTION')) projections.push(parseProjection(p));
     else if (p.at('FOREIGN', 'KEY')) notImplemented('FOREIGN KEY');
     else if (p.accept('INDEX')) indexes.push(parseIndex(p));
     else if (p.accept('CONSTRAINT')) constraints.push(parseConstraint(p));
@@ -35,26 +48,27 @@ function parseElements(p: Parser, definition: Draft<TableDefinition>): void {
     definition.primaryKey = { kind: 'call', name: 'tuple', args: keyColumns };
   }
   if (!p.accept(')')) p.fail("',', ')'");
-  Object.assign(definition, { columns, indexes, constraints });
+  Object.assign(definition, { columns, indexes, constraints }, projections.length > 0 && { projections });
 }
 
-const wordsAfterDefault = new Set([',', ')', 'CODEC', 'COMMENT', 'PRIMARY', 'TTL']);
+const wordsAfterDefault = new Set([',', ')', 'CODEC', 'COMMENT', 'PRIMARY', 'TTL', 'FIRST', 'AFTER']);
 
-export function parseColumn(p: Parser): ColumnDefinition {
-  const column: Draft<ColumnDefinition> = { name: p.name() };
+/** `modified` is the name that MODIFY COLUMN has read, after which all is optional. */
+export function parseColumn(p: Parser, modified?: string): ColumnDefinition {
+  const column: Draft<ColumnDefinition> = { name: modified ?? parseColumnName(p) };
   if (atType(p)) column.type = parseType(p, 'sql');
   acceptNullability(p, column);
   const kind = p.acceptOneOf(['DEFAULT', 'MATERIALIZED', 'ALIAS', 'EPHEMERAL']);
   if (kind === 'EPHEMERAL' && column.type && (p.atEnd() || wordsAfterDefault.has(p.token.key)))
     column.default = { kind };
   else if (kind) column.default = { kind, expr: p.expression() };
-  else if (!column.type) p.fail('data type, DEFAULT, MATERIALIZED, ALIAS, EPHEMERAL');
+  else if (!column.type && modified === undefined) p.fail('data type, DEFAULT, MATERIALIZED, ALIAS, EPHEMERAL');
   acceptNullability(p, column);
   if (p.accept('COMMENT')) column.comment = p.string();
   if (p.accept('CODEC')) column.codecs = p.parenthesizedList(parseCodec);
+  if (p.accept('STATISTICS')) column.statistics = p.parenthesizedList(() => p.name());
   if (p.accept('TTL')) column.ttl = p.expression();
-  const other = p.acceptOneOf(['AUTO_INCREMENT', 'COLLATE', 'SETTINGS', 'STATISTICS']);
-  if (other) notImplemented(`${other} on a column`);
+  if (p.at('AUTO_INCREMENT') || p.at('COLLATE') || p.at('SETTINGS', '(')) notImplemented(`${p.token.key} on a column`);
   return column;
 }
 
@@ -71,7 +85,7 @@ function parseCodec(c: Cursor): Expr {
   return { kind: 'call', name, args: c.parenthesizedList(() => acceptLiteral(c) ?? c.fail('literal')) };
 }
 
-function parseIndex(p: Parser): SkipIndex {
+export function parseIndex(p: Parser): SkipIndex {
   const name = p.name();
   const expr = p.expression();
   p.expect('TYPE');
@@ -83,11 +97,61 @@ function parseIndex(p: Parser): SkipIndex {
   return { name, expr, type, granularity };
 }
 
-function parseConstraint(p: Parser): TableDefinition['constraints'][number] {
+export function parseConstraint(p: Parser): Constraint {
   const name = p.name();
-  if (p.at('ASSUME')) notImplemented('CONSTRAINT ... ASSUME');
-  p.expect('CHECK');
-  return { name, check: p.expression() };
+  const isAssumed = p.expectOneOf(['CHECK', 'ASSUME']) === 'ASSUME';
+  return { name, check: p.expression(), ...(isAssumed && { isAssumed }) };
+}
+
+export function parseProjection(p: Parser): Projection {
+  const name = p.name();
+  if (p.at('INDEX')) notImplemented('PROJECTION ... INDEX');
+  p.expect('(');
+  const query = parseSelect(p);
+  if (query.from) p.fail('a projection without FROM');
+  p.expect(')');
+  return { name, query };
+}
+
+export function parseAssignment(p: Parser): Assignment {
+  const column = parseColumnName(p);
+  p.expect('=');
+  return { column, expr: p.expression() };
+}
+
+const alterVerbs = new Set('ADD DROP MODIFY RENAME COMMENT MATERIALIZE CLEAR REMOVE RESET'.split(' '));
+
+/** Passes a comma, unless it starts ALTER's next command. */
+const continues = (c: Cursor) => !(alterVerbs.has(c.peek(1).key) && c.peek(2).kind === 'word') && c.accept(',');
+
+export function parseTtl(p: Parser): TtlRule[] {
+  const rules = [parseTtlRule(p)];
+  while (continues(p)) rules.push(parseTtlRule(p));
+  return rules;
+}
+
+function parseTtlRule(p: Parser): TtlRule {
+  const expr = p.expression();
+  if (p.accept('TO')) {
+    const to = p.expectOneOf(['DISK', 'VOLUME']);
+    p.accept('IF', 'EXISTS');
+    return { kind: 'move', expr, to, name: p.string() };
+  }
+  if (p.accept('RECOMPRESS', 'CODEC')) return { kind: 'recompress', expr, codecs: p.parenthesizedList(parseCodec) };
+  if (p.accept('GROUP', 'BY')) {
+    const keys = p.list(() => p.expression());
+    const set = p.accept('SET') ? [parseAssignment(p)] : [];
+    while (set.length > 0 && p.peek(2).key === '=' && p.accept(',')) set.push(parseAssignment(p));
+    return { kind: 'groupBy', expr, keys, set };
+  }
+  p.accept('DELETE');
+  return { kind: 'delete', expr, ...(p.accept('WHERE') && { where: p.expression() }) };
+}
+
+/** What follows ENGINE. */
+export function parseEngine(p: Parser): Engine {
+  p.accept('=');
+  return { name: p.name(), args: p.accept('(') ? parseArguments(p, ')') : [] };
 }
 
 function setKey(
@@ -117,14 +181,12 @@ function hasSortDirection(c: Cursor): boolean {
 /** The clauses after the column list, in any order. */
 export function parseStorage(p: Parser, definition: Draft<TableDefinition>): void {
   for (;;) {
-    if (!definition.engine && p.accept('ENGINE')) {
-      p.accept('=');
-      definition.engine = { name: p.name(), args: p.accept('(') ? parseArguments(p, ')') : [] };
-    } else if (p.accept('PARTITION', 'BY')) setKey(p, definition, 'partitionBy');
+    if (!definition.engine && p.accept('ENGINE')) definition.engine = parseEngine(p);
+    else if (p.accept('PARTITION', 'BY')) setKey(p, definition, 'partitionBy');
     else if (p.accept('PRIMARY', 'KEY')) setKey(p, definition, 'primaryKey');
     else if (p.accept('ORDER', 'BY')) setKey(p, definition, 'orderBy');
     else if (p.accept('SAMPLE', 'BY')) setKey(p, definition, 'sampleBy');
-    else if (p.at('TTL')) notImplemented('TTL on a table');
+    else if (!definition.ttl && p.accept('TTL')) definition.ttl = parseTtl(p);
     else if (p.at('UNIQUE', 'KEY')) notImplemented('UNIQUE KEY');
     else if (definition.settings.length === 0 && p.accept('SETTINGS')) definition.settings = parseSettings(p);
     else break;

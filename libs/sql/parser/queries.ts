@@ -1,5 +1,6 @@
 /** Set operations, and the forms that may stand for a query. */
-import type { Query, SetOperation, StatementBody } from '../ast.ts';
+import type { Query, SetOperation } from '../ast.ts';
+import type { StatementBody } from '../ast-statements.ts';
 import { stringLiteral } from '../build.ts';
 import { printSettings } from '../printer/literals.ts';
 import { isName, notImplemented, type Parser } from './cursor.ts';

@@ -1,7 +1,7 @@
 /** Generators of every kind of node, in the form that the parser gives it. */
 import fc, { type Arbitrary } from 'fast-check';
-import type { Expr, Query, Select, Statement, TableDefinition } from '../ast.ts';
 import { boolLiteral, floatLiteral, integerLiteral, nullLiteral, stringLiteral } from '../build.ts';
+import type { Expr, Query, Select, TableDefinition } from '../index.ts';
 
 type Fields = Record<string, Arbitrary<unknown>>;
 
@@ -163,7 +163,7 @@ const shallowQuery = fc.oneof(shallowSelect, chainOf(shallowSelect));
 
 export const expr = exprOver(exprOver(shallowExpr, shallowQuery), shallowQuery);
 export const select = selectOver(exprOver(shallowExpr, shallowQuery), shallowQuery);
-const query = fc.oneof(select, chainOf(fc.oneof(shallowQuery, selectOver(leaf, shallowSelect))));
+export const query = fc.oneof(select, chainOf(fc.oneof(shallowQuery, selectOver(leaf, shallowSelect))));
 
 const codec = fc.oneof(
   node({ kind: is('identifier'), path: fc.tuple(name) }),
@@ -198,30 +198,3 @@ export const definition = node<TableDefinition>(
     comment: bytes,
   },
 );
-
-const like = node({ pattern: bytes, negated: flag, caseInsensitive: flag });
-const partition = fc.oneof(node({ id: bytes }), node({ value: shallowExpr }));
-const table = tableName;
-
-export const statement = fc.oneof(
-  { weight: 8, arbitrary: node({ kind: is('query'), query }, { format: name, settings }) },
-  node(
-    { kind: is('explain'), options: fc.oneof(settings, is([])), query: shallowQuery },
-    { mode: is('AST', 'QUERY TREE'), settings },
-  ),
-  node(
-    { kind: is('insert'), table, source: node({ kind: is('query'), query: shallowQuery }) },
-    { columns: some(identifier), settings },
-  ),
-  node({ kind: is('createTable'), table, ifNotExists: flag, definition }, { as: fc.oneof(table, shallowQuery) }),
-  node({ kind: is('createDatabase'), name, ifNotExists: flag }, { engine: name, comment: bytes }),
-  node({ kind: is('dropDatabase'), name, ifExists: flag }),
-  node({ kind: is('dropTable'), tables: some(table), ifExists: flag }),
-  node({ kind: is('optimize'), table, final: flag }, { partition, deduplicate: fc.oneof(some(identifier), is('ALL')) }),
-  node({ kind: is('showDatabases') }, { like, limit: leaf }),
-  node({ kind: is('showTables'), full: flag }, { database: name, where: leaf, format: name }),
-  node({ kind: is('showColumns'), table }, { like, full: is(true) }),
-  node({ kind: is('showCreateTable', 'existsTable'), table }),
-  node({ kind: is('showCreateDatabase', 'existsDatabase'), name }),
-  node({ kind: is('describe'), source: table }),
-) as Arbitrary<Statement>;

@@ -15,7 +15,9 @@ async function partitionId(
   { schema }: Table,
   { kernel }: Context,
 ): Promise<string | undefined> {
-  if (!partition || 'id' in partition) return partition?.id;
+  if (!partition || partition === 'ALL') return undefined;
+  if ('id' in partition) return partition.id;
+  if ('part' in partition) throw new QueryError('SYNTAX_ERROR', 'OPTIMIZE takes a partition, and not a part');
   const types = schema.partitionTypes ?? [];
   const values = keyElements(checkStandalone(partition.value, kernel.vocabulary));
   if (values.length !== keyElements(definitionOf(schema).partitionBy).length) {

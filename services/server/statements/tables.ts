@@ -3,8 +3,16 @@ import { buffer } from 'node:stream/consumers';
 import type { Snapshot } from '#catalog';
 import { QueryError } from '#common';
 import { definitionOf } from '#parts';
-import { displayName, findTable, requireDatabase, requireTable } from '#planner';
-import { type ColumnDefinition, printType, type Query, type Statement, type TableDefinition, toByteString } from '#sql';
+import { displayName, findTable, requireDatabase, requireTable, selectAllFrom } from '#planner';
+import {
+  type ColumnDefinition,
+  printType,
+  type Query,
+  type Statement,
+  type TableDefinition,
+  type TableFunction,
+  toByteString,
+} from '#sql';
 import { type Context, done, type Outcome } from '../context.ts';
 import { commit, sizeOf } from '../writes/commit.ts';
 import { listedColumns, writeQuery } from './insert.ts';
@@ -21,9 +29,11 @@ async function resultColumns(query: Query, context: Context): Promise<ColumnDefi
   return names.map((name, index) => ({ name: toByteString(name), type: printType(toByteString(types[index] ?? '')) }));
 }
 
+const queryOf = (source: Query | TableFunction) => (source.kind === 'tableFunction' ? selectAllFrom(source) : source);
+
 async function fullDefinition({ definition, as }: CreateTable, context: Context): Promise<TableDefinition> {
   if (!as || definition.columns.length > 0) return definition;
-  if (as.kind !== 'table') return { ...definition, columns: await resultColumns(as, context) };
+  if (as.kind !== 'table') return { ...definition, columns: await resultColumns(queryOf(as), context) };
   const model = definitionOf(requireTable(context, as).schema);
   const { columns, indexes, constraints } = model;
   // Each clause that the statement leaves out is the model's.
@@ -32,10 +42,10 @@ async function fullDefinition({ definition, as }: CreateTable, context: Context)
 }
 
 export async function createTable(statement: CreateTable, context: Context): Promise<Outcome> {
-  const { table, as, ifNotExists } = statement;
+  const { table, as, ifTaken } = statement;
   const exists = (snapshot: Snapshot) => {
     const found = findTable({ ...context, snapshot }, table) !== undefined;
-    if (found && !ifNotExists)
+    if (found && ifTaken !== 'skip')
       throw new QueryError('TABLE_ALREADY_EXISTS', `Table ${displayName(context, table)} already exists`);
     return found;
   };
@@ -47,7 +57,7 @@ export async function createTable(statement: CreateTable, context: Context): Pro
   const schema = await tableSchema(name, await fullDefinition(statement, context), context);
   const isFilled = as && as.kind !== 'table' && !statement.empty;
   const parts = isFilled
-    ? await writeQuery({ id, name, schema, schemaVersion: 0, parts: [] }, listedColumns(schema), as, context)
+    ? await writeQuery({ id, name, schema, schemaVersion: 0, parts: [] }, listedColumns(schema), queryOf(as), context)
     : [];
   const decide = (snapshot: Snapshot) =>
     exists(snapshot)
@@ -57,7 +67,7 @@ export async function createTable(statement: CreateTable, context: Context): Pro
 }
 
 export async function dropTables(
-  { tables, ifExists }: Statement & { kind: 'dropTable' },
+  { tables, ifExists }: Statement & { kind: 'dropTable' | 'detachTable' | 'truncate' },
   context: Context,
 ): Promise<Outcome> {
   const version = await commit(context, (snapshot) => {

@@ -1,0 +1,22 @@
+/** The tree of statements that show things, or change a session. */
+import type { Expr, Setting, TableExpr, TableName } from './ast.ts';
+
+export interface ShowFilter {
+  readonly like?: { readonly pattern: string; readonly negated: boolean; readonly caseInsensitive: boolean };
+  readonly where?: Expr;
+  readonly limit?: Expr;
+}
+
+export type ShowStatement =
+  | ({ readonly kind: 'showDatabases' } & ShowFilter)
+  | ({ readonly kind: 'showTables'; readonly database?: string; readonly full: boolean } & ShowFilter)
+  | ({ readonly kind: 'showColumns'; readonly table: TableName; readonly full?: true } & ShowFilter)
+  | { readonly kind: 'showCreateTable' | 'existsTable'; readonly table: TableName }
+  | { readonly kind: 'showCreateDatabase' | 'existsDatabase'; readonly name: string }
+  | { readonly kind: 'showWarehouses' | 'showProcesses' }
+  | { readonly kind: 'describe'; readonly source: TableExpr['source'] };
+
+export type SessionStatement =
+  | { readonly kind: 'begin' | 'commit' | 'rollback' }
+  | { readonly kind: 'set'; readonly changes: readonly Setting[] }
+  | { readonly kind: 'use'; readonly database: string };
