@@ -209,11 +209,11 @@ describeBackends('catalog', (setUp, locate) => {
     await catalog.close();
     await withKv(location, async (kv) => {
       const { key, value } = present((await kv.read(prefix)).entries[0]);
-      await kv.write({ put: { [key]: value.replace('"format":1', '"format":2') } });
+      await kv.write({ put: { [key]: value.replace('"format":2', '"format":99') } });
     });
     await expect(open(options)).rejects.toMatchObject({
       codeName: 'UNKNOWN_FORMAT_VERSION',
-      message: expect.stringContaining('has format version 2'),
+      message: expect.stringContaining('has format version 99'),
     });
   });
 
@@ -223,7 +223,7 @@ describeBackends('catalog', (setUp, locate) => {
     await catalog.close();
     const key = present((await objectKeys(store, objects.checkpoints))[0]);
     const whole = await buffer(await store.get(key));
-    await store.put(key, gzipSync('{"format":2}\nanything\n'));
+    await store.put(key, gzipSync('{"format":99}\nanything\n'));
     await expect(open(options)).rejects.toMatchObject({ codeName: 'UNKNOWN_FORMAT_VERSION' });
     await store.put(key, whole.subarray(0, -5));
     await expect(open(options)).rejects.toMatchObject({ codeName: 'CORRUPTED_DATA' });

@@ -78,7 +78,7 @@ describeBackends('history', (setUp, locate) => {
     await catalog.commit([{ kind: 'dropTable', id: 'rival' }]);
     expect([await undrop('t'), await undrop('t')]).toEqual(['committed', 'conflict']);
     await catalog.collectGarbage(everything);
-    expect(await tableOf(catalog, 't')).toBe(table);
+    expect(await tableOf(catalog, 't')).toEqual(table);
     expect(catalog.droppedTables()).toEqual([]);
 
     const id = present(catalog.latest().databases.get('default')).id;
