@@ -35,6 +35,22 @@ function literalConstant(literal: Literal): Constant {
   }
 }
 
+/** A query parameter arrives as `_CAST(value, 'Type')`. */
+export function castParts(expr: Expr): { value: Expr; type: string } | undefined {
+  const [value, type] = expr.kind === 'call' && expr.name === '_CAST' && expr.args.length === 2 ? expr.args : [];
+  return value && type?.kind === 'literal' && type.type === 'string' ? { value, type: type.value } : undefined;
+}
+
+/** A whole number cast to a type that stores it as it is. */
+function castConstant(expr: Expr): Constant | undefined {
+  const cast = castParts(expr);
+  if (cast?.value.kind !== 'literal' || cast.value.type !== 'integer') return undefined;
+  if (!/^(U?Int(8|16|32|64)|Date|DateTime)$/.test(cast.type)) return undefined;
+  const [type, value] = [typeNamed(cast.type), BigInt(cast.value.value)];
+  const wrap = type.storage.startsWith('i') ? BigInt.asIntN : BigInt.asUintN;
+  return wrap(Number(type.storage.slice(1)), value) === value ? { type, value } : undefined;
+}
+
 export class Constants {
   readonly #kernel: Kernel;
   readonly #cache = new LRUCache<string, Promise<Constant>>({ max: 10_000 });
@@ -45,7 +61,8 @@ export class Constants {
 
   /** Evaluates a resolved expression that reads no column. Declines where its value may change, or is no scalar. */
   evaluate(expr: Expr): Promise<Constant> {
-    if (expr.kind === 'literal') return Promise.resolve(literalConstant(expr));
+    const plain = expr.kind === 'literal' ? literalConstant(expr) : castConstant(expr);
+    if (plain) return Promise.resolve(plain);
     if (!isPure(expr, this.#kernel.vocabulary)) decline(`${printExpr(expr)} is not deterministic`);
     return memoizeAsync(this.#cache, printExpr(expr), async () => present((await this.evaluateTogether([expr]))[0]));
   }
@@ -114,6 +131,18 @@ function utcSeconds(text: string): bigint | undefined {
 }
 
 export function listItems(list: Expr): readonly Expr[] {
+  const cast = castParts(list);
+  const itemType = /^Array\((.*)\)$/s.exec(cast?.type ?? '')?.[1];
+  if (itemType && cast?.value.kind === 'call' && cast.value.name === 'array' && cast.value.args.length > 0) {
+    // Items of several kinds are first brought to a common type, which casting each alone would skip.
+    const { args } = cast.value;
+    const kinds = new Set(args.map((item) => (item.kind === 'literal' ? item.type : 'other')));
+    const arePlain = kinds.size === 1 && (kinds.has('string') || kinds.has('integer'));
+    if (arePlain)
+      return itemType === 'String' && kinds.has('string')
+        ? args
+        : args.map((item) => call('_CAST', item, stringLiteral(itemType)));
+  }
   return list.kind === 'call' && (list.name === 'tuple' || list.name === 'array') ? list.args : [list];
 }
 

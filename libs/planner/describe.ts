@@ -12,7 +12,7 @@ import {
   type Select,
   type Setting,
 } from '#sql';
-import { listItems } from './constants.ts';
+import { castParts, listItems } from './constants.ts';
 import { isComparison } from './outcomes.ts';
 
 export interface ResultColumn {
@@ -27,8 +27,14 @@ export type TypeOf = (expr: Expr, options?: { exact: boolean }) => Promise<strin
 
 const cacheOptions = { maxSize: 16 << 20, sizeCalculation: (_: unknown, key: string) => key.length + 256 };
 
+function itemClass(item: Expr): string {
+  if (item.kind === 'literal') return item.type;
+  const cast = castParts(item);
+  return cast?.value.kind === 'literal' ? `${cast.value.type} as ${cast.type}` : 'other';
+}
+
 function literalClass(expr: Expr): string | undefined {
-  const classes = new Set(listItems(expr).map((item) => (item.kind === 'literal' ? item.type : 'other')));
+  const classes = new Set(listItems(expr).map(itemClass));
   const [only] = classes;
   return classes.size === 1 && only !== 'other' ? `${only} ${expr.kind === 'call' ? expr.name : 'literal'}` : undefined;
 }

@@ -33,6 +33,8 @@ export interface Call {
   readonly parameters?: readonly Expr[];
   /** Set on `array` and `tuple` written as `[..]` and `(..)`, whose result columns ClickHouse names differently. */
   readonly bracketed?: true;
+  /** Set by `asOperators`, for the printer alone. */
+  readonly operator?: true;
   readonly nulls?: 'RESPECT' | 'IGNORE';
   readonly over?: string | WindowSpec;
 }

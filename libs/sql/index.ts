@@ -1,3 +1,4 @@
+export { asOperators, queryAsOperators } from './as-operators.ts';
 export type * from './ast.ts';
 export type * from './ast-session.ts';
 export type * from './ast-statements.ts';

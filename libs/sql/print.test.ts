@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import {
+  asOperators,
   call,
   type Expr,
   fromByteString,
@@ -12,6 +13,7 @@ import {
   printQuery,
   printSettings,
   printTableDefinition,
+  queryAsOperators,
   quoteIdentifier,
   quoteString,
   type Select,
@@ -34,6 +36,25 @@ describe('printing gives ASCII that parses to the same tree', () => {
   test('expressions', () => checkRoundTrip(trees.expr, printExpr, parseExpression));
   test('table definitions', () => checkRoundTrip(trees.definition, printTableDefinition, parseTableDefinition));
   test('queries', () => checkRoundTrip(trees.query, printQuery, (text) => parseStatement(text).query));
+});
+
+describe('operator notation', () => {
+  test('parses to the same tree', () => {
+    checkRoundTrip(trees.expr, (expr) => printExpr(asOperators(expr)), parseExpression);
+    checkRoundTrip(
+      trees.query,
+      (query) => printQuery(queryAsOperators(query)),
+      (text) => parseStatement(text).query,
+    );
+  });
+
+  test.each([
+    ['a + b * -c', 'a + (b * (-c))'],
+    ['NOT a[i + 1] IS NULL OR t.1.2 IN (1, 2)', '(NOT (a[i + 1] IS NULL)) OR ((t.1).2 IN (1, 2))'],
+    ['position(in(a, b), -(1))', 'position(`in`(a, b), negate(1))'],
+  ])('%s', (written, printed) => {
+    expect(printExpr(asOperators(parseExpression(written))).replace(/`(\w)`/g, '$1')).toBe(printed);
+  });
 });
 
 test('spellings of one expression print the same', () => {

@@ -26,11 +26,12 @@ export function parseTableSource(p: Parser): TableExpr['source'] {
   const table = parseTableName(p);
   if (!p.accept('(')) return table;
   const name = table.database === undefined ? table.name : `${table.database}.${table.name}`;
-  if (name.toLowerCase() === 'viewifpermitted') notImplemented('viewIfPermitted');
-  if (name.toLowerCase() !== 'view') return { kind: 'tableFunction', name, args: parseArguments(p, ')') };
+  if (!/^view(IfPermitted)?$/i.test(name)) return { kind: 'tableFunction', name, args: parseArguments(p, ')') };
   const query = p.subquery();
+  // The one user may read every table, so what stands in for a forbidden view is never needed.
+  if (name.toLowerCase() !== 'view' && p.expectOneOf(['ELSE'])) p.expression();
   p.expect(')');
-  return { kind: 'tableFunction', name, args: [{ kind: 'subquery', query }] };
+  return { kind: 'tableFunction', name: 'view', args: [{ kind: 'subquery', query }] };
 }
 
 /** `FROM (a JOIN b ..)` reads as `FROM (SELECT * FROM a JOIN b ..)`. */

@@ -102,7 +102,26 @@ export function parseIndexType(c: Cursor): string {
 
 const tokenizers = new Set(['array', 'asciiCJK', 'ngrams', 'sparseGrams', 'splitByNonAlpha', 'splitByString']);
 
+/** The index's type is kept as text, where no check on the tree would see a call. So only these may be called. */
+const textFunctions = new Set(
+  `lower lowerUTF8 upper upperUTF8 caseFoldUTF8 removeDiacriticsUTF8 normalizeUTF8NFC normalizeUTF8NFD normalizeUTF8NFKC
+   normalizeUTF8NFKD extractTextFromHTML decodeURLComponent concat replaceAll replaceRegexpAll substring substringIndex
+   trimBoth toString`.split(/\s+/),
+);
+
+function parsePreprocessor(c: Cursor): string {
+  if (!isName(c.token)) return spellConstant(parseConstant(c), 'sql');
+  const name = c.name();
+  if (!c.at('(')) return quoteIdentifier(name);
+  if (!textFunctions.has(name)) notImplemented(`The function ${name} in the preprocessor of an index`);
+  c.enter();
+  const args = c.parenthesizedList(() => parsePreprocessor(c));
+  c.leave();
+  return `${name}(${args.join(', ')})`;
+}
+
 function parseIndexArgument(c: Cursor): string {
+  if (c.accept('PREPROCESSOR', '=')) return `preprocessor = ${parsePreprocessor(c)}`;
   if (c.peek(1).key !== '=' || !isName(c.peek(2)) || literalWords.has(c.peek(2).key)) return parseOption(c, 'sql');
   if (c.token.value !== 'tokenizer' || !tokenizers.has(c.peek(2).value))
     notImplemented('An expression in an index type');

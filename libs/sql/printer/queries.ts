@@ -1,7 +1,7 @@
 /**
  * Prints expressions and queries, which hold each other.
  *
- * Operators are printed as calls. ClickHouse builds the same tree from both, so names, meaning and depth stay the same,
+ * Operators are printed as calls, unless marked. ClickHouse builds the same tree from both, so names, meaning and depth stay the same,
  * and no precedence can go wrong.
  */
 import { invariant, QueryError } from '#common';
@@ -25,6 +25,7 @@ import type {
 } from '../ast.ts';
 import { quoteIdentifier, quoteString } from '../quote.ts';
 import { checked, printLiteral, printNames, printPath, printSettings, printType, printWord } from './literals.ts';
+import { hasOperator, printOperator } from './operators.ts';
 
 /** Joins the parts that are present. */
 export function words(...parts: readonly (string | false | undefined)[]): string {
@@ -45,7 +46,7 @@ export function printExpr(expr: Expr): string {
     case 'identifier':
       return printPath(expr.path);
     case 'call':
-      return printCall(expr);
+      return expr.operator && hasOperator(expr) ? printOperator(expr, printExpr) : printCall(expr);
     case 'lambda':
     case 'alias':
       return `(${printItem(expr)})`;
