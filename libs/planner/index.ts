@@ -3,6 +3,7 @@ export { type BoundQuery, bindQuery, selectAllFrom } from './bind.ts';
 export { checkStandalone, isKernelDatabase } from './check-call.ts';
 export { isClockCall } from './clock.ts';
 export { type Constant, Constants, isPlainMember, listItems } from './constants.ts';
+export { guardedQuery } from './decimal-sums.ts';
 export { visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
 export type * from './fragments.ts';

@@ -21,6 +21,7 @@ import {
 } from '#sql';
 import type { BoundQuery } from './bind.ts';
 import { atTime, isClockCall } from './clock.ts';
+import { guardDecimalSums, guardedQuery, storedColumnsOf } from './decimal-sums.ts';
 import { mapDeep, visitDeep } from './deep.ts';
 import { anyFieldType, type Describer, type ResultColumn } from './describe.ts';
 import { meaningfulSettingOf } from './meaning.ts';
@@ -203,10 +204,14 @@ export async function splitQuery(bound: BoundQuery, context: SplitContext): Prom
     settings,
   };
 
+  const mayOverflow = guardedQuery(bound, vocabulary) !== bound.query;
+
   // The kernel has the last word: a split stands only if it gives the very types of the query as written.
   const attempt = async (decompose: Decomposition): Promise<Split> => {
     const stages = stagesOf(outline, decompose);
-    const partial = { ...stages.partial, ...source };
+    const unguarded = { ...stages.partial, ...source };
+    const partial = guardDecimalSums(unguarded, storedColumnsOf(bound), vocabulary) as Select;
+    if (partial !== unguarded && decompose === intoStates) decline('a sum could overflow unseen within a state');
     const [header, fields] = await Promise.all([
       describer.header(process, { ...written, settings }),
       describer.header(process, partial),
@@ -236,7 +241,10 @@ export async function splitQuery(bound: BoundQuery, context: SplitContext): Prom
       structure,
       // Native writes a state in its oldest version, in which sumMap's sums overflow their argument's type.
       format: structure.includes('AggregateFunction') ? 'RowBinary' : 'Native',
-      final: (partials) => replaceTarget(bound.query, written, finalOver(partials)),
+      final: (partials) => {
+        const final = replaceTarget(bound.query, written, finalOver(partials));
+        return mayOverflow ? guardDecimalSums(final, fields, vocabulary) : final;
+      },
     };
   };
   const checked = (decompose: Decomposition) =>

@@ -96,12 +96,12 @@ export class Loader {
       const rows = slices.reduce((sum, slice) => sum + (series.pieces.has(slice.key) ? 0 : slice.rows), 0);
       return rows > awaitedRowsMax ? series.key : [];
     });
-    if (cold.length === 0) return this.#load(table, terms, lease, signal);
+    if (cold.length === 0) return this.#load(terms, { table, slices, lease, signal });
 
     for (const key of cold) this.#promised.add(key);
     onceAborted(signal, async () => {
       const own = new Lease(lease.cache);
-      await this.#load(table, terms, own, new AbortController().signal).catch(
+      await this.#load(terms, { table, slices, lease: own, signal: new AbortController().signal }).catch(
         (error) => error instanceof Declined || log.warn(error),
       );
       own.release();
@@ -110,13 +110,12 @@ export class Loader {
     return decline('its columns are not in memory yet');
   }
 
-  async #load(table: TableScan, terms: readonly Leaf[], lease: Lease, signal: AbortSignal): Promise<Loaded> {
-    const slices = scannedSlices(table);
+  async #load(terms: readonly Leaf[], request: Request): Promise<Loaded> {
+    const { table, slices, lease } = request;
     const rows = slices.reduce((sum, slice) => sum + slice.rows, 0);
     // Within a factor of two, the same columns will not fit next time either.
     const sizeKey = seriesKey(table, `${Math.floor(Math.log2(rows))} ${terms.map((term) => term.sql).sort()}`);
     if (rows > lease.cache.bytesMax || this.#failures.has(sizeKey)) throw new OverBudget();
-    const request = { table, slices, lease, signal };
     const leaves = new Map<string, LoadedInput | LoadedLookup>();
     const inputs = new Map<string, Promise<LoadedInput>>();
     const input = (term: InputTerm) => memoize(inputs, term.sql, () => this.#input(term, request));
@@ -213,7 +212,7 @@ export class Loader {
     try {
       return await load();
     } catch (error) {
-      if (error instanceof QueryError && transientErrors.has(error.codeName)) decline(error.message);
+      if (error instanceof QueryError && !error.isCallersFault) decline(error.message);
       if (!(error instanceof QueryError || error instanceof TooManyStrings)) throw error;
       const cause =
         error instanceof QueryError ? `fails on some value: ${error.codeName}` : 'has too many distinct values';
@@ -222,15 +221,3 @@ export class Loader {
     }
   }
 }
-
-/** These say nothing about the expression. */
-const transientErrors = new Set([
-  'ABORTED',
-  'QUERY_WAS_CANCELLED',
-  'MEMORY_LIMIT_EXCEEDED',
-  'S3_ERROR',
-  'NETWORK_ERROR',
-  'NOT_ENOUGH_SPACE',
-  'FILE_DOESNT_EXIST',
-  'CHECKSUM_DOESNT_MATCH',
-]);
