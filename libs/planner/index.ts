@@ -1,4 +1,5 @@
 export { allowedFormat, kernelSystemTables, refusal, tableEngines, tableSettings } from './allow-lists.ts';
+export { applySettings, foldLimitSettings } from './apply-settings.ts';
 export { type BoundQuery, bindQuery, selectAllFrom } from './bind.ts';
 export { checkStandalone, isKernelDatabase } from './check-call.ts';
 export { isClockCall } from './clock.ts';
@@ -28,15 +29,30 @@ export {
   plainAggregate,
   substitution,
 } from './outline.ts';
+export { ParameterValues } from './parameter-values.ts';
+export { mapParameters, parametersIn, unsetParameter } from './parameters.ts';
 export { pruneParts } from './prune.ts';
 export { columnsOf, Declined, decline, isPure, isPureCall, orReason, Resolver, unlessDeclined } from './resolve.ts';
+export { customSettings, ownSettings, resultSettings, shownDefaults, statementSettings } from './setting-lists.ts';
 export {
+  changesNothing,
   findSetting,
   isOn,
   kernelSettings,
+  ownerOf,
+  settingState,
   settingText,
-  statementSettings,
   wholeNumber,
 } from './settings.ts';
 export { type Split, splitQuery, tableToShare } from './split.ts';
-export { createStatement, databaseEngine, inlineTable, isSystemTable } from './system-tables.ts';
+export {
+  awaitedSystemTable,
+  createStatement,
+  databaseEngine,
+  inlineTable,
+  isSystemDatabase,
+  isSystemTable,
+  systemDatabases,
+  systemSource,
+} from './system-tables.ts';
+export { tableFiltersOf } from './table-filters.ts';

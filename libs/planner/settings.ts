@@ -1,23 +1,20 @@
-/** Sorts a query's settings into ours, the kernel's, and those that are refused. */
+/** Sorts settings into ours, the kernel's, and those that are refused. */
 import { QueryError } from '#common';
 import type { Vocabulary } from '#kernel';
-import { fromByteString, printExpr, type Setting } from '#sql';
+import { type Expr, fromByteString, parseExpression, printExpr, type Setting, stringLiteral } from '#sql';
 import { refusal } from './allow-lists.ts';
-import { distinctCounters, refusedSettings, textSettings } from './setting-lists.ts';
-
-const switches = ['use_compiled_engine', 'use_cubes', 'use_result_cache', 'readonly'];
-const ownSettings = new Set([
-  ...switches,
-  'warehouse',
-  'snapshot_version',
-  'snapshot_time',
-  'min_rows_to_split',
-  'insert_deduplication_token',
-]);
-
-/** About transport, logging, replicas and caches that we do not have. None of them can change a result. */
-const withoutEffect =
-  /^(async_insert|wait_for_async_insert|insert_quorum|insert_distributed_|distributed_foreground_insert|select_sequential_consistency|mutations_sync|alter_sync|database_atomic_wait|log_(comment|queries|query_|formatted|profile|processors)|send_(logs|progress|profile|timeout)|receive_timeout|http_(headers_progress|zlib|write_exception|response_buffer|wait_end|native)|enable_http_compression|add_http_cors_header|cancel_http_readonly|use_query_cache|query_cache_|enable_(reads_from|writes_to)_query_cache|max_(query_size|parser_|ast_|expanded_ast))/;
+import { checkStandalone } from './check-call.ts';
+import {
+  appliedSettings,
+  customSettings,
+  distinctCounters,
+  keptUnderCompatibility,
+  ownSettings,
+  refusedSettings,
+  settingsWithoutEffect,
+  shownDefaults,
+  textSettings,
+} from './setting-lists.ts';
 
 export function settingText({ value }: Setting): string {
   if (value === undefined) return '';
@@ -46,24 +43,82 @@ export function wholeNumber(settings: readonly Setting[], name: string): number 
   throw new QueryError('BAD_ARGUMENTS', `Setting ${name} takes a whole number, not '${fromByteString(text)}'`);
 }
 
-/** These hold for a whole statement, so in a subquery they could only be ignored. */
-export const statementSettings = ['warehouse', 'snapshot_version', 'snapshot_time', 'insert_deduplication_token'];
+/** Runs `read` on a setting's value, and names the setting in its error. */
+export function readingSetting<T>(name: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw error instanceof QueryError ? error.reworded(`In the setting ${name}: ${error.message}`) : error;
+  }
+}
+
+/** `server` is also for those that have no effect. A client cannot change a `fixed` one. */
+export type SettingOwner = 'server' | 'kernel' | 'fixed';
+
+const checkedText = new Set(['count_distinct_implementation', 'additional_result_filter']);
+
+/** Undefined if there is no such setting. */
+export function ownerOf(name: string, vocabulary: Vocabulary): SettingOwner | undefined {
+  if (ownSettings.has(name) || appliedSettings.has(name) || customSettings.test(name)) return 'server';
+  const known = vocabulary.settings.get(name);
+  if (!known) return undefined;
+  if (settingsWithoutEffect.test(name)) return 'server';
+  const isFreeText = ['String', 'URI', 'Map'].includes(known.type) && !textSettings.has(name) && !checkedText.has(name);
+  return isFreeText || refusedSettings.test(name) ? 'fixed' : 'kernel';
+}
+
+/** A setting's type, and its value as `system.settings` shows it. Only the kernel can spell its own changed ones. */
+export function settingState(
+  settings: readonly Setting[],
+  name: string,
+  vocabulary: Vocabulary,
+): { type: string; value: string } {
+  const { type = 'Custom', value = '' } = ownSettings.get(name) ?? vocabulary.settings.get(name) ?? {};
+  const given = findSetting(settings, name);
+  if (given === undefined) return { type, value: shownDefaults.get(name) ?? value };
+  return { type, value: type === 'Bool' ? String(Number(isOn(settings, name, false))) : given };
+}
+
+/** Whether the setting would leave things as `settings` have them. */
+export function changesNothing(setting: Setting, settings: readonly Setting[], vocabulary: Vocabulary): boolean {
+  const [before, after] = [settings, [setting]].map((list) => settingState(list, setting.name, vocabulary).value);
+  return before === after;
+}
+
+function checkedResultFilter(text: string, vocabulary: Vocabulary): Expr {
+  return readingSetting('additional_result_filter', () => checkStandalone(parseExpression(text), vocabulary));
+}
+
+function forKernel(setting: Setting, vocabulary: Vocabulary): Setting[] {
+  const { name } = setting;
+  const text = settingText(setting);
+  if (text === '') return [setting];
+  switch (name) {
+    case 'count_distinct_implementation':
+      if (!distinctCounters.has(text)) throw refusal(`Setting ${name}`);
+      return [setting];
+    case 'additional_result_filter':
+      return [{ name, value: stringLiteral(printExpr(checkedResultFilter(text, vocabulary))) }];
+    case 'compatibility': {
+      const kept = Object.entries(keptUnderCompatibility);
+      return [setting, ...kept.map(([name, value]) => ({ name, value: stringLiteral(value) }))];
+    }
+    default:
+      return [setting];
+  }
+}
 
 /** Checks every setting, and returns those that the kernel should see. */
 export function kernelSettings(settings: readonly Setting[], vocabulary: Vocabulary): Setting[] {
-  return settings.filter((setting) => {
+  return settings.flatMap((setting) => {
     const { name } = setting;
-    if (ownSettings.has(name)) {
-      if (switches.includes(name)) isOn([setting], name, true);
-      return false;
-    }
-    const known = vocabulary.settings.get(name);
-    if (!known) throw new QueryError('UNKNOWN_SETTING', `Unknown setting '${fromByteString(name)}'`);
-    if (withoutEffect.test(name)) return false;
-    if (name === 'count_distinct_implementation' && distinctCounters.has(settingText(setting))) return true;
-    const isFreeText = ['String', 'URI', 'Map'].includes(known.type);
-    if (!refusedSettings.test(name) && (!isFreeText || textSettings.has(name))) return true;
-    if (settingText(setting) === known.value) return false;
-    throw refusal(`Setting ${name}`);
+    const owner = ownerOf(name, vocabulary);
+    if (!owner) throw new QueryError('UNKNOWN_SETTING', `Unknown setting '${fromByteString(name)}'`);
+    if (owner === 'kernel') return forKernel(setting, vocabulary);
+    if (owner === 'fixed' && !changesNothing(setting, [], vocabulary)) throw refusal(`Setting ${name}`);
+    const { type } = settingState([setting], name, vocabulary);
+    if (type === 'UInt64' && ownSettings.has(name)) wholeNumber([setting], name);
+    if (name === 'readonly') isOn([setting], name, false);
+    return [];
   });
 }

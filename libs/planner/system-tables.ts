@@ -3,12 +3,15 @@ import type { Snapshot, Table } from '#catalog';
 import { definitionOf, keyElements, namesIn } from '#parts';
 import {
   type Expr,
+  identifier,
   parseColumnDefinitions,
   printExpr,
   quoteIdentifier,
   quoteString,
   stringLiteral,
+  type TableExpr,
   type TableFunction,
+  type TableName,
 } from '#sql';
 import { kernelSystemTables } from './allow-lists.ts';
 
@@ -118,4 +121,24 @@ export function inlineTable(structure: string, rows: readonly Row[]): TableFunct
   const lines = [parseColumnDefinitions(structure).map((column) => column.name), ...rows];
   const data = lines.map((line) => `${line.map(field).join('\t')}\n`).join('');
   return { kind: 'tableFunction', name: 'format', args: ['TSVWithNames', structure, data].map(stringLiteral) };
+}
+
+export const systemDatabases = ['system', 'information_schema', 'INFORMATION_SCHEMA'];
+export const isSystemDatabase = (name: string) => systemDatabases.includes(name);
+
+/** No function of the kernel has this name, so a query that still holds it fails. */
+const placeholder = 'cubehouseSystemTable';
+
+/** Stands for a system table until the server puts its rows there. */
+export function systemSource(database: string, name: string): TableName | TableFunction {
+  if (database === 'system' && name !== 'settings' && kernelSystemTables.has(name))
+    return { kind: 'table', database, name };
+  return { kind: 'tableFunction', name: placeholder, args: [identifier(database, name)] };
+}
+
+/** The system table that `source` stands for. */
+export function awaitedSystemTable(source: TableExpr['source']): { database: string; name: string } | undefined {
+  const [path] = source.kind === 'tableFunction' && source.name === placeholder ? source.args : [];
+  const [database = '', name = ''] = path?.kind === 'identifier' ? path.path : [];
+  return path && { database, name };
 }

@@ -6,7 +6,8 @@ export type * from './ast-tables.ts';
 export type * from './ast-views.ts';
 export { boolLiteral, call, floatLiteral, identifier, integerLiteral, nullLiteral, stringLiteral } from './build.ts';
 export { fromByteString, toByteString } from './bytes.ts';
-export { limits } from './limits.ts';
+export { unescapeText } from './escaped-text.ts';
+export { checkTreeLimits, limits } from './limits.ts';
 export {
   parseColumnDefinitions,
   parseExpression,

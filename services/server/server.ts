@@ -1,21 +1,34 @@
 /** The server: binds each statement to a snapshot, hands the work to workers, and commits what they wrote. */
 import type { Catalog, Version } from '#catalog';
-import { asQueryError, type Bytes, log, onceAborted, QueryError } from '#common';
+import { asQueryError, log, onceAborted, progressOf, QueryError, withProgress } from '#common';
 import type { CompiledEngine } from '#engine';
 import type { FormatInfo, Kernel } from '#kernel';
 import type { Schemas } from '#parts';
-import { allowedFormat, Constants, Describer, findSetting, isOn, kernelSettings, requireDatabase } from '#planner';
+import {
+  allowedFormat,
+  Constants,
+  Describer,
+  findSetting,
+  isSystemDatabase,
+  ParameterValues,
+  requireDatabase,
+} from '#planner';
 import { type Method, type RpcClient, withQueryId } from '#rpc';
-import type { Query, Setting, Statement } from '#sql';
+import { integerLiteral, parseStatement, type Setting, type Statement } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { requireWarehouse, Warehouses } from './compute/warehouses.ts';
 import type { Directory } from './compute/workers.ts';
 import type { Outcome, Services, Storage } from './context.ts';
 import { dispatch, isWrite } from './dispatch.ts';
+import type { InsertData } from './insert-data.ts';
 import { metrics } from './metrics.ts';
+import { dataWithParameters, withParameters } from './parameters.ts';
 import { Processes } from './processes.ts';
 import { type Session, type SessionRequest, Sessions } from './sessions.ts';
 import { momentOf, pinnedSnapshot } from './snapshots.ts';
+import { changed, readOnlyLevel, requirePermitted, settingsOf, skippingTaken } from './statement-settings.ts';
+import { set, use } from './statements/session.ts';
+import { dropTemporaryTables } from './statements/temporary.ts';
 import { Transactions } from './transactions.ts';
 import { InsertGroups } from './writes/groups.ts';
 import type { Transaction } from './writes/transaction.ts';
@@ -37,7 +50,7 @@ export interface Request {
   /** As it was written, without an INSERT's data. */
   readonly sql: string;
   /** An INSERT's data. */
-  readonly data: Bytes;
+  readonly data: InsertData;
   readonly queryId: string;
   readonly client: string;
   readonly door?: 'http' | 'tcp';
@@ -74,16 +87,12 @@ interface Scope {
 const isControl = (statement: Statement): statement is Statement & { kind: 'begin' | 'commit' | 'rollback' } =>
   statement.kind === 'begin' || statement.kind === 'commit' || statement.kind === 'rollback';
 
-const finished = new QueryError('QUERY_WAS_CANCELLED', 'The statement is over');
-
-/** The SETTINGS that close a query apply to the whole statement. */
-function closingSettings(statement: Statement): readonly Setting[] {
-  const holder = statement.kind === 'insert' ? statement.source : statement;
-  const isFilled = statement.kind === 'createTable' && statement.as?.kind !== 'table';
-  const query = ('query' in holder ? holder.query : isFilled ? statement.as : undefined) as Query | undefined;
-  const last = query?.kind === 'setOperation' ? query.rest.at(-1)?.query : query;
-  return last?.kind === 'select' ? (last.settings ?? []) : [];
+function parametersOf(request: Pick<Request, 'parameters'>, session: Session | undefined): ReadonlyMap<string, string> {
+  return new Map([...(session?.parameters ?? []), ...(request.parameters ?? [])]);
 }
+
+const readOnlyDoor: Setting = { name: 'readonly', value: integerLiteral(2) };
+const finished = new QueryError('QUERY_WAS_CANCELLED', 'The statement is over');
 
 /** Covers queues, the compiled engine and waits for storage, which the kernel's own timer does not see. */
 function startDeadline(controller: AbortController, settings: readonly Setting[]): void {
@@ -100,11 +109,13 @@ export class Server {
   readonly #services: Services;
   readonly #sessions: Sessions;
   readonly #transactions: Transactions;
+  readonly #parameterValues: ParameterValues;
 
   constructor({ catalog, store, kernel, schemas, engine, directory, client }: ServerOptions) {
     const storage = { catalog, store, warehouses: new Warehouses(catalog, directory) };
     this.storage = storage;
-    this.#sessions = new Sessions(() => undefined);
+    this.#sessions = new Sessions((session) => this.#dropTemporaryTables(session));
+    this.#parameterValues = new ParameterValues(kernel);
     this.#transactions = new Transactions(storage);
     this.#services = {
       ...storage,
@@ -126,6 +137,11 @@ export class Server {
   /** What other servers call. */
   get methods(): Record<string, Method> {
     return this.#services.processes.methods;
+  }
+
+  /** Parses a statement, whose names may be parameters of the request or of its session. */
+  parse(text: string, request: Pick<Request, 'session' | 'parameters'>): Statement {
+    return parseStatement(text, parametersOf(request, request.session && this.#sessions.find(request.session.id)));
   }
 
   /** The statement, with its snapshot and its place in a queue, lasts until `deliver` has passed its answer on. */
@@ -150,11 +166,16 @@ export class Server {
     this.#transactions.abandon(id).catch((error) => log.warn(error, 'could not end a transaction'));
   }
 
+  #dropTemporaryTables({ temporaryDatabase }: Session): void {
+    if (!this.storage.catalog.latest().databases.has(temporaryDatabase)) return;
+    dropTemporaryTables(this.storage, temporaryDatabase).catch((error) => log.warn(error, 'could not drop tables'));
+  }
+
   async #run(request: Request, session: Session | undefined, deliver: Deliver): Promise<void> {
     const { statement, queryId, sql } = request;
     const database = request.database ?? session?.database ?? 'default';
     const controller = new AbortController();
-    const signal = withQueryId(controller.signal, queryId);
+    const signal = withQueryId(withProgress(controller.signal, progressOf(request.signal)), queryId);
     onceAborted(request.signal, () => controller.abort(request.signal.reason));
     const forget = this.#services.processes.add({ queryId, sql, database }, controller);
     const elapsed = metrics.statementSeconds.startTimer();
@@ -185,18 +206,18 @@ export class Server {
     { session, database, transaction }: Scope,
     controller: AbortController,
   ): Promise<Answer> {
-    const { statement, queryId, client } = request;
+    const { queryId, client, readOnlyReason } = request;
     const { catalog, kernel } = this.#services;
+    const { vocabulary } = kernel;
     const { signal } = controller;
-    const inherited = [...(session?.settings ?? []), ...request.settings];
-    const outer = [...inherited, ...(statement.settings ?? [])];
-    const settings = [...outer, ...closingSettings(statement)];
-    const readOnly =
-      request.readOnlyReason ?? (isOn(inherited, 'readonly', false) ? 'The setting readonly is on' : undefined);
-    if (readOnly && isWrite(statement))
-      throw new QueryError('READONLY', `Cannot execute query in readonly mode. ${readOnly}`);
-    const format = allowedFormat(kernel.vocabulary, statement.format ?? request.defaultFormat, 'output');
-    const forKernel = kernelSettings(outer, kernel.vocabulary);
+    let inherited = changed(session?.settings ?? [], request.settings, vocabulary);
+    if (readOnlyReason && readOnlyLevel(inherited) === 0) inherited = changed(inherited, [readOnlyDoor], vocabulary);
+    const given = { texts: parametersOf(request, session), values: this.#parameterValues, settings: inherited };
+    const written = request.sql.includes('{') ? await withParameters(request.statement, given) : request.statement;
+    const { settings, kernelSettings } = settingsOf(written, inherited, vocabulary);
+    const statement = skippingTaken(written, settings);
+    requirePermitted(statement, settings, readOnlyReason);
+    const format = allowedFormat(vocabulary, statement.format ?? request.defaultFormat, 'output');
     startDeadline(controller, settings);
     const answer = (outcome: Outcome, read: Version): Answer => ({
       ...outcome,
@@ -207,17 +228,18 @@ export class Server {
 
     if (isControl(statement))
       return answer(await this.#transactions.control(statement.kind, request.session), catalog.latest().version);
-    const moment = momentOf(settings);
-    if (transaction && (moment || (isWrite(statement) && statement.kind !== 'insert'))) {
+    // A session must be able to leave a snapshot that is gone.
+    const moment = statement.kind === 'set' ? undefined : momentOf(settings);
+    if (transaction && (moment || (isWrite(statement) && !/^(insert|set|use)$/.test(statement.kind)))) {
       throw new QueryError('NOT_IMPLEMENTED', 'A transaction holds only inserts, and queries of its own snapshot');
     }
     const source = transaction ?? (await pinnedSnapshot(catalog, moment, signal));
     if ('unpin' in source) onceAborted(signal, source.unpin);
     const { snapshot } = source;
     // A session whose database was dropped can go on, and fails only where it names a table of it.
-    if (request.database !== undefined && database !== 'system') requireDatabase(snapshot, database);
+    if (request.database !== undefined && !isSystemDatabase(database)) requireDatabase(snapshot, database);
     const warehouse = findSetting(settings, 'warehouse');
-    if (warehouse !== undefined && !statement.kind.endsWith('Warehouse')) requireWarehouse(catalog.latest(), warehouse);
+    if (warehouse && !/^set$|Warehouse$/.test(statement.kind)) requireWarehouse(catalog.latest(), warehouse);
 
     const context = {
       ...this.#services,
@@ -227,11 +249,14 @@ export class Server {
       queryId,
       client,
       settings,
-      kernelSettings: forKernel,
+      kernelSettings,
       format: format.name,
       transaction,
       signal,
     };
-    return answer(await dispatch(statement, request.data, context), snapshot.version);
+    if (statement.kind === 'set') return answer(await set(statement, session, context), snapshot.version);
+    if (statement.kind === 'use') return answer(use(statement.database, session, context), snapshot.version);
+    const data = dataWithParameters(statement, request.data, given);
+    return answer(await dispatch(statement, data, context), snapshot.version);
   }
 }

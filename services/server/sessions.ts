@@ -8,6 +8,8 @@ export interface SessionRequest {
   readonly id: string;
   /** How long the session may sit idle. A private session lasts until it is closed, but its transaction does not. */
   readonly timeoutSeconds: number;
+  /** The current database of a session that this statement starts. */
+  readonly database?: string;
   /** Fails the statement, where it would have started the session. */
   readonly mustExist?: boolean;
   /** Ends the session after the statement. */
@@ -23,9 +25,13 @@ const processName = randomName();
 
 export class Session {
   readonly temporaryDatabase = `_temporary_${processName}_${randomName()}`;
-  database = 'default';
+  database: string;
   #settings: readonly Setting[] = [];
   #parameters: ReadonlyMap<string, string> = new Map();
+
+  constructor(database: string) {
+    this.database = database;
+  }
 
   get settings(): readonly Setting[] {
     return this.#settings;
@@ -35,12 +41,14 @@ export class Session {
     return this.#parameters;
   }
 
-  /** Applies all of the changes or none. */
-  set(changes: readonly Setting[], parameters: ReadonlyMap<string, string>): void {
-    const latest = new Map([...this.#settings, ...changes].map((setting) => [setting.name, setting]));
-    const settings = [...latest.values()].filter(({ value }) => value !== undefined);
+  /** Replaces the settings and adds to the parameters, or changes nothing. */
+  keep(settings: readonly Setting[], parameters: readonly (readonly [string, string])[]): void {
     const merged = new Map([...this.#parameters, ...parameters]);
-    const texts = [...settings.map(settingText), ...merged.keys(), ...merged.values()];
+    const texts = [
+      ...settings.map((setting) => setting.name + settingText(setting)),
+      ...merged.keys(),
+      ...merged.values(),
+    ];
     if (texts.reduce((bytes, text) => bytes + text.length, 0) > stateBytesMax)
       throw new QueryError('BAD_ARGUMENTS', 'A session holds at most 1 MiB of settings and query parameters');
     this.#settings = settings;
@@ -61,6 +69,10 @@ export class Sessions {
   /** `onEnd` is called once a session is closed or has expired, and its last statement is over. */
   constructor(onEnd: (session: Session) => void) {
     this.#onEnd = onEnd;
+  }
+
+  find(id: string): Session | undefined {
+    return this.#entries.get(id)?.session;
   }
 
   /** The session does not expire before `leave`. */
@@ -85,11 +97,11 @@ export class Sessions {
     if (entry.statements === 0) this.#onEnd(entry.session);
   }
 
-  #start({ id, mustExist }: SessionRequest): Entry {
+  #start({ id, database = 'default', mustExist }: SessionRequest): Entry {
     if (mustExist) throw new QueryError('SESSION_NOT_FOUND', `Session ${fromByteString(id)} not found`);
     if (this.#entries.size >= sessionsMax)
       throw new QueryError('TOO_MANY_SIMULTANEOUS_QUERIES', `A server holds at most ${sessionsMax} sessions`);
-    const entry = { session: new Session(), statements: 0 };
+    const entry = { session: new Session(database), statements: 0 };
     this.#entries.set(id, entry);
     return entry;
   }

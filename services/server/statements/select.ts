@@ -8,6 +8,7 @@ import {
   Declined,
   type Fragment,
   findSetting,
+  foldLimitSettings,
   inlineTable,
   isOn,
   orReason,
@@ -44,7 +45,7 @@ export async function plan(query: Query, context: Context): Promise<Planned> {
       for (const setting of select.settings ?? []) {
         if (
           !statementSettings.includes(setting.name) ||
-          settingText(setting) === findSetting(context.settings, setting.name)
+          settingText(setting) === (findSetting(context.settings, setting.name) ?? '')
         )
           continue;
         throw new QueryError(
@@ -55,7 +56,7 @@ export async function plan(query: Query, context: Context): Promise<Planned> {
     },
   });
   const liveTables = systemTables.size > 0 ? await readLiveTables(systemTables, context) : undefined;
-  const bound = bindQuery(query, { snapshot: context.snapshot, database, liveTables }, kernel.vocabulary);
+  const bound = bindQuery(query, { ...context, liveTables }, kernel.vocabulary);
   const tables = await pruneParts(bound, { constants, vocabulary: kernel.vocabulary, settings });
   const isAboutSystem = [...systemTables].some((name) => !/^(numbers|zeros|primes|one)/.test(name));
   return { bound, fragment: { query: bound.query, tables, database, settings }, isAboutSystem };
@@ -96,7 +97,9 @@ function onOneWorker(
   return warehouse.onWorker({ key: tables[0]?.id ?? '', signal }, async (worker) => primed(await work(worker), signal));
 }
 
-export async function select(query: Query, context: Context): Promise<Outcome> {
+export async function select(written: Query, given: Context): Promise<Outcome> {
+  const [query, kernelSettings] = foldLimitSettings(written, given.kernelSettings);
+  const context = { ...given, kernelSettings };
   const planned = await plan(query, context);
   const { bound, fragment } = planned;
   if (needsNoWorker(planned, context)) return onOwnKernel(printQuery(fragment.query), context);

@@ -1,0 +1,89 @@
+/** Turns the text of a query parameter into the constant that ClickHouse makes of it. */
+import { LRUCache } from 'lru-cache';
+import { memoizeAsync, present, QueryError } from '#common';
+import type { Kernel } from '#kernel';
+import {
+  call,
+  type Expr,
+  fromByteString,
+  identifier,
+  integerLiteral,
+  limits,
+  type Parameter,
+  parseExpression,
+  printType,
+  quoteString,
+  stringLiteral,
+  unescapeText,
+} from '#sql';
+import { unsetParameter } from './parameters.ts';
+
+const cast = (value: Expr, type: string) => call('_CAST', value, stringLiteral(type));
+
+/** The values that dashboards change with every query, which should not cost a call to the kernel. */
+function plainValue(type: string, text: string): Expr | undefined {
+  if (type === 'String') return /[\t\n]|\\$/.test(text) ? undefined : stringLiteral(unescapeText(text));
+  if (type === 'DateTime') return /^[1-3]\d{9}$/.test(text) ? cast(integerLiteral(BigInt(text)), type) : undefined;
+  const [, unsigned, bits] = /^(U?)Int(8|16|32|64)$/.exec(type) ?? [];
+  if (!bits || !/^(0|-?[1-9]\d{0,19})$/.test(text)) return undefined;
+  const value = BigInt(text);
+  const fits = (unsigned ? BigInt.asUintN : BigInt.asIntN)(Number(bits), value) === value;
+  return fits ? cast(integerLiteral(value), type) : undefined;
+}
+
+/** Gives the times in a type that have no zone of their own the session's. */
+function inTimeZone(type: string, zone: string): string {
+  const times = /(['`])(?:\\.|[^\\])*?\1|\b(?:datetime64(?:\((\d+)\))?|datetime(?:32)?|timestamp)(?![\w(])/gi;
+  return type.replace(times, (match, quote, scale = '3') => {
+    if (quote) return match;
+    return /64/.test(match) ? `DateTime64(${scale}, ${quoteString(zone)})` : `DateTime(${quoteString(zone)})`;
+  });
+}
+
+export class ParameterValues {
+  readonly #kernel: Kernel;
+  readonly #cache = new LRUCache<string, Promise<Expr>>({
+    maxSize: 4 << 20,
+    sizeCalculation: (_, key) => key.length + 256,
+  });
+
+  constructor(kernel: Kernel) {
+    this.#kernel = kernel;
+  }
+
+  async constantOf({ name, type }: Parameter, text: string | undefined, timeZone: string | undefined): Promise<Expr> {
+    if (text === undefined) throw unsetParameter(name);
+    const shownName = fromByteString(name);
+    if (type === 'Identifier') {
+      if (text !== '') return identifier(text);
+      throw new QueryError(
+        'BAD_QUERY_PARAMETER',
+        `Empty Identifier part after parameter \`${shownName}\` substitution`,
+      );
+    }
+    try {
+      const key = JSON.stringify([type, timeZone, text]);
+      return plainValue(type, text) ?? (await memoizeAsync(this.#cache, key, () => this.#read(type, text, timeZone)));
+    } catch (error) {
+      if (!(error instanceof QueryError)) throw error;
+      throw error.reworded(error.message.replace("query parameter 'value'", () => `query parameter '${shownName}'`));
+    }
+  }
+
+  /** The kernel reads the text as a parameter of its own, and shows the constant that it got. */
+  async #read(type: string, text: string, timeZone: string | undefined): Promise<Expr> {
+    const spelled = timeZone ? inTimeZone(printType(type), timeZone) : printType(type);
+    const rows = await (await this.#kernel.process()).rows(
+      `SET param_value = ${quoteString(text)}; EXPLAIN SYNTAX oneline = 1 SELECT {value:${spelled}}; SET param_value = ''`,
+    );
+    const constant = present(/^SELECT (.*) FROM system\.one$/s.exec(rows.join('\n'))?.[1]);
+    const isText = constant.startsWith("'");
+    // Too long to parse again, and now known to be valid.
+    if (constant.length > limits.queryBytesMax) {
+      if (/^(Array|Map|Tuple)\(/.test(type)) return cast(stringLiteral(text), type);
+      return isText ? stringLiteral(unescapeText(text)) : cast(stringLiteral(unescapeText(text)), type);
+    }
+    const value = parseExpression(constant);
+    return value.kind === 'call' ? cast(present(value.args[0]), type) : value;
+  }
+}
