@@ -1,10 +1,13 @@
 /** A part as one statement holds it in the disk cache: its head and some of its bundles. */
 import { linkSync, readFileSync, renameSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import type { Part } from '#catalog';
+import { memoizeAsync, present } from '#common';
+import type { KernelProcess } from '#kernel';
 import { isSound, type Want } from './download.ts';
 import { createSparse, type FileCopy } from './file-copy.ts';
-import { type Bundle, damaged, type PartIndex } from './format.ts';
+import { type FittedIndex, type Fitting, planFitting } from './fitting.ts';
+import { type Bundle, damaged } from './format.ts';
 import type { Attachment, LocalTable } from './local-table.ts';
 import type { Range } from './ranges.ts';
 
@@ -19,14 +22,17 @@ export interface Entry {
 
 const checkedByKernel = /\.(bin|cmrk\d?|cidx)$/;
 
+const fittings = new WeakMap<FittedIndex, Promise<Fitting>>();
+
 export class CachedPart implements Attachment {
   readonly part: Part;
-  readonly index: PartIndex;
+  readonly index: FittedIndex;
   readonly bundles: ReadonlyMap<Bundle, Entry>;
   readonly #head: Entry;
   #hasAttached = false;
+  #fitting: Fitting | undefined;
 
-  constructor(part: Part, index: PartIndex, head: Entry, bundles: ReadonlyMap<Bundle, Entry>) {
+  constructor(part: Part, index: FittedIndex, head: Entry, bundles: ReadonlyMap<Bundle, Entry>) {
     this.part = part;
     this.index = index;
     this.#head = head;
@@ -40,6 +46,13 @@ export class CachedPart implements Attachment {
 
   bundleWants(rows?: readonly Range[]): Want[] {
     return [...this.bundles.values()].flatMap((entry) => this.#wantsOf(entry, rows));
+  }
+
+  /** Must come before `fill` and `linkInto`, once the head is there. */
+  async prepare(process: KernelProcess): Promise<void> {
+    if (!this.index.changes) return;
+    const head = dirname(present(this.#head.copies[0]).path);
+    this.#fitting = await memoizeAsync(fittings, this.index, () => planFitting(this.index, head, process));
   }
 
   /** The kernel checks the size of every file, so the other bundles get placeholders. */
@@ -56,6 +69,7 @@ export class CachedPart implements Attachment {
     for (const bundle of this.index.bundles.filter((bundle) => !this.bundles.has(bundle))) {
       for (const { name, bytes } of bundle.files) createSparse(join(directory, name), bytes);
     }
+    this.#fitting?.apply(directory);
     this.#hasAttached = true;
   }
 
@@ -64,10 +78,12 @@ export class CachedPart implements Attachment {
     for (const { copies, links } of this.#entries()) {
       if (links.get(local) === name) continue;
       for (const { path, stored } of this.#hasAttached ? [] : copies) {
+        const target = this.#fitting ? this.#fitting.nameOf(stored.name) : stored.name;
+        if (target === undefined) continue;
         const temporary = join(local.directoryOf(name), 'link.tmp');
         linkSync(path, temporary);
         try {
-          renameSync(temporary, join(local.directoryOf(name), stored.name));
+          renameSync(temporary, join(local.directoryOf(name), target));
         } finally {
           // Renaming one link of a file onto another leaves both.
           rmSync(temporary, { force: true });

@@ -161,7 +161,7 @@ async function writeAll(file: FileHandle, contents: Buffer, position: number): P
 }
 
 /** Downloads all of a part's files into `directory`, and checks each. */
-export async function unpackPart(store: ObjectStore, part: PartObject, directory: string): Promise<void> {
+export async function unpackPart(store: ObjectStore, part: PartObject, directory: string): Promise<PartIndex> {
   const { index, writeFiles } = await readHead(store, part);
   writeFiles(directory);
   const files = index.bundles.flatMap((bundle) => bundle.files);
@@ -169,4 +169,5 @@ export async function unpackPart(store: ObjectStore, part: PartObject, directory
     store,
     files.map((file) => ({ part, copy: new FileCopy(directory, file, 'missing') })),
   );
+  return index;
 }

@@ -1,12 +1,18 @@
 export { unpackPart } from './download.ts';
 export { asMergeTree, type EngineInfo, engineInfo, engineOf, holdsParts } from './engines.ts';
+export { isBlank, isLossless, lacksColumn, lacksIndex, needsRewrite, predates, storedColumns } from './evolution.ts';
+export { fitIndex, planFitting } from './fitting.ts';
+export { isLocalSetting, type LocalPurpose, permissive } from './local-definition.ts';
 export { LocalTable } from './local-table.ts';
 export type { Mount } from './mounting.ts';
 export { type MountOptions, Mounts } from './mounts.ts';
 export { packPart } from './pack.ts';
 export { partNames } from './part-names.ts';
 export {
+  columnsNamed,
   definitionOf,
+  expiriesOf,
+  isStored,
   keyElements,
   localDatabase,
   localName,

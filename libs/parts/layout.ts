@@ -1,4 +1,5 @@
 /** Sorts the files of a MergeTree part into those that attaching it reads, and bundles that can come later. */
+import { existsSync } from 'node:fs';
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Column } from '#catalog';
@@ -29,11 +30,14 @@ export interface Layout {
 
 const streamOf = (name: string) => /^(.*)\.(?:bin|c?mrk\d?)$/s.exec(name)?.[1];
 
+export const streamsFile = 'columns_substreams.txt';
+
 /** The streams of each column, in the part's order. */
-async function readStreams(directory: string): Promise<Map<string, string[]>> {
+export async function readStreams(directory: string): Promise<Map<string, string[]>> {
   const streams = new Map<string, string[]>();
   let current: string[] = [];
-  for (const line of (await readFile(join(directory, 'columns_substreams.txt'), 'latin1')).split('\n')) {
+  const path = join(directory, streamsFile);
+  for (const line of existsSync(path) ? (await readFile(path, 'latin1')).split('\n') : []) {
     const quoted = /^\d+ substreams for column (`.*`):$/s.exec(line)?.[1];
     if (quoted) current = memoize(streams, present(namesIn(parseExpression(quoted))[0]), () => []);
     else if (line.startsWith('\t')) current.push(line.slice(1));
@@ -41,12 +45,19 @@ async function readStreams(directory: string): Promise<Map<string, string[]>> {
   return streams;
 }
 
+/** A merge leaves out a column that has expired, or that none of its inputs had. */
+export async function columnsWritten(directory: string, columns: readonly Column[]): Promise<Column[]> {
+  const listed = (await readFile(join(directory, 'columns.txt'), 'latin1')).match(/^`(?:[^`\\]|\\.)*`/gm) ?? [];
+  const names = new Set(listed.flatMap((quoted) => namesIn(parseExpression(quoted))));
+  return columns.flatMap(({ id, name, type }) => (names.has(name) ? { id, name, type } : []));
+}
+
 export async function layOut(directory: string, columns: readonly Column[]): Promise<Layout> {
   const names = (await readdir(directory)).sort();
   const files = await Promise.all(
     names.map(async (name) => ({ name, bytes: (await stat(join(directory, name))).size })),
   );
-  const isWide = names.includes('columns_substreams.txt') && !names.some((name) => /^data\.c?mrk[34]$/.test(name));
+  const isWide = names.includes(streamsFile) && !names.some((name) => /^data\.c?mrk[34]$/.test(name));
   const streams = isWide ? await readStreams(directory) : new Map<string, string[]>();
   const dataBytes = new Map(
     files.flatMap(({ name, bytes }) => (name.endsWith('.bin') ? [[streamOf(name), bytes]] : [])),

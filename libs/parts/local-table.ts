@@ -3,42 +3,9 @@ import { join } from 'node:path';
 import type { Part } from '#catalog';
 import { present } from '#common';
 import type { KernelProcess } from '#kernel';
-import {
-  fromByteString,
-  integerLiteral,
-  printTableDefinition,
-  quoteIdentifier,
-  quoteString,
-  stringLiteral,
-  type TableDefinition,
-} from '#sql';
-import { definitionOf, type TableScan } from './schema.ts';
-
-/** The stored definition has passed the checks that its author left on, and already has its final types. */
-const permissive = Object.entries({
-  allow_suspicious_low_cardinality_types: 1,
-  allow_suspicious_fixed_string_types: 1,
-  allow_suspicious_variant_types: 1,
-  allow_suspicious_primary_key: 1,
-  allow_suspicious_codecs: 1,
-  allow_experimental_codecs: 1,
-  allow_experimental_nullable_tuple_type: 1,
-  allow_minmax_index_for_json: 1,
-  flatten_nested: 0,
-}).map(([name, value]) => ({ name, value: integerLiteral(value) }));
-
-/** Marks that we can read, in blocks that the kernel checks: a hole or damage in plain ones would go unnoticed. */
-const partLayout = [
-  { name: 'compress_marks', value: integerLiteral(1) },
-  { name: 'compress_primary_key', value: integerLiteral(1) },
-  { name: 'marks_compression_codec', value: stringLiteral('NONE') },
-];
-
-function localDefinition({ schema }: TableScan): TableDefinition {
-  const definition = definitionOf(schema);
-  const own = definition.settings.filter(({ name }) => !partLayout.some((fixed) => fixed.name === name));
-  return { ...definition, settings: [...own, ...partLayout, ...permissive] };
-}
+import { fromByteString, printTableDefinition, quoteIdentifier, quoteString } from '#sql';
+import { type LocalPurpose, localDefinition } from './local-definition.ts';
+import type { TableScan } from './schema.ts';
 
 export interface Attachment {
   readonly part: Part;
@@ -55,11 +22,16 @@ export class LocalTable {
   readonly #directory: string;
   #attachments = 0;
 
-  static async create(process: KernelProcess, database: string, table: TableScan): Promise<LocalTable> {
+  static async create(
+    process: KernelProcess,
+    database: string,
+    table: TableScan,
+    purpose: LocalPurpose = {},
+  ): Promise<LocalTable> {
     const name = `${database}.${quoteIdentifier(table.name)}`;
     const [row] = await process.rows(
       `CREATE DATABASE IF NOT EXISTS ${database} ENGINE = Atomic;
-       CREATE TABLE IF NOT EXISTS ${name} ${printTableDefinition(localDefinition(table))};
+       CREATE TABLE IF NOT EXISTS ${name} ${printTableDefinition(localDefinition(table.schema, purpose))};
        SELECT data_paths[1] FROM system.tables WHERE database = '${database}'`,
     );
     return new LocalTable(process, database, name, fromByteString(present(row?.[0])));
@@ -84,7 +56,8 @@ export class LocalTable {
     try {
       for (const attachment of attachments) {
         const block = ++this.#attachments;
-        const name = `${attachment.part.partitionId}_${block}_${block}_0`;
+        // FINAL reads a part above level 0 without folding, where no other part overlaps it.
+        const name = `${attachment.part.partitionId}_${block}_${block}_${attachment.part.isFolded ? 1 : 0}`;
         staged.push(name);
         await mkdir(join(detached, name), { recursive: true });
         await attachment.fill(join(detached, name));

@@ -10,6 +10,8 @@ import type { ObjectStore } from '#vfs';
 import type { CachedPart } from './cached-part.ts';
 import { mending, suggestsDamage } from './damage.ts';
 import { downloadBlocks } from './download.ts';
+import { engineOf } from './engines.ts';
+import { fitCached } from './fitting.ts';
 import type { PartIndex } from './format.ts';
 import { nanGuards } from './nan.ts';
 import { columnsRead, narrowestColumns, partNeeds, SmallestColumns, surelyReadsAColumn } from './needs.ts';
@@ -20,7 +22,7 @@ import type { RecentColumns } from './recent-columns.ts';
 import { type HeldScan, needsExactTable, type RowRanges, restriction, slicedRows } from './restriction.ts';
 import { localDatabase, type TableScan } from './schema.ts';
 import { isWorthSelecting, keyCondition, selectedRows } from './selective.ts';
-import type { Hold } from './shelf.ts';
+import type { Claim, Hold } from './shelf.ts';
 import type { Shelves } from './shelves.ts';
 
 /** Parts held in place for one statement. */
@@ -88,8 +90,9 @@ export async function mountScans(scans: readonly TableScan[], context: MountCont
       byScan(scans, lease.parts).map(([, parts], at) => readyScan(present(plans[at]), parts, holds, context)),
     );
     const mend = async () => {
-      const checks = byScan(scans, lease.distrust()).map(([, parts], at) => {
+      const checks = byScan(scans, lease.distrust()).map(async ([, parts], at) => {
         const { fetched, hold } = present(ready[at]);
+        await settleAll(parts.map((part) => part.prepare(process)));
         link(parts, hold);
         return downloadBlocks(
           store,
@@ -133,8 +136,13 @@ function byScan<T>(scans: readonly TableScan[], items: readonly T[]): [TableScan
   });
 }
 
-function planScan(scan: TableScan, indexes: readonly PartIndex[], context: MountContext): ScanPlan {
+function planScan(scan: TableScan, stored: readonly PartIndex[], context: MountContext): ScanPlan {
   const { cache, shelves, uses, recent, settings = [] } = context;
+  const indexes = stored.map((index, at) => fitCached(index, present(scan.parts[at]), scan));
+  const knownIndex = (part: Part) => {
+    const index = cache.knownIndex(part);
+    return index && fitCached(index, part, scan);
+  };
   const columns = columnsRead(scan, uses, settings);
   const read = new Set(columns);
   let tolerates = (_: Part) => true;
@@ -142,10 +150,10 @@ function planScan(scan: TableScan, indexes: readonly PartIndex[], context: Mount
     for (const name of narrowestColumns(scan)) read.add(name);
     const smallest = new SmallestColumns(indexes);
     // Allowing for the parts that are attached now spares us a table of our own.
-    const neighbours = scan.isComplete ? [] : shelves.partsOf(scan).flatMap((part) => cache.knownIndex(part) ?? []);
+    const neighbours = scan.isComplete ? [] : shelves.partsOf(scan).flatMap((part) => knownIndex(part) ?? []);
     for (const index of [...indexes, ...neighbours]) for (const name of smallest.in(index)) read.add(name);
     tolerates = (part) => {
-      const index = cache.knownIndex(part);
+      const index = knownIndex(part);
       return index !== undefined && smallest.in(index).every((name) => read.has(name));
     };
   }
@@ -158,7 +166,7 @@ async function readyScan(
   { scan, columns, tolerates }: ScanPlan,
   parts: readonly CachedPart[],
   holds: Hold[],
-  { store, shelves, vocabulary, uses, settings, signal }: MountContext,
+  { store, process, shelves, vocabulary, uses, settings, signal }: MountContext,
 ): Promise<ReadyScan> {
   // A SETTINGS clause inside the query can undo those that keep the kernel within the ranges.
   const canFetchRanges = uses.settings.length === 0;
@@ -175,8 +183,15 @@ async function readyScan(
       parts.flatMap(({ headWants }) => headWants),
       signal,
     );
+    await settleAll(parts.map((part) => part.prepare(process)));
     const needsExact = needsExactTable(scan, rows.size > 0 || condition !== undefined);
-    const hold = await shelves.hold({ scan, attachments: parts, needsExact, tolerates });
+    const hold = await shelves.hold({
+      scan,
+      attachments: parts,
+      needsExact,
+      tolerates,
+      ...orderOf(scan, uses, settings),
+    });
     holds.push(hold);
     link(parts, hold);
     return { hold, guards: await nanGuards(scan, columns, hold.local) };
@@ -195,6 +210,18 @@ async function readyScan(
     await fetch();
   }
   return { scan, hold, rows, guards, fetched: fetched() };
+}
+
+/** FINAL lets the later row win. On one thread, or from a log, ClickHouse gives rows in the order of their inserts. */
+function orderOf(
+  scan: TableScan,
+  uses: QueryUses,
+  settings: readonly Setting[] = [],
+): Pick<Claim, 'isOrdered' | 'isFinal'> {
+  const isFinal = uses.occurrencesOf(scan).some(({ table }) => table.final);
+  const threads = [...settings, ...uses.settings].findLast(({ name }) => name === 'max_threads')?.value;
+  const isSerial = threads?.kind === 'literal' && threads.type !== 'null' && threads.value === '1';
+  return { isFinal, isOrdered: isFinal || isSerial || engineOf(scan.schema)?.family === 'log' };
 }
 
 function wantsOf(parts: readonly CachedPart[], rows: RowRanges) {

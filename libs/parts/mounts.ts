@@ -5,6 +5,7 @@ import type { Query, Setting } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { isDiskFull, suggestsDamage } from './damage.ts';
 import { downloadBlocks } from './download.ts';
+import { fitCached } from './fitting.ts';
 import { type Mount, mountScans } from './mounting.ts';
 import { partNeeds } from './needs.ts';
 import { PartCache } from './part-cache.ts';
@@ -62,7 +63,7 @@ export class Mounts {
     // A part at a time, so that queries never wait long for room in the cache.
     for (const part of scan.parts) {
       await this.#recovering(async () => {
-        const indexes = await this.#cache.indexesOf([part], signal);
+        const indexes = (await this.#cache.indexesOf([part], signal)).map((index) => fitCached(index, part, scan));
         const lease = await this.#cache.acquire(partNeeds({ ...scan, parts: [part] }, indexes, columns), signal);
         const wants = present(lease.parts[0]).bundleWants(rows.get(part.id));
         await downloadBlocks(this.#options.store, wants, signal).finally(lease.release);

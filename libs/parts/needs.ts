@@ -1,12 +1,14 @@
 /** Which bundles of its parts a statement may read. */
 import type { Column } from '#catalog';
-import { memoize, present } from '#common';
+import { present } from '#common';
 import { arrayOf, scalarType } from '#kernel';
 import type { Expr, Setting } from '#sql';
+import { backfilledColumns, storedColumns } from './evolution.ts';
+import { type FittedIndex, nestOf } from './fitting.ts';
 import type { ColumnSize, PartIndex } from './format.ts';
 import type { PartNeed } from './part-cache.ts';
 import type { QueryUses } from './query-uses.ts';
-import { columnsNamed, definitionOf, isStored, keyElements, namesIn, type TableScan } from './schema.ts';
+import { columnsNamed, definitionOf, keyElements, namesIn, type TableScan } from './schema.ts';
 
 /** Under these the kernel splits its work by the sorting key, which it then reads. */
 const keyReadingSettings = /_(pk|split)_ranges/;
@@ -58,16 +60,18 @@ export class SmallestColumns {
   }
 
   /** The columns that the kernel might pick because of this part. */
-  in({ columnSizes }: PartIndex): string[] {
+  in({ columnSizes, lacking }: FittedIndex): string[] {
     if (this.#yardstick === undefined) return [];
-    return columnsUpTo(columnSizes, columnSizes.find(({ name }) => name === this.#yardstick)?.bytesMax ?? 0);
+    return [
+      ...lacking,
+      ...columnsUpTo(columnSizes, columnSizes.find(({ name }) => name === this.#yardstick)?.bytesMax ?? 0),
+    ];
   }
 }
 
 /** While parts come and go the kernel may have no sizes to go by. It then reads the first column of the narrowest type. */
 export function narrowestColumns({ schema }: TableScan): string[] {
-  const { columns } = definitionOf(schema);
-  const stored = schema.columns.filter((_, index) => isStored(present(columns[index])));
+  const stored = storedColumns(schema);
   const widthOf = ({ type }: Column) => {
     const scalar = scalarType(type);
     const isFixed = scalar && scalar.family !== 'string' && !scalar.lowCardinality;
@@ -84,22 +88,21 @@ export function narrowestColumns({ schema }: TableScan): string[] {
   return candidates.map(({ name }) => name);
 }
 
-const currentSchemas = new WeakMap<PartIndex, WeakMap<TableScan['schema'], boolean>>();
-
-/** The kernel computes a column that a part lacks from any of the others. */
-function hasEveryColumn(index: PartIndex, { schema }: TableScan): boolean {
-  return memoize(
-    memoize(currentSchemas, index, () => new WeakMap()),
+/** What the kernel reads in place of the columns that a part lacks: their defaults' inputs, and a Nested's lengths. */
+function standIns({ schema }: TableScan, { lacking }: FittedIndex): Set<string> {
+  if (lacking.length === 0) return new Set();
+  const columns = backfilledColumns(schema).filter(({ name }) => lacking.includes(name));
+  return columnsNamed(
     schema,
-    () => {
-      const names = new Set(index.columns.map(({ name }) => name));
-      return definitionOf(schema).columns.every((column) => !isStored(column) || names.has(column.name));
-    },
+    columns.flatMap(({ name, default: origin }) => [
+      nestOf(name) ?? name,
+      ...(origin?.expr ? namesIn(origin.expr) : []),
+    ]),
   );
 }
 
 /** `indexes` are those of the scan's parts. */
-export function partNeeds(scan: TableScan, indexes: readonly PartIndex[], columns: ReadonlySet<string>): PartNeed[] {
+export function partNeeds(scan: TableScan, indexes: readonly FittedIndex[], columns: ReadonlySet<string>): PartNeed[] {
   const indexed = columnsNamed(
     scan.schema,
     definitionOf(scan.schema).indexes.flatMap(({ expr }) => namesIn(expr)),
@@ -109,10 +112,11 @@ export function partNeeds(scan: TableScan, indexes: readonly PartIndex[], column
     const index = present(indexes[at]);
     // A first PREWHERE step that has no stored column, as our own filters can make, reads the part's smallest.
     const smallest = columnsUpTo(index.columnSizes, index.columnSizes[0]?.bytesMax ?? 0);
-    const isRead = (name: string) => columns.has(name) || smallest.includes(name);
+    const others = standIns(scan, index);
+    const isRead = (name: string) => columns.has(name) || smallest.includes(name) || others.has(name);
     const bundles = index.bundles.filter(({ neededBy }) => {
       if (neededBy === 'indexes') return usesIndexes;
-      return neededBy === 'all' || neededBy.some(isRead) || !hasEveryColumn(index, scan);
+      return neededBy === 'all' || neededBy.some(isRead);
     });
     return { part, index, bundles };
   });

@@ -13,6 +13,7 @@ import { type CacheRequest, DiskCache, type ObjectStore } from '#vfs';
 import { CachedPart, type Entry } from './cached-part.ts';
 import { readHead } from './download.ts';
 import { type BlockState, FileCopy } from './file-copy.ts';
+import type { FittedIndex } from './fitting.ts';
 import { type Bundle, bytesOf, decodeIndex, type PartIndex, type StoredFile } from './format.ts';
 
 /** No file of a part has a name without a dot. */
@@ -29,7 +30,7 @@ export interface PartCacheOptions {
 
 export interface PartNeed {
   readonly part: Part;
-  readonly index: PartIndex;
+  readonly index: FittedIndex;
   readonly bundles: readonly Bundle[];
 }
 

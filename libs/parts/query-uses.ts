@@ -40,11 +40,17 @@ export class QueryUses {
     const { schema } = scan;
     const occurrences = this.occurrencesOf(scan);
     const takesAll = ({ table, select }: Occurrence) =>
-      table.final || table.columnAliases || this.#wholesale.has(select) || this.#hasRovingMatcher;
+      table.columnAliases || this.#wholesale.has(select) || this.#hasRovingMatcher;
     // Without an occurrence, the caller's SQL is not the query that it showed us.
     if (occurrences.length === 0 || occurrences.some(takesAll)) return new Set(schema.columns.map(({ name }) => name));
-    const sampled = occurrences.some(({ table }) => table.sample) ? keyElements(definitionOf(schema).sampleBy) : [];
-    return columnsNamed(schema, [...this.#names, ...sampled.flatMap(namesIn)]);
+    const { sampleBy, orderBy, primaryKey, partitionBy, engine } = definitionOf(schema);
+    const implied = [
+      ...(occurrences.some(({ table }) => table.sample) ? [sampleBy] : []),
+      ...(occurrences.some(({ table }) => table.final)
+        ? [orderBy, primaryKey, partitionBy, ...(engine?.args ?? [])]
+        : []),
+    ];
+    return columnsNamed(schema, [...this.#names, ...implied.flatMap(keyElements).flatMap(namesIn)]);
   }
 
   #query(query: Query, outer: readonly Select[]): Query {

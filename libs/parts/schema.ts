@@ -93,6 +93,15 @@ export function columnsNamed(schema: TableSchema, names: Iterable<string>): Set<
   return found;
 }
 
+/** The times at which rows or values go, under the table's TTL and its columns'. */
+export function expiriesOf(schema: TableSchema): { readonly expr: Expr; readonly where?: Expr }[] {
+  const { columns, ttl = [] } = definitionOf(schema);
+  return [
+    ...ttl.filter(({ kind }) => kind !== 'move'),
+    ...columns.flatMap((column) => (column.ttl ? { expr: column.ttl } : [])),
+  ];
+}
+
 /** An expression whose smallest and largest value each part records. */
 export interface RangeTerm {
   /** Its key in `Part.ranges`: `c` and a column's id, or `p` and a position in the partition key. */

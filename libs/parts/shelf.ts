@@ -15,6 +15,10 @@ export interface Claim {
   readonly attachments: readonly Attachment[];
   /** Set if no filter can make up for other parts in the table. */
   readonly needsExact: boolean;
+  /** Set if the kernel must have each partition's parts in the scan's order. */
+  readonly isOrdered?: boolean;
+  /** Set if it folds rows before it filters them, so that only pruned parts can be beside its own. */
+  readonly isFinal?: boolean;
   /** Whether the statement can run filtered while this other part is in the table. */
   tolerates(part: Part): boolean;
 }
@@ -27,6 +31,7 @@ export interface Fit {
   readonly missing: readonly Attachment[];
   /** The ids of the parts to drop. */
   readonly unwanted: readonly string[];
+  readonly isExact: boolean;
 }
 
 export interface Hold {
@@ -76,8 +81,11 @@ export class Shelf {
   fit(claim: Claim): Fit | undefined {
     if (this.#hasStrays && this.isIdle) this.#clear();
     if (this.#hasStrays) return undefined;
-    const { scan, attachments, needsExact } = claim;
-    const missing = attachments.filter(({ part }) => !this.#parts.has(part.id));
+    const { scan, attachments } = claim;
+    const missing = claim.isOrdered
+      ? this.#outOfOrder(attachments)
+      : attachments.filter(({ part }) => !this.#parts.has(part.id));
+    if (missing.some(({ part }) => this.#parts.get(part.id)?.readers)) return undefined;
     for (const reader of missing.length > 0 ? this.#readers : []) {
       if (reader.company !== 'any' || !missing.every(({ part }) => reader.claim.tolerates(part))) return undefined;
     }
@@ -85,27 +93,40 @@ export class Shelf {
     const own = new Set(scan.parts.map(({ id }) => id));
     // What an earlier snapshot lacks is not gone: it is yet to come.
     const isCurrent = scan.isComplete && (scan.dataVersion ?? Number.POSITIVE_INFINITY) >= this.#newestVersion;
-    const unwanted: string[] = [];
+    const version = versionOf(scan);
+    const isPruned = ({ dataVersion }: Shelved) => version !== undefined && dataVersion === version;
+    const unwanted = missing.flatMap(({ part }) => (this.#parts.has(part.id) ? part.id : []));
     const others: Shelved[] = [];
     for (const [id, other] of this.#parts) {
       if (own.has(id)) continue;
-      const isInTheWay = needsExact || !claim.tolerates(other.part);
+      const isInTheWay = claim.needsExact || (claim.isFinal && !isPruned(other)) || !claim.tolerates(other.part);
       if (isInTheWay && other.readers > 0) return undefined;
       if (isInTheWay || (isCurrent && other.readers === 0)) unwanted.push(id);
       else others.push(other);
     }
 
     // A drop takes a millisecond a part, which is more than one statement loses to a filter.
-    if (!needsExact && unwanted.length + this.#removals.size > 0) return { company: 'any', missing, unwanted };
-    if (others.length === 0) return { company: 'none', missing, unwanted };
-    const version = versionOf(scan);
-    const arePruned = version !== undefined && others.every(({ dataVersion }) => dataVersion === version);
-    return { company: arePruned ? 'pruned' : 'any', missing, unwanted };
+    const changes = { missing, unwanted, isExact: claim.needsExact || claim.isFinal === true };
+    if (!changes.isExact && unwanted.length + this.#removals.size > 0) return { ...changes, company: 'any' };
+    return { ...changes, company: others.length === 0 ? 'none' : others.every(isPruned) ? 'pruned' : 'any' };
+  }
+
+  /** The kernel orders parts as they were attached. So from the first that is not in its place, all are attached anew. */
+  #outOfOrder(attachments: readonly Attachment[]): Attachment[] {
+    const positions = new Map([...this.#parts.keys()].map((id, position) => [id, position]));
+    const reached = new Map<string, number>();
+    return attachments.filter(({ part: { id, partitionId } }) => {
+      const position = positions.get(id) ?? -1;
+      const isInPlace = position > (reached.get(partitionId) ?? -1);
+      reached.set(partitionId, isInPlace ? position : Number.POSITIVE_INFINITY);
+      return !isInPlace;
+    });
   }
 
   /** Must be called in the same tick as `fit`. */
-  async hold(claim: Claim, { company, missing, unwanted }: Fit): Promise<Hold> {
+  async hold(claim: Claim, { company, missing, unwanted, isExact }: Fit): Promise<Hold> {
     const { scan } = claim;
+    void this.drop(missing.map(({ part }) => part.id));
     if (missing.length > 0) this.#attach(missing);
     const own = scan.parts.map(({ id }) => present(this.#parts.get(id)));
     for (const shelved of own) {
@@ -120,9 +141,9 @@ export class Shelf {
       for (const shelved of own) shelved.readers--;
       this.usedMs = performance.now();
     };
-    void this.drop(unwanted);
+    void this.drop(unwanted.filter((id) => !missing.some(({ part }) => part.id === id)));
     const mustWait = [...this.#removals].some(
-      (leaving) => claim.needsExact || leaving.some(({ part }) => !claim.tolerates(part)),
+      (leaving) => isExact || leaving.some(({ part }) => !claim.tolerates(part)),
     );
     try {
       const names = await settleAll(own.map(({ name }) => name));

@@ -44,7 +44,7 @@ export class Shelves {
     for (const shelf of shelves) {
       const fit = shelf.fit(claim);
       if (!fit) continue;
-      if (!claim.needsExact || claim.scan.isComplete) return shelf.hold(claim, fit);
+      if (!fit.isExact || claim.scan.isComplete) return shelf.hold(claim, fit);
       const cost = fit.missing.length + costs.drop * fit.unwanted.length;
       if (cost < costMax) [best, costMax] = [{ shelf, fit }, cost];
     }
@@ -68,7 +68,9 @@ export class Shelves {
   }
 
   #create(database: string, scan: TableScan): Shelf {
-    const shelf = new Shelf(this.#dropping.then(() => LocalTable.create(this.#process, database, scan)));
+    const shelf = new Shelf(
+      this.#dropping.then(() => LocalTable.create(this.#process, database, scan, { isStored: true })),
+    );
     shelf.local.catch(() => this.#forget(localDatabase(scan), shelf));
     return shelf;
   }

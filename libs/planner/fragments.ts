@@ -1,7 +1,7 @@
 /** What a server asks of its workers. Requests are plain data, so a worker can be in this process or another. */
 import type { NewPart } from '#catalog';
 import type { Bytes, QueryError } from '#common';
-import type { TableScan } from '#parts';
+import type { LocalPurpose, TableScan } from '#parts';
 import type { Query, Setting } from '#sql';
 
 /** A bound query, and the parts that it reads. */
@@ -53,6 +53,8 @@ export interface Destination {
   readonly table: TableScan;
   /** Of the objects to upload. It ties them to the lease of the server that will commit them. */
   readonly keyPrefix: string;
+  /** Set if the rows have been stored before, and are only written again. */
+  readonly purpose?: LocalPurpose;
 }
 
 /** How to read one INSERT's rows. */
@@ -76,12 +78,22 @@ export interface GroupResult {
   readonly outcomes: (number | QueryError)[];
 }
 
+export interface MergeRequest {
+  /** Rows that are equal in these columns are dropped. */
+  readonly deduplicateBy?: readonly string[];
+  /** Drops the rows that a ReplacingMergeTree marks as deleted. */
+  readonly cleanup?: boolean;
+  readonly appliesTtl?: boolean;
+}
+
 /** Each call resolves once its parts are durable in the object store. They are invisible until the server commits. */
 export interface WriteWorker {
   insertData(to: Destination, insert: DataInsert, format: string, data: Bytes, signal: AbortSignal): Promise<NewPart[]>;
   /** Writes inserts that fill the same columns into one part for each partition. */
   insertGroup(to: Destination, inserts: readonly SmallInsert[], signal: AbortSignal): Promise<GroupResult>;
   insertSelect(to: Destination, insert: DataInsert, source: Fragment, signal: AbortSignal): Promise<NewPart[]>;
-  /** Merges the destination's parts, which are of one partition. Equal rows are dropped if columns are given. */
-  merge(to: Destination, deduplicateBy: readonly string[] | undefined, signal: AbortSignal): Promise<NewPart[]>;
+  /** Merges the destination's parts, which are of one partition. */
+  merge(to: Destination, request: MergeRequest, signal: AbortSignal): Promise<NewPart[]>;
+  /** Runs a query that gives `_part` of the fragment's first table and a count. Returns the counts by part id. */
+  countMatches(source: Fragment, signal: AbortSignal): Promise<Record<string, number>>;
 }

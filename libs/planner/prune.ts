@@ -2,7 +2,7 @@
 import type { Table } from '#catalog';
 import { present } from '#common';
 import type { ScalarType, Vocabulary } from '#kernel';
-import { type RangeTerm, rangeTerms, type TableScan, tableScan } from '#parts';
+import { definitionOf, keyElements, type RangeTerm, rangeTerms, type TableScan, tableScan } from '#parts';
 import { type Expr, printExpr, type Select, type Setting } from '#sql';
 import type { BoundQuery } from './bind.ts';
 import { type Constants, isPlainMember, listItems } from './constants.ts';
@@ -67,12 +67,19 @@ function conjunctsOf(expr: Expr | undefined): Expr[] {
   return expr.kind === 'call' && expr.name === 'and' ? expr.args.flatMap(conjunctsOf) : [expr];
 }
 
+/** Under FINAL a row that fails a condition still replaces those of its key. Only a key fails or passes with them all. */
+function keyTerms({ schema }: Table): RangeTerm[] {
+  const { orderBy, primaryKey } = definitionOf(schema);
+  const key = new Set(keyElements(orderBy ?? primaryKey).map(printExpr));
+  return rangeTerms(schema).filter(({ sql }) => key.has(sql));
+}
+
 function testOf(select: Select, table: Table, { constants, vocabulary }: PruningContext): Promise<PartTest> {
   const conjuncts = [select.prewhere, select.where].flatMap(conjunctsOf);
-  if (conjuncts.length === 0 || select.from?.final || select.from?.sample) return Promise.resolve(unknown);
+  if (conjuncts.length === 0 || select.from?.sample) return Promise.resolve(unknown);
   return orUnknown(async () => {
     const resolver = new Resolver(select, table.schema, vocabulary);
-    const builder = new TestBuilder(rangeTerms(table.schema), constants);
+    const builder = new TestBuilder(select.from?.final ? keyTerms(table) : rangeTerms(table.schema), constants);
     const tests = conjuncts.map((conjunct) => orUnknown(async () => builder.condition(resolver.resolve(conjunct))));
     return combine(await Promise.all(tests), both);
   });

@@ -3,7 +3,7 @@ import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import type { NewPart } from '#catalog';
 import { type ErrorJson, QueryError } from '#common';
-import type { DataInsert, Destination, Fragment, SmallInsert, WriteWorker } from '#planner';
+import type { DataInsert, Destination, Fragment, MergeRequest, SmallInsert, WriteWorker } from '#planner';
 import type { Method, RpcClient } from '#rpc';
 
 /** The data of a group travels end to end, after the arguments. */
@@ -26,9 +26,10 @@ export function writeWorkerMethods(worker: WriteWorker): Record<string, Method> 
     insertSelect: async ([to, insert, source]: [Destination, DataInsert, Fragment], _, signal) => ({
       value: await worker.insertSelect(to, insert, source, signal),
     }),
-    merge: async ([to, deduplicateBy]: [Destination, string[] | null], _, signal) => ({
-      value: await worker.merge(to, deduplicateBy ?? undefined, signal),
+    merge: async ([to, request]: [Destination, MergeRequest], _, signal) => ({
+      value: await worker.merge(to, request, signal),
     }),
+    countMatches: async ([source]: [Fragment], _, signal) => ({ value: await worker.countMatches(source, signal) }),
   };
 }
 
@@ -47,6 +48,7 @@ export function remoteWriteWorker(client: RpcClient, url: string): WriteWorker {
       };
     },
     insertSelect: (to, insert, source, signal) => client.call(url, 'insertSelect', [to, insert, source], { signal }),
-    merge: (to, deduplicateBy, signal) => client.call(url, 'merge', [to, deduplicateBy], { signal }),
+    merge: (to, request, signal) => client.call(url, 'merge', [to, request], { signal }),
+    countMatches: (source, signal) => client.call(url, 'countMatches', [source], { signal }),
   };
 }

@@ -3,9 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { NewPart, TableSchema } from '#catalog';
 import { present, settleAll } from '#common';
-import { type LocalTable, packPart } from '#parts';
+import { engineOf, type LocalTable, packPart } from '#parts';
 import { fromByteString } from '#sql';
 import type { ObjectStore } from '#vfs';
+import { measureExpiry } from './expiry.ts';
 import { measureRanges } from './ranges.ts';
 
 const parallelUploads = 4;
@@ -15,6 +16,7 @@ export interface UploadTarget {
   readonly store: ObjectStore;
   readonly keyPrefix: string;
   readonly schema: TableSchema;
+  readonly appliesTtl?: boolean;
   readonly signal: AbortSignal;
 }
 
@@ -25,6 +27,8 @@ export class Upload {
   readonly #limit = pLimit(parallelUploads);
   /** By the name of the part, from before its upload starts. */
   readonly #keys = new Map<string, string>();
+  /** In whole seconds, by which the kernel judges expiry. */
+  readonly #startedMs = 1000 * Math.floor(Date.now() / 1000);
   readonly #uploaded: NewPart[] = [];
 
   constructor(staging: LocalTable, target: UploadTarget) {
@@ -54,34 +58,35 @@ export class Upload {
 
   async #uploadNew(): Promise<void> {
     const staging = this.#staging;
-    const { store, keyPrefix, schema, signal } = this.#target;
+    const { store, keyPrefix, schema, appliesTtl, signal } = this.#target;
     const listed = await staging.process.rows(
-      `SELECT name, path, partition_id, partition, rows FROM system.parts
-       WHERE database = '${staging.database}' AND active AND rows > 0 ORDER BY min_block_number`,
+      `SELECT name, path, partition_id, partition, part_type, rows, level, marks, data_compressed_bytes, data_uncompressed_bytes
+       FROM system.parts WHERE database = '${staging.database}' AND active AND rows > 0 ORDER BY min_block_number`,
     );
-    const parts = listed.flatMap(([name = '', path = '', partitionId = '', partition = '', rows]) => {
+    const folds = engineOf(schema)?.folds;
+    const parts = listed.flatMap(([name = '', path = '', partitionId = '', partition = '', type, ...numbers]) => {
       if (this.#keys.has(name)) return [];
       const id = randomUUID();
       this.#keys.set(name, keyPrefix + id);
-      return { name, directory: fromByteString(path), rows: Number(rows), id, partitionId, partition };
+      const [rows = 0, level = 0, marks = 0, compressedBytes = 0, uncompressedBytes = 0] = numbers.map(Number);
+      const sizes = { marks, compressedBytes, uncompressedBytes };
+      const statistics = { type: type === 'Wide' ? type : 'Compact', ...sizes, createdMs: Date.now() } as const;
+      const isFolded = (folds && level > 0) || undefined;
+      return { name, directory: fromByteString(path), rows, id, partitionId, partition, statistics, isFolded };
     });
     const packing = settleAll(
       parts.map(({ id, directory }) =>
         this.#limit(() => packPart(store, keyPrefix + id, directory, schema.columns, signal)),
       ),
     );
+    const names = parts.map(({ name }) => name);
     const measuring = measureRanges(staging, schema, parts, signal);
-    await settleAll<unknown>([packing, measuring]);
-    const [objects, ranges] = await Promise.all([packing, measuring]);
-    for (const [index, { id, partitionId, partition, rows, name }] of parts.entries()) {
-      this.#uploaded.push({
-        id,
-        ...present(objects[index]),
-        partitionId,
-        partition,
-        rows,
-        ranges: ranges.get(name) ?? {},
-      });
+    const timing = measureExpiry(staging, schema, { names, sinceMs: appliesTtl ? this.#startedMs : 0 }, signal);
+    await settleAll<unknown>([packing, measuring, timing]);
+    const [objects, ranges, expiries] = await Promise.all([packing, measuring, timing]);
+    for (const [index, { name, directory: _, ...part }] of parts.entries()) {
+      const measured = { ranges: ranges.get(name) ?? {}, expiresMs: expiries.get(name) };
+      this.#uploaded.push({ ...part, ...present(objects[index]), ...measured, lastId: schema.lastId });
     }
   }
 }

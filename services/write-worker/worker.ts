@@ -3,14 +3,15 @@ import { Readable } from 'node:stream';
 import pLimit from 'p-limit';
 import type { NewPart } from '#catalog';
 import { type Bytes, present, QueryError, settleAll, untilAborted } from '#common';
-import type { Kernel, KernelProcess } from '#kernel';
-import { LocalTable, type Mounts, scratchDatabase, unpackPart } from '#parts';
+import { type Kernel, type KernelProcess, outputClause } from '#kernel';
+import { LocalTable, type Mounts, scratchDatabase } from '#parts';
 import {
   allowedFormat,
   type DataInsert,
   type Destination,
   type Fragment,
   type GroupResult,
+  type MergeRequest,
   type SmallInsert,
   type WriteWorker,
 } from '#planner';
@@ -18,6 +19,7 @@ import { printQuery, printSettings } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { inlineDefaults } from './inline-defaults.ts';
 import { blockLimits, columnList, loadData } from './load-data.ts';
+import { mergeAll, mergeParts } from './merge.ts';
 import { Upload } from './upload.ts';
 
 export interface WriteWorkerOptions {
@@ -32,15 +34,6 @@ const ownLimits = ['MEMORY_LIMIT_EXCEEDED', 'TIMEOUT_EXCEEDED'];
 
 function filling(to: Destination, columns: readonly string[]): Destination {
   return { ...to, table: { ...to.table, schema: inlineDefaults(to.table.schema, columns) } };
-}
-
-async function mergeAll(
-  { process, name }: LocalTable,
-  signal: AbortSignal,
-  deduplicateBy?: readonly string[],
-): Promise<void> {
-  const deduplicate = deduplicateBy ? `DEDUPLICATE BY ${columnList(deduplicateBy)}` : '';
-  await process.run(`OPTIMIZE TABLE ${name} FINAL ${deduplicate} SETTINGS optimize_throw_if_noop = 1`, { signal });
 }
 
 export class LocalWriteWorker implements WriteWorker {
@@ -100,16 +93,23 @@ export class LocalWriteWorker implements WriteWorker {
     return this.#stage(process, to, signal, fill).finally(release);
   }
 
-  async merge(to: Destination, deduplicateBy: readonly string[] | undefined, signal: AbortSignal): Promise<NewPart[]> {
+  async merge(to: Destination, request: MergeRequest, signal: AbortSignal): Promise<NewPart[]> {
     const { kernel, store } = this.#options;
-    return this.#stage(await kernel.process(), to, signal, async (staging) => {
-      // One at a time, because the kernel merges in the order of attachment.
-      for (const part of to.table.parts) {
-        signal.throwIfAborted();
-        await staging.attach(part, (directory) => unpackPart(store, part, directory));
-      }
-      await mergeAll(staging, signal, deduplicateBy);
-    });
+    const purpose = { isStored: true, appliesTtl: request.appliesTtl };
+    return this.#stage(await kernel.process(), { ...to, purpose }, signal, (staging) =>
+      mergeParts(staging, store, to.table, request, signal),
+    );
+  }
+
+  async countMatches(
+    { tables, query, settings, database }: Fragment,
+    signal: AbortSignal,
+  ): Promise<Record<string, number>> {
+    const mount = await this.#options.mounts.mount(tables, query, signal, settings);
+    const sql = `${mount.localize(printQuery(query))} ${outputClause('TSV', [...settings, ...mount.settings])}`;
+    const rows = await mount.process.rows(sql, { signal, database }).finally(mount.release);
+    const counts = new Map(rows.map(([name, count]) => [name, Number(count)]));
+    return Object.fromEntries(present(tables[0]).parts.map((part) => [part.id, counts.get(mount.nameOf(part)) ?? 0]));
   }
 
   async #load(
@@ -128,12 +128,18 @@ export class LocalWriteWorker implements WriteWorker {
 
   async #stage(
     process: KernelProcess,
-    { table, keyPrefix }: Destination,
+    { table, keyPrefix, purpose }: Destination,
     signal: AbortSignal,
     fill: (staging: LocalTable, upload: Upload) => Promise<unknown>,
   ): Promise<NewPart[]> {
-    const staging = await LocalTable.create(process, scratchDatabase('staging'), table);
-    const upload = new Upload(staging, { store: this.#options.store, keyPrefix, schema: table.schema, signal });
+    const staging = await LocalTable.create(process, scratchDatabase('staging'), table, purpose);
+    const upload = new Upload(staging, {
+      store: this.#options.store,
+      keyPrefix,
+      schema: table.schema,
+      appliesTtl: purpose?.appliesTtl,
+      signal,
+    });
     try {
       await fill(staging, upload);
       return await upload.finish();

@@ -55,7 +55,7 @@ async function preload(
 export async function merge(storage: Storage, job: Merge): Promise<void> {
   const { table, parts, deduplicateBy, signal } = job;
   const add = await write(storage, { ...job, table: tableScan(table, parts) }, (worker, to) =>
-    worker.merge(to, deduplicateBy, signal),
+    worker.merge(to, { deduplicateBy }, signal),
   );
   await preload(storage, job, add);
   const remove = parts.map((part) => part.id);
