@@ -1,7 +1,7 @@
 export { unpackPart } from './download.ts';
 export { asMergeTree, type EngineInfo, engineInfo, engineOf, holdsParts } from './engines.ts';
 export { isBlank, isLossless, lacksColumn, lacksIndex, needsRewrite, predates, storedColumns } from './evolution.ts';
-export { fitIndex, planFitting } from './fitting.ts';
+export { fitIndex, nestOf, planFitting } from './fitting.ts';
 export { isLocalSetting, type LocalPurpose, permissive } from './local-definition.ts';
 export { LocalTable } from './local-table.ts';
 export type { Mount } from './mounting.ts';

@@ -2,7 +2,7 @@ export { allowedFormat, kernelSystemTables, refusal, tableEngines, tableSettings
 export { applySettings, foldLimitSettings } from './apply-settings.ts';
 export { type BoundQuery, bindQuery, selectAllFrom } from './bind.ts';
 export { checkStandalone, isKernelDatabase } from './check-call.ts';
-export { isClockCall } from './clock.ts';
+export { atTime, isClockCall } from './clock.ts';
 export { type Constant, Constants, isPlainMember, listItems } from './constants.ts';
 export { guardedQuery } from './decimal-sums.ts';
 export { visitDeep } from './deep.ts';

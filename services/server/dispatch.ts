@@ -1,17 +1,22 @@
 import { type Bytes, QueryError } from '#common';
 import type { Statement } from '#sql';
+import { alter } from './alter/alter.ts';
 import type { Context, Outcome } from './context.ts';
-import { createDatabase, dropDatabase } from './statements/databases.ts';
+import { checkTable } from './statements/check.ts';
+import { createDatabase, dropDatabase, renameDatabase } from './statements/databases.ts';
+import { attachTable, dropTables, truncateDatabase, undropTable } from './statements/drop.ts';
 import { insert } from './statements/insert.ts';
 import { killQuery } from './statements/kill.ts';
 import { optimize } from './statements/optimize.ts';
+import { rename } from './statements/rename.ts';
 import { describe, explain, select } from './statements/select.ts';
 import { type Show, show } from './statements/show.ts';
-import { createTable, dropTables, undropTable } from './statements/tables.ts';
+import { switchMerges, sync } from './statements/system.ts';
+import { createTable } from './statements/tables.ts';
 import { alterWarehouse, createWarehouse, dropWarehouse } from './statements/warehouses.ts';
 
 export function isWrite({ kind }: Statement): boolean {
-  return !/^(query|describe|explain|show|exists|begin|rollback)/.test(kind);
+  return !/^(query|describe|explain|show|exists|checkTable|sync|begin|rollback)/.test(kind);
 }
 
 const isShow = (statement: Statement): statement is Show => /^(show|exists)/.test(statement.kind);
@@ -41,7 +46,26 @@ export function dispatch(statement: Statement, data: Bytes, context: Context): P
       return dropDatabase(statement, context);
     case 'createTable':
       return createTable(statement, context);
+    case 'renameDatabase':
+      return renameDatabase(statement, context);
+    case 'truncateDatabase':
+      return truncateDatabase(statement, context);
+    case 'alter':
+      return alter(statement, context);
+    case 'rename':
+    case 'exchange':
+      return rename(statement, context);
+    case 'attachTable':
+      return attachTable(statement, context);
+    case 'checkTable':
+      return checkTable(statement, context);
+    case 'switchMerges':
+      return switchMerges(statement, context);
+    case 'sync':
+      return sync(statement, context);
     case 'dropTable':
+    case 'detachTable':
+    case 'truncate':
       return dropTables(statement, context);
     case 'undropTable':
       return undropTable(statement, context);

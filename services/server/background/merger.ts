@@ -1,8 +1,12 @@
 import type { Part, Table } from '#catalog';
 import { log } from '#common';
+import { allTables } from '#planner';
 import type { Storage } from '../context.ts';
 import { metrics } from '../metrics.ts';
-import { merge, Overtaken, partitionsOf } from '../writes/merge.ts';
+import { Overtaken } from '../writes/commit.ts';
+import { isLocked } from '../writes/locks.ts';
+import { expiryOf, merge, partitionsOf } from '../writes/merge.ts';
+import { isStopped } from '../writes/switches.ts';
 import { chooseMerge } from './merge-policy.ts';
 
 export interface MergeOptions {
@@ -19,8 +23,8 @@ export class Merger {
   readonly #options: MergeOptions;
   readonly #busy = new Set<string>();
   readonly #running = new Set<Promise<void>>();
-  /** Versions of tables in which there was nothing to merge. */
-  readonly #settled = new WeakSet<Table>();
+  /** For versions of tables in which there was nothing to merge, when something will have expired. */
+  readonly #settledUntilMs = new WeakMap<Table, number>();
   readonly #failing = new Map<string, { untilMs: number; delayMs: number }>();
 
   constructor(storage: Storage, options: MergeOptions) {
@@ -29,22 +33,28 @@ export class Merger {
   }
 
   startDue(signal: AbortSignal): void {
-    const tables = [...this.#storage.catalog.latest().databases.values()].flatMap((database) => [
-      ...database.tables.values(),
-    ]);
-    const unsettled = tables.filter(
-      (table) => !this.#settled.has(table) && (this.#failing.get(table.id)?.untilMs ?? 0) <= performance.now(),
+    const { catalog } = this.#storage;
+    const nowMs = Date.now();
+    const unsettled = allTables(catalog.latest()).filter(
+      (table) =>
+        (this.#settledUntilMs.get(table) ?? 0) <= nowMs &&
+        (this.#failing.get(table.id)?.untilMs ?? 0) <= performance.now() &&
+        !table.isDetached &&
+        !isLocked(catalog, 'altering', table),
     );
     for (const table of unsettled.sort((a, b) => b.parts.length - a.parts.length)) {
       const wasIdle = this.#running.size === 0;
       let isSettled = wasIdle;
       for (const parts of partitionsOf(table).values()) {
         if (this.#running.size >= this.#options.merges) return;
-        const chosen = chooseMerge(parts, (part) => this.#busy.has(part.id));
+        const isBusy = (part: Part) => this.#busy.has(part.id);
+        const expired = parts.find((part) => expiryOf(part, table) <= nowMs && !isBusy(part));
+        const chosen = chooseMerge(parts, isBusy) ?? (expired && [expired]);
         if (chosen) this.#start(table, chosen, signal);
         isSettled &&= !chosen;
       }
-      if (isSettled) this.#settled.add(table);
+      const soonest = (timeMs: number, part: Part) => Math.min(timeMs, expiryOf(part, table));
+      if (isSettled) this.#settledUntilMs.set(table, table.parts.reduce(soonest, Number.POSITIVE_INFINITY));
     }
   }
 
@@ -65,6 +75,13 @@ export class Merger {
     const { catalog, warehouses } = this.#storage;
     const about = { table: `${table.database}.${table.name}`, parts: parts.length };
     try {
+      const isForTtl = parts.length === 1;
+      if (
+        (await isStopped(catalog, 'merges', table)) ||
+        (isForTtl && (await isStopped(catalog, 'ttl-merges', table)))
+      ) {
+        return void this.#failing.set(table.id, { delayMs: retryMs.first, untilMs: performance.now() + retryMs.first });
+      }
       const warehouse = warehouses.choose('write', this.#options.mergeWarehouse);
       const unpin = await catalog.pin(catalog.latest());
       await merge(this.#storage, { warehouse, table, parts, client: 'merges', signal }).finally(unpin);

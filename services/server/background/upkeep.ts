@@ -7,6 +7,7 @@ import type { Claim } from '#catalog';
 import { log } from '#common';
 import type { Storage } from '../context.ts';
 import { metrics } from '../metrics.ts';
+import { temporaryUpkeep } from '../statements/temporary.ts';
 import { type MergeOptions, Merger } from './merger.ts';
 
 export interface UpkeepOptions extends MergeOptions {
@@ -15,6 +16,7 @@ export interface UpkeepOptions extends MergeOptions {
 }
 
 const mergeIntervalMs = 250;
+const temporaryIntervalMs = 30_000;
 /** A process that never runs for a whole interval, as on a laptop, must still do each job. */
 const firstPauseMsMax = 120_000;
 const collectIntervalMs = { min: 1000, max: 60_000 };
@@ -52,6 +54,7 @@ export function startUpkeep(storage: Storage, options: UpkeepOptions): { close()
   const jobs = [
     options.merges > 0 && repeatClaimed('merges', mergeIntervalMs, () => merger.startDue(signal)),
     repeatClaimed('collection', collectEveryMs, async () => metrics.deletedObjects.inc(await catalog.collectGarbage())),
+    repeat('temporary tables', temporaryIntervalMs, temporaryUpkeep(storage)),
     repeat('retiring uploads', options.sweepIntervalMs, () => catalog.retireUploads()),
     repeatClaimed('sweep', options.sweepIntervalMs, async () =>
       metrics.deletedObjects.inc(await catalog.sweepOrphans()),

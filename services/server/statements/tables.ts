@@ -1,27 +1,31 @@
+/** CREATE TABLE. */
 import { randomUUID } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
-import type { Snapshot } from '#catalog';
-import { QueryError } from '#common';
-import { definitionOf } from '#parts';
-import { displayName, findTable, requireDatabase, requireTable, selectAllFrom } from '#planner';
+import type { Change, NewPart, Snapshot, Table, TableSchema } from '#catalog';
+import { present, QueryError } from '#common';
+import { definitionOf, engineInfo, engineOf, holdsParts } from '#parts';
+import { displayName, findSetting, isTemporaryDatabase, requireDatabase, requireTable, selectAllFrom } from '#planner';
 import {
   type ColumnDefinition,
+  type IfTaken,
   printType,
   type Query,
   type Statement,
   type TableDefinition,
-  type TableFunction,
+  type TableName,
   toByteString,
 } from '#sql';
+import { copyParts } from '../alter/copy.ts';
 import { type Context, done, type Outcome } from '../context.ts';
-import { commit, sizeOf } from '../writes/commit.ts';
+import { tableSchema } from '../schema/table-schema.ts';
+import { commit, sizeOf, withUploads } from '../writes/commit.ts';
 import { listedColumns, writeQuery } from './insert.ts';
 import { describe } from './select.ts';
-import { tableSchema } from './table-schema.ts';
+import { ownTemporaryDatabase } from './temporary.ts';
 
 type CreateTable = Statement & { kind: 'createTable' };
 
-async function resultColumns(query: Query, context: Context): Promise<ColumnDefinition[]> {
+export async function resultColumns(query: Query, context: Context): Promise<ColumnDefinition[]> {
   const outcome = await describe({ kind: 'subquery', query }, { ...context, format: 'JSONColumns' });
   const body = outcome.kind === 'rows' ? outcome.result.body : new Uint8Array();
   const text = (body instanceof Uint8Array ? Buffer.from(body) : await buffer(body)).toString();
@@ -29,65 +33,115 @@ async function resultColumns(query: Query, context: Context): Promise<ColumnDefi
   return names.map((name, index) => ({ name: toByteString(name), type: printType(toByteString(types[index] ?? '')) }));
 }
 
-const queryOf = (source: Query | TableFunction) => (source.kind === 'tableFunction' ? selectAllFrom(source) : source);
-
-async function fullDefinition({ definition, as }: CreateTable, context: Context): Promise<TableDefinition> {
-  if (!as || definition.columns.length > 0) return definition;
-  if (as.kind !== 'table') return { ...definition, columns: await resultColumns(queryOf(as), context) };
-  const model = definitionOf(requireTable(context, as).schema);
-  const { columns, indexes, constraints } = model;
-  // Each clause that the statement leaves out is the model's.
-  const settings = definition.settings.length > 0 ? definition.settings : model.settings;
-  return { ...model, ...definition, columns, indexes, constraints, settings };
+export interface Built {
+  readonly schema: TableSchema;
+  readonly parts?: readonly NewPart[];
+  /** Committed with it, after it. */
+  alongside?(snapshot: Snapshot): readonly Change[];
 }
 
-export async function createTable(statement: CreateTable, context: Context): Promise<Outcome> {
-  const { table, as, ifTaken } = statement;
-  const exists = (snapshot: Snapshot) => {
-    const found = findTable({ ...context, snapshot }, table) !== undefined;
-    if (found && ifTaken !== 'skip')
-      throw new QueryError('TABLE_ALREADY_EXISTS', `Table ${displayName(context, table)} already exists`);
-    return found;
-  };
-  const databaseId = (snapshot: Snapshot) => requireDatabase(snapshot, table.database ?? context.database).id;
-  databaseId(context.catalog.latest());
-  if (exists(context.catalog.latest())) return done;
-
-  const [id, { name }] = [randomUUID(), table];
-  const schema = await tableSchema(name, await fullDefinition(statement, context), context);
-  const isFilled = as && as.kind !== 'table' && !statement.empty;
-  const parts = isFilled
-    ? await writeQuery({ id, name, schema, schemaVersion: 0, parts: [] }, listedColumns(schema), queryOf(as), context)
-    : [];
-  const decide = (snapshot: Snapshot) =>
-    exists(snapshot)
-      ? []
-      : [{ kind: 'createTable', id, databaseId: databaseId(snapshot), name, schema, parts } as const];
-  return { kind: 'done', version: await commit(context, decide, parts), written: sizeOf(parts) };
-}
-
-export async function dropTables(
-  { tables, ifExists }: Statement & { kind: 'dropTable' | 'detachTable' | 'truncate' },
+/** Commits a table, view or dictionary with its rows, in place of its namesake if asked to. `keep` is for uploads. */
+export async function create(
   context: Context,
+  {
+    table,
+    ifTaken,
+    isTemporary,
+  }: { readonly table: TableName; readonly ifTaken: IfTaken; readonly isTemporary?: true },
+  build: (id: string, keep: (parts: NewPart[]) => NewPart[]) => Promise<Built>,
 ): Promise<Outcome> {
-  const version = await commit(context, (snapshot) => {
-    const found = tables.flatMap((name) => (ifExists ? findTable : requireTable)({ ...context, snapshot }, name) ?? []);
-    return [...new Set(found)].map(({ id }) => ({ kind: 'dropTable', id }));
+  if (isTemporary ? table.database !== undefined : isTemporaryDatabase(table.database ?? '')) {
+    throw new QueryError('BAD_DATABASE_FOR_TEMPORARY_TABLE', 'A temporary table cannot be inside a database');
+  }
+  const database = isTemporary ? ownTemporaryDatabase(context) : (table.database ?? context.database);
+  /** Undefined if there is nothing to do. */
+  const makeRoom = (snapshot: Snapshot): { databaseId: string; changes: Change[] } | undefined => {
+    if (isTemporary && !snapshot.databases.has(database)) {
+      const id = randomUUID();
+      return { databaseId: id, changes: [{ kind: 'createDatabase', id, name: database }] };
+    }
+    const { id: databaseId, tables } = requireDatabase(snapshot, database);
+    const taken = tables.get(table.name);
+    const name = displayName(context, table);
+    if (!taken && ifTaken === 'replaceOnly') throw new QueryError('UNKNOWN_TABLE', `Table ${name} does not exist`);
+    if (!taken) return { databaseId, changes: [] };
+    if (ifTaken === 'skip') return undefined;
+    if (ifTaken === 'fail' || taken.isDetached) {
+      throw new QueryError(
+        'TABLE_ALREADY_EXISTS',
+        `Table ${name} already exists${taken.isDetached ? ' (detached)' : ''}`,
+      );
+    }
+    return { databaseId, changes: [{ kind: 'dropTable', id: taken.id, schemaVersion: taken.schemaVersion }] };
+  };
+  if (!makeRoom(context.catalog.latest())) return done;
+
+  const id = randomUUID();
+  return withUploads(context, async (keep) => {
+    const { schema, parts = [], alongside } = await build(id, keep);
+    const version = await commit(context, (snapshot) => {
+      const room = makeRoom(snapshot);
+      if (!room) return [];
+      const created = {
+        kind: 'createTable',
+        id,
+        databaseId: room.databaseId,
+        name: table.name,
+        schema,
+        parts,
+      } as const;
+      return [...room.changes, created, ...(alongside?.(snapshot) ?? [])];
+    });
+    return { kind: 'done', version, written: sizeOf(parts) };
   });
-  return { kind: 'done', version };
 }
 
-/** Brings back the table of that name that was dropped last. */
-export async function undropTable({ table }: Statement & { kind: 'undropTable' }, context: Context): Promise<Outcome> {
-  const name = displayName(context, table);
-  const version = await commit(context, (snapshot) => {
-    const database = requireDatabase(snapshot, table.database ?? context.database);
-    if (database.tables.has(table.name)) throw new QueryError('TABLE_ALREADY_EXISTS', `Table ${name} already exists`);
-    const dropped = context.catalog
-      .droppedTables()
-      .findLast((entry) => entry.databaseId === database.id && entry.table.name === table.name);
-    if (!dropped) throw new QueryError('UNKNOWN_TABLE', `No table ${name} was dropped within the retention period`);
-    return [{ kind: 'undropTable', id: dropped.table.id }];
+/** Each clause that the statement leaves out is the model's, as far as the new engine has such a clause. */
+function modelledOn(model: Table, definition: TableDefinition): TableDefinition {
+  const own = definitionOf(model.schema);
+  const engine = definition.engine ?? own.engine;
+  if (!engine) throw new QueryError('INCORRECT_QUERY', 'CREATE TABLE AS a view or a dictionary needs an ENGINE');
+  const { columns, indexes, constraints, projections } = own;
+  if (engineInfo(engine)?.family === 'mergeTree' ? engineOf(model.schema)?.family !== 'mergeTree' : definition.engine) {
+    return { ...definition, columns: columns.map((column) => ({ ...column, ttl: undefined })), constraints };
+  }
+  const settings = definition.settings.length > 0 ? definition.settings : own.settings;
+  const keys = definition.orderBy && !definition.primaryKey && { primaryKey: undefined };
+  return { ...own, ...definition, ...keys, columns, indexes, constraints, projections, settings };
+}
+
+/** With the model's ids the two tables can share parts. */
+function withIdsOf({ schema: model }: Table, schema: TableSchema): TableSchema {
+  if (model.columns.length !== schema.columns.length) return schema;
+  const columns = schema.columns.map((column, index) => ({ ...column, id: present(model.columns[index]).id }));
+  return { ...schema, columns, lastId: model.lastId };
+}
+
+export function createTable(statement: CreateTable, context: Context): Promise<Outcome> {
+  const { table, as, isTemporary } = statement;
+  const { name } = table;
+  const ofTemporary = findSetting(context.settings, 'default_temporary_table_engine') ?? 'Memory';
+  const given = { ...(isTemporary && { engine: { name: ofTemporary, args: [] } }), ...statement.definition };
+  return create(context, statement, async (id, keep) => {
+    if (as?.kind === 'table') {
+      const model = requireTable(context, as);
+      const schema = withIdsOf(
+        model,
+        await tableSchema(name, given.columns[0] ? given : modelledOn(model, given), context),
+      );
+      if (!statement.clone) return { schema };
+      const target = { id, name, schema, schemaVersion: 0, parts: [] };
+      const copies = await copyParts({ from: model, parts: model.parts, target }, keep, context);
+      return { schema, alongside: () => copies.map((change) => ({ ...change, schemaVersion: undefined })) };
+    }
+    const query = as?.kind === 'tableFunction' ? selectAllFrom(as) : as;
+    const columns = query && given.columns.length === 0 ? await resultColumns(query, context) : given.columns;
+    const engine = given.engine ?? (as?.kind === 'tableFunction' ? { name: 'Memory', args: [] } : undefined);
+    const schema = await tableSchema(name, { ...given, engine, columns }, context);
+    if (!query || statement.empty || engineOf(schema)?.family === 'null') return { schema };
+    if (!holdsParts(schema))
+      throw new QueryError('NOT_IMPLEMENTED', `A table of engine ${engine?.name} cannot be filled as it is created`);
+    const scan = { id, name, schema, schemaVersion: 0, parts: [] };
+    return { schema, parts: keep(await writeQuery(scan, listedColumns(schema), query, context)) };
   });
-  return { kind: 'done', version };
 }

@@ -1,17 +1,20 @@
 import type { Change, NewPart, Snapshot, Table, Version } from '#catalog';
 import { QueryError } from '#common';
+import { findTableById } from '#planner';
 import { fromByteString } from '#sql';
 import type { Storage } from '../context.ts';
 import { metrics } from '../metrics.ts';
 
 const attemptsMax = 20;
 
-/** Nothing was stored, because earlier commits carried these tokens. */
+/** Nothing was stored, because earlier commits carried these tokens, or blocks with these hashes. */
 export class Duplicate extends QueryError {
   readonly tokens: readonly string[];
+  readonly hashes: readonly string[];
 
-  constructor(tokens: readonly string[]) {
-    super('SERIALIZATION_ERROR', 'Another insert with the same insert_deduplication_token was committed first');
+  constructor(tokens: readonly string[], hashes: readonly string[] = []) {
+    super('SERIALIZATION_ERROR', 'Another insert with the same rows or insert_deduplication_token was committed first');
+    this.hashes = hashes;
     this.tokens = tokens;
   }
 }
@@ -20,6 +23,24 @@ export class Duplicate extends QueryError {
 export class Expired extends QueryError {
   constructor() {
     super('ABORTED', 'The server lost touch with the catalog while the statement ran. Nothing was stored. Try again');
+  }
+}
+
+/** Nothing was stored, because another commit first changed the schema or replaced an input. */
+export class Overtaken extends QueryError {
+  constructor() {
+    super('SERIALIZATION_ERROR', 'Another statement changed the table while this one ran. Try again');
+  }
+}
+
+/** Starts `work` again for as long as it is overtaken. */
+export async function untilFirst<T>(work: () => Promise<T>): Promise<T> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof Overtaken) || attempt === attemptsMax) throw error;
+    }
   }
 }
 
@@ -61,39 +82,37 @@ export async function commit(
   }
 }
 
-/** The table as `snapshot` has it, provided that it is still the one that a statement began with. */
-export function sameTable({ id, database, name, schemaVersion }: Table, snapshot: Snapshot): Table {
-  const current = snapshot.databases.get(database)?.tables.get(name);
-  if (current?.id === id && current.schemaVersion === schemaVersion) return current;
-  throw new QueryError(
-    'UNKNOWN_TABLE',
-    `Table ${fromByteString(`${database}.${name}`)} was dropped while the statement ran`,
-  );
-}
-
-export interface Append {
-  readonly table: Table;
-  readonly parts: readonly NewPart[];
-  readonly tokens: readonly string[];
-}
-
-/** All or none. */
-export async function commitAppends(
-  storage: Parameters<typeof commit>[0],
-  appends: readonly Append[],
-): Promise<Version | undefined> {
-  const decide = (snapshot: Snapshot) =>
-    appends.flatMap(({ table, parts, tokens }): Change[] => {
-      const { id: tableId, schemaVersion } = sameTable(table, snapshot);
-      const deduplication = tokens.length > 0 && { deduplicationTokens: tokens };
-      return parts.length > 0
-        ? [{ kind: 'changeParts', tableId, schemaVersion, add: parts, remove: [], ...deduplication }]
-        : [];
+/** For parts that are uploaded along the way: `work` passes each lot to `keep`, and they are deleted if it fails. */
+export async function withUploads<T>(
+  storage: Storage,
+  work: (keep: (parts: NewPart[]) => NewPart[]) => Promise<T>,
+): Promise<T> {
+  const uploaded: NewPart[] = [];
+  try {
+    return await work((parts) => {
+      uploaded.push(...parts);
+      return parts;
     });
-  const parts = appends.flatMap((append) => append.parts);
-  const version = await commit(storage, decide, parts);
-  metrics.insertedRows.inc(sizeOf(parts).rows);
-  return version;
+  } catch (error) {
+    const isUnknown = error instanceof QueryError && error.codeName === 'UNKNOWN_STATUS_OF_INSERT';
+    if (!isUnknown) await discard(storage, uploaded);
+    throw error;
+  }
+}
+
+/** The table as `snapshot` has it, under whatever name and schema. */
+export function currentTable(table: Table, snapshot: Snapshot): Table {
+  const current = findTableById(snapshot, table);
+  if (current && !current.isDetached) return current;
+  const name = fromByteString(`${table.database}.${table.name}`);
+  throw new QueryError('UNKNOWN_TABLE', `Table ${name} was dropped while the statement ran`);
+}
+
+/** The same, provided that its schema is still the one that a statement began with. */
+export function sameTable(table: Table, snapshot: Snapshot): Table {
+  const current = currentTable(table, snapshot);
+  if (current.schemaVersion !== table.schemaVersion) throw new Overtaken();
+  return current;
 }
 
 export function sizeOf(parts: readonly NewPart[]): { rows: number; bytes: number } {

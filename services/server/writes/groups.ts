@@ -9,7 +9,8 @@ import type { SmallInsert } from '#planner';
 import { withQueryId } from '#rpc';
 import type { Warehouse } from '../compute/warehouse.ts';
 import { done, type Outcome, type Storage } from '../context.ts';
-import { commitAppends, Duplicate, Expired } from './commit.ts';
+import { commitAppends } from './append.ts';
+import { Duplicate, Expired } from './commit.ts';
 import { write } from './write.ts';
 
 /** An insert of more than this is written by itself, as a stream. */

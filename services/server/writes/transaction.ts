@@ -1,7 +1,8 @@
 import type { Snapshot, Table, Version } from '#catalog';
 import { present } from '#common';
 import type { Storage } from '../context.ts';
-import { type Append, commitAppends, discard } from './commit.ts';
+import { type Append, commitAppends } from './append.ts';
+import { discard } from './commit.ts';
 
 /** Below every real version, and never the same twice, so that nothing cached by version is mistaken for it. */
 let nextPrivateVersion = -1;

@@ -1,0 +1,56 @@
+/** Commits a new schema, together with the parts that had to be written again for it. Inserts go on meanwhile. */
+import { type Change, everyPartOf, type NewPart, type Part, type Snapshot, type Table, type Version } from '#catalog';
+import { onceAborted } from '#common';
+import { needsRewrite } from '#parts';
+import type { SchemaCommand } from '#sql';
+import type { Context } from '../context.ts';
+import { alteredSchema } from '../schema/altered-schema.ts';
+import { writeWarehouse } from '../statements/insert.ts';
+import { commit, Overtaken, sameTable, untilFirst, withUploads } from '../writes/commit.ts';
+import { whileLocked } from '../writes/locks.ts';
+import { convert, forEachPart } from '../writes/rewrite.ts';
+
+/** Rounds that catch up with inserts before the last, during which their commits wait. */
+const openRounds = 2;
+
+export async function changeSchema(
+  commands: readonly SchemaCommand[],
+  table: Table,
+  context: Context,
+): Promise<Version | undefined> {
+  const { catalog, signal } = context;
+  const schema = await alteredSchema(table, commands, context);
+  const target = { ...table, schema };
+  const converted = new Map<string, NewPart[]>();
+  const isPending = (part: Part) => !converted.has(part.id) && needsRewrite(part, table.schema, schema);
+
+  const decide = (snapshot: Snapshot): Change[] => {
+    const current = sameTable(table, snapshot);
+    if (everyPartOf(current).some(isPending)) throw new Overtaken();
+    const { id: tableId, schemaVersion, dataVersion, parts, detachedParts = [] } = current;
+    const replace = (kind: 'changeParts' | 'changeDetached') => (part: Part) => {
+      const add = converted.get(part.id);
+      return add ? { kind, tableId, add, remove: [part.id] } : [];
+    };
+    return [
+      { kind: 'alterTable', tableId, schemaVersion, dataVersion, set: { schema } },
+      ...parts.flatMap(replace('changeParts')),
+      ...detachedParts.flatMap(replace('changeDetached')),
+    ];
+  };
+
+  return withUploads(context, async (keep) => {
+    async function catchUp(): Promise<void> {
+      const snapshot = await catalog.snapshot();
+      onceAborted(signal, await catalog.pin(snapshot));
+      const from = sameTable(table, snapshot);
+      await forEachPart(everyPartOf(from).filter(isPending), async (part) => {
+        const job = { ...context, warehouse: writeWarehouse(context) };
+        converted.set(part.id, keep(await convert(context, job, part, { from, target, key: 'id' })));
+      });
+    }
+    for (let round = 0; round < openRounds; round++) await catchUp();
+    const finish = () => catchUp().then(() => commit(context, decide));
+    return whileLocked(context, 'committing', table, () => untilFirst(finish));
+  });
+}

@@ -1,0 +1,64 @@
+/** What PARTITION and PART name. */
+import type { Part, Table } from '#catalog';
+import { present, QueryError } from '#common';
+import { definitionOf, keyElements, partNames } from '#parts';
+import { checkStandalone } from '#planner';
+import { call, type Expr, fromByteString, type PartitionName, printExpr, stringLiteral } from '#sql';
+import type { Context } from '../context.ts';
+
+async function idOfValue(value: Expr, { schema }: Table, { kernel, database }: Context): Promise<string> {
+  const types = schema.partitionTypes ?? [];
+  const values = keyElements(checkStandalone(value, kernel.vocabulary));
+  if (values.length !== keyElements(definitionOf(schema).partitionBy).length) {
+    throw new QueryError(
+      'INVALID_PARTITION_VALUE',
+      `The partition key has ${types.length} elements, and ${values.length} were given`,
+    );
+  }
+  if (values.length === 0) return 'all';
+  // A plain CAST would wrap a number that is too large around, to another partition.
+  const typed = values.map((it, index) => {
+    const type = present(types[index]);
+    return call(/^U?Int/.test(type) ? 'accurateCast' : 'CAST', it, stringLiteral(type));
+  });
+  const [row] = await (await kernel.process()).rows(`SELECT ${printExpr(call('partitionId', ...typed))}`, { database });
+  return present(row?.[0]);
+}
+
+/** Undefined for all of them. */
+export async function partitionIdOf(
+  name: PartitionName | undefined,
+  table: Table,
+  context: Context,
+): Promise<string | undefined> {
+  if (name === undefined || name === 'ALL') return undefined;
+  if ('part' in name) throw new QueryError('BAD_ARGUMENTS', 'This statement takes a partition, and not a part');
+  return 'id' in name ? name.id : idOfValue(name.value, table, context);
+}
+
+/** Picks what the name stands for from any list of the table's parts. */
+export async function partPicker(
+  name: PartitionName | undefined,
+  table: Table,
+  context: Context,
+): Promise<(parts: readonly Part[]) => readonly Part[]> {
+  if (typeof name !== 'object' || !('part' in name)) {
+    const id = await partitionIdOf(name, table, context);
+    return (parts) => (id === undefined ? parts : parts.filter(({ partitionId }) => partitionId === id));
+  }
+  return (parts) => {
+    const names = partNames({ parts });
+    const found = parts.filter(({ id }) => names.get(id) === name.part);
+    if (found.length > 0) return found;
+    const message = `There is no part ${fromByteString(name.part)}. Take its name from system.parts or system.detached_parts`;
+    throw new QueryError('NO_SUCH_DATA_PART', message);
+  };
+}
+
+export async function partsNamed(
+  name: PartitionName | undefined,
+  table: Table,
+  context: Context,
+): Promise<readonly Part[]> {
+  return (await partPicker(name, table, context))(table.parts);
+}

@@ -1,0 +1,30 @@
+/** Turns what CREATE TABLE says into a schema. */
+import type { TableSchema } from '#catalog';
+import { present, QueryError } from '#common';
+import { checkStandalone, kernelSettings } from '#planner';
+import { mapDefinition, type TableDefinition } from '#sql';
+import type { Context } from '../context.ts';
+import { withCheckedEngine } from './engine.ts';
+import { checkedSettings } from './table-settings.ts';
+import { shapesTables, tryDefinition } from './trial.ts';
+
+/** Snapshots and the compiled engine read the kernel's virtual columns of these names. */
+const reservedColumns = ['_part', '_part_offset'];
+
+export function refuseReserved(columns: readonly { readonly name: string }[]): void {
+  const reserved = columns.find(({ name }) => reservedColumns.includes(name));
+  if (reserved) throw new QueryError('BAD_ARGUMENTS', `The column name ${reserved.name} is reserved`);
+}
+
+export async function tableSchema(name: string, given: TableDefinition, context: Context): Promise<TableSchema> {
+  const { vocabulary } = context.kernel;
+  const definition = await withCheckedEngine(given, context);
+  refuseReserved(definition.columns);
+  const isRegexp = (expr: TableDefinition['orderBy']) =>
+    expr?.kind === 'call' && expr.name === 'REGEXP' && expr === definition.engine?.args[0];
+  mapDefinition(definition, (expr) => (isRegexp(expr) ? expr : checkStandalone(expr, vocabulary)));
+  const { own, ofQuery } = await checkedSettings(present(definition.engine), definition.settings, context);
+  const settings = [...context.kernelSettings, ...kernelSettings(ofQuery, vocabulary)].filter(shapesTables);
+  const tried = await tryDefinition({ name, definition: { ...definition, settings: own }, settings }, context);
+  return { ...tried, columns: tried.columns.map((column, index) => ({ id: index + 1, ...column })) };
+}

@@ -1,0 +1,91 @@
+/** The kernel validates a definition and spells out its types, on an empty table that lasts a moment. */
+import type { TableSchema } from '#catalog';
+import { present } from '#common';
+import { asMergeTree, engineInfo, isLocalSetting, keyElements, scratchDatabase } from '#parts';
+import {
+  asOperators,
+  mapDefinition,
+  parseTableDefinition,
+  printExpr,
+  printTableDefinition,
+  quoteIdentifier,
+  quoteString,
+  type Setting,
+  type TableDefinition,
+  type TtlRule,
+} from '#sql';
+import type { Context } from '../context.ts';
+
+export interface Trial {
+  readonly name: string;
+  /** Already checked. */
+  readonly definition: TableDefinition;
+  /** Those of a query, to create the table with. */
+  readonly settings: readonly Setting[];
+  /** What follows `ALTER TABLE name`, and what the definition's own parts are after it. */
+  readonly alteration?: { readonly sql?: string } & Pick<TableDefinition, 'settings' | 'ttl'>;
+}
+
+export type TriedSchema = Pick<TableSchema, 'definition' | 'partitionTypes' | 'createdMs'> & {
+  readonly columns: readonly { readonly name: string; readonly type: string }[];
+};
+
+/** The settings of a query that bear on what a definition means, or on whether it is accepted. */
+export const shapesTables = ({ name }: Setting) =>
+  /^(allow_|enable_|flatten_nested|data_type_default_nullable|create_table_empty_primary_key)/.test(name);
+
+/** The kernel has no disks to move to. */
+export const withoutMoves = (ttl: readonly TtlRule[] | undefined) => ttl?.filter(({ kind }) => kind !== 'move');
+
+const afterName = (statement = '') =>
+  present(/^CREATE TABLE (?:\w+\.)?(?:`(?:[^`\\]|\\.)*`|\w+) (.*)$/s.exec(statement)?.[1]);
+
+/** Puts back what the kernel was not shown. */
+function restored(tried: TableDefinition, given: TableDefinition): TableDefinition {
+  const { engine, settings } = given;
+  if (engineInfo(present(engine))?.family !== 'mergeTree') return { ...tried, engine, settings, orderBy: undefined };
+  const added = tried.settings.filter(({ name }) => !settings.some((setting) => setting.name === name));
+  const moves = given.ttl?.filter(({ kind }) => kind === 'move') ?? [];
+  return { ...tried, engine, settings: [...settings, ...added], ttl: [...moves, ...(tried.ttl ?? [])] };
+}
+
+export async function tryDefinition(
+  { name, definition, settings, alteration }: Trial,
+  { kernel }: Context,
+): Promise<TriedSchema> {
+  const process = await kernel.process();
+  // Longer than any database that will hold the table, since the two names share one limit.
+  const database = scratchDatabase('trial').padEnd(64, '_');
+  const table = `${database}.${quoteIdentifier(name)}`;
+  const local = asMergeTree(definition);
+  // The kernel applies a query's settings when it finds them among a table's, and does not keep them.
+  const shown = {
+    ...local,
+    ttl: withoutMoves(local.ttl),
+    settings: [...local.settings.filter(isLocalSetting), ...settings],
+  };
+  try {
+    await process.run(
+      `CREATE DATABASE ${database} ENGINE = Atomic; CREATE TABLE ${table} ${printTableDefinition(shown)};
+       ${alteration?.sql ? `ALTER TABLE ${table} ${alteration.sql}` : ''}`,
+    );
+    const [[[statement] = []], columns] = await Promise.all([
+      process.rows(`SELECT create_table_query FROM system.tables WHERE database = '${database}'`),
+      process.rows(`SELECT name, type FROM system.columns WHERE database = '${database}' ORDER BY position`),
+    ]);
+    const final = restored(parseTableDefinition(afterName(statement)), { ...definition, ...alteration });
+    const text = `CREATE TABLE t ${printTableDefinition(mapDefinition(final, asOperators))}`;
+    const types = keyElements(final.partitionBy).map((element) => `, toTypeName(any(${printExpr(element)}))`);
+    const [[formatted, ...partitionTypes] = []] = await process.rows(
+      `SELECT formatQuerySingleLine(${quoteString(text)}) ${types.length > 0 ? `${types.join('')} FROM ${table}` : ''}`,
+    );
+    return {
+      definition: afterName(formatted),
+      columns: columns.map(([column = '', type = '']) => ({ name: column, type })),
+      partitionTypes,
+      createdMs: Date.now(),
+    };
+  } finally {
+    process.run(`DROP DATABASE IF EXISTS ${database} SYNC`).catch(() => undefined);
+  }
+}

@@ -1,0 +1,66 @@
+/** RENAME and EXCHANGE. However many tables they name, they are one commit. */
+import { randomUUID } from 'node:crypto';
+import type { Change, Snapshot, Table } from '#catalog';
+import { QueryError } from '#common';
+import { displayName, requireDatabase } from '#planner';
+import type { Statement, TableName } from '#sql';
+import type { Context, Outcome } from '../context.ts';
+import { commit } from '../writes/commit.ts';
+
+type Rename = Statement & { kind: 'rename' | 'exchange' };
+
+/** The kernel keeps a table's definition in a file of its name, with three characters for each odd one. */
+const escapedBytesMax = 150;
+
+function changesFor({ kind, pairs }: Rename, snapshot: Snapshot, context: Context): Change[] {
+  const placeOf = ({ database = context.database, name }: TableName) => {
+    const { id, tables } = requireDatabase(snapshot, database);
+    return { key: `${id}/${name}`, databaseId: id, name, stored: tables.get(name) };
+  };
+  const holders = new Map<string, Table | undefined>();
+  const destinations = new Map<Table, ReturnType<typeof placeOf>>();
+  const holderOf = (name: TableName) => {
+    const { key, stored } = placeOf(name);
+    return holders.has(key) ? holders.get(key) : stored;
+  };
+  const required = (name: TableName) => {
+    const table = holderOf(name);
+    if (table && !table.isDetached) return table;
+    throw new QueryError('UNKNOWN_TABLE', `Table ${displayName(context, name)} does not exist`);
+  };
+  const put = (name: TableName, table: Table | undefined) => {
+    holders.set(placeOf(name).key, table);
+    if (table) destinations.set(table, placeOf(name));
+  };
+
+  for (const { from, to, ifExists } of pairs) {
+    if (ifExists && !holderOf(from)) continue;
+    const [moving, other] = [required(from), kind === 'exchange' ? required(to) : undefined];
+    if (!other && holderOf(to))
+      throw new QueryError('TABLE_ALREADY_EXISTS', `Table ${displayName(context, to)} already exists`);
+    if (!other && to.name.replace(/\W/g, '...').length > escapedBytesMax) {
+      throw new QueryError('BAD_ARGUMENTS', `A table's name has at most ${escapedBytesMax} bytes`);
+    }
+    put(from, other);
+    put(to, moving);
+  }
+  // By way of names that nothing has, since one table's new name may be another's old one.
+  const moves = [...destinations];
+  return [
+    ...moves.map(
+      ([{ id, schemaVersion }]): Change => ({
+        kind: 'alterTable',
+        tableId: id,
+        schemaVersion,
+        set: { name: randomUUID() },
+      }),
+    ),
+    ...moves.map(
+      ([{ id }, { databaseId, name }]): Change => ({ kind: 'alterTable', tableId: id, databaseId, set: { name } }),
+    ),
+  ];
+}
+
+export async function rename(statement: Rename, context: Context): Promise<Outcome> {
+  return { kind: 'done', version: await commit(context, (snapshot) => changesFor(statement, snapshot, context)) };
+}
