@@ -1,11 +1,18 @@
-export { allowedFormat, kernelSystemTables, refusal, tableEngines, tableSettings } from './allow-lists.ts';
+export {
+  allowedFormat,
+  kernelSystemTables,
+  refusal,
+  tableEngines,
+  tableFunctions,
+  tableSettings,
+} from './allow-lists.ts';
 export { applySettings, foldLimitSettings } from './apply-settings.ts';
 export { type BoundQuery, bindQuery, selectAllFrom } from './bind.ts';
 export { checkStandalone, isKernelDatabase } from './check-call.ts';
 export { atTime, isClockCall } from './clock.ts';
 export { type Constant, Constants, isPlainMember, listItems } from './constants.ts';
 export { guardedQuery } from './decimal-sums.ts';
-export { visitDeep } from './deep.ts';
+export { mapDeep, visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
 export type * from './fragments.ts';
 export { meaningfulSetting } from './meaning.ts';
@@ -33,7 +40,14 @@ export { ParameterValues } from './parameter-values.ts';
 export { mapParameters, parametersIn, unsetParameter } from './parameters.ts';
 export { pruneParts } from './prune.ts';
 export { columnsOf, Declined, decline, isPure, isPureCall, orReason, Resolver, unlessDeclined } from './resolve.ts';
-export { customSettings, ownSettings, resultSettings, shownDefaults, statementSettings } from './setting-lists.ts';
+export {
+  customSettings,
+  ownSettings,
+  resultSettings,
+  rewrittenSettings,
+  shownDefaults,
+  statementSettings,
+} from './setting-lists.ts';
 export {
   changesNothing,
   findSetting,
@@ -47,11 +61,10 @@ export {
 export { type Split, splitQuery, tableToShare } from './split.ts';
 export {
   awaitedSystemTable,
-  createStatement,
   databaseEngine,
+  type InlineValue,
   inlineTable,
   isSystemDatabase,
-  isSystemTable,
   systemDatabases,
   systemSource,
 } from './system-tables.ts';

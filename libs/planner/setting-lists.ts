@@ -100,6 +100,7 @@ export const refusedSettings = patterns(`
   allow_get_client_http_header dynamic_disk_* cloud_mode enable_streaming_queries
   ast_fuzzer_* *_fault_probability *_injection_probability ignore_drop_queries_probability discard_query_data
   sleep_in_* sleep_after_* unknown_packet_in_send_data merge_tree_storage_snapshot_sleep_ms
+  show_create_query_identifier_* show_table_uuid_*
   apply_deleted_mask apply_patch_parts parallel_replicas_count parallel_replica_offset use_client_time_zone
 `);
 

@@ -7,13 +7,38 @@ export interface ShowFilter {
   readonly limit?: Expr;
 }
 
+export type ShownList =
+  | 'DATABASES'
+  | 'SETTINGS'
+  | 'CHANGED SETTINGS'
+  | 'FUNCTIONS'
+  | 'ENGINES'
+  | 'CLUSTERS'
+  | 'PROCESSLIST'
+  | 'WAREHOUSES'
+  | 'USERS'
+  | 'GRANTS'
+  | 'ROLES'
+  | 'CURRENT ROLES'
+  | 'ENABLED ROLES';
+
 export type ShowStatement =
-  | ({ readonly kind: 'showDatabases' } & ShowFilter)
-  | ({ readonly kind: 'showTables'; readonly database?: string; readonly full: boolean } & ShowFilter)
+  | ({
+      readonly kind: 'showTables';
+      readonly database?: string;
+      readonly full: boolean;
+      readonly only?: 'TEMPORARY' | 'DICTIONARIES';
+    } & ShowFilter)
+  | ({ readonly kind: 'showList'; readonly list: ShownList } & ShowFilter)
+  | ({ readonly kind: 'showIndexes'; readonly table: TableName } & ShowFilter)
+  | { readonly kind: 'showSetting' | 'showCluster'; readonly name: string }
   | ({ readonly kind: 'showColumns'; readonly table: TableName; readonly full?: true } & ShowFilter)
-  | { readonly kind: 'showCreateTable' | 'existsTable'; readonly table: TableName }
+  | {
+      readonly kind: 'showCreateTable' | 'existsTable';
+      readonly table: TableName;
+      readonly only?: 'TEMPORARY' | 'VIEW' | 'DICTIONARY';
+    }
   | { readonly kind: 'showCreateDatabase' | 'existsDatabase'; readonly name: string }
-  | { readonly kind: 'showWarehouses' | 'showProcesses' }
   | { readonly kind: 'describe'; readonly source: TableExpr['source'] };
 
 export type SessionStatement =

@@ -21,3 +21,4 @@ export { printCodecs, printEngine, printSchemaCommand, printTableDefinition } fr
 export { quoteIdentifier, quoteString } from './quote.ts';
 export { childrenOf, mapChildren, mapSelect, type SelectMappers } from './walk.ts';
 export { mapCommand, mapDefinition } from './walk-tables.ts';
+export { parseWrittenDefinition, showName, textAfter } from './written-text.ts';

@@ -7,6 +7,7 @@ import type { Setting } from '#sql';
 import type { ObjectStore } from '#vfs';
 import type { Warehouses } from './compute/warehouses.ts';
 import type { Processes } from './processes.ts';
+import type { QueryLog } from './query-log.ts';
 import type { InsertGroups } from './writes/groups.ts';
 import type { Transaction } from './writes/transaction.ts';
 
@@ -26,6 +27,7 @@ export interface Services extends Storage {
   readonly describer: Describer;
   readonly constants: Constants;
   readonly processes: Processes;
+  readonly queryLog: QueryLog;
   readonly groups: InsertGroups;
 }
 
@@ -41,6 +43,8 @@ export interface Context extends Services, Namespace {
   /** The output format's canonical name. */
   readonly format: string;
   readonly transaction?: Transaction;
+  /** For the query log, which lists the tables that a statement reads. */
+  readonly tablesUsed?: (readonly [database: string, name: string])[];
   /** Aborts when the statement is over, for whatever reason. */
   readonly signal: AbortSignal;
 }

@@ -1,19 +1,48 @@
 /** The statements that are running, on this server and on the others. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Catalog } from '#catalog';
-import { QueryError } from '#common';
-import { type Method, type RpcClient, Unreachable } from '#rpc';
+import { progressOf, QueryError, type ReadCounts } from '#common';
+import { settingText } from '#planner';
+import type { Method } from '#rpc';
+import type { Setting } from '#sql';
+import type { AskServers } from './peers.ts';
 
-export interface ProcessInfo {
+export interface StatementInfo {
   readonly queryId: string;
   readonly sql: string;
   readonly database: string;
-  readonly elapsedSeconds: number;
+  readonly kind: string;
+  readonly door?: 'http' | 'tcp';
+  readonly settings: readonly (readonly [name: string, value: string])[];
 }
 
-interface Running extends Omit<ProcessInfo, 'elapsedSeconds'> {
+/** A statement while it runs. */
+export interface Running extends Omit<StatementInfo, 'settings'> {
+  /** By `performance.now()`. */
   readonly startedMs: number;
   readonly controller: AbortController;
+  /** Filled in once they are known. */
+  settings: readonly Setting[];
+}
+
+export interface ProcessInfo extends StatementInfo {
+  readonly elapsedSeconds: number;
+  readonly isCancelled: boolean;
+  /** Only if its client asked for it. */
+  readonly progress?: ReadCounts;
+}
+
+const secrets = /\b(PASSWORD|IDENTIFIED\s+(?:WITH\s+\w+\s+)?BY)(\s+)'(?:[^'\\]|\\.|'')*'/gis;
+
+/** What others may see of a statement. */
+export function infoOf({ queryId, sql, database, kind, door, settings }: Running): StatementInfo {
+  return {
+    queryId,
+    sql: kind === 'query' ? sql : sql.replace(secrets, "$1$2'[HIDDEN]'"),
+    database,
+    kind,
+    door,
+    settings: settings.map((setting) => [setting.name, settingText(setting)]),
+  };
 }
 
 const killed = new QueryError('QUERY_WAS_CANCELLED', 'Query was cancelled by KILL QUERY');
@@ -22,32 +51,25 @@ const pollMs = 10;
 
 export class Processes {
   readonly #running = new Set<Running>();
-  readonly #catalog: Catalog;
-  readonly #client: RpcClient | undefined;
+  readonly #askServers: AskServers | undefined;
 
-  /** With a client, this server is one of the catalog's members and asks them all. */
-  constructor(catalog: Catalog, client: RpcClient | undefined) {
-    this.#catalog = catalog;
-    this.#client = client;
+  /** Without `askServers`, this is the only server. */
+  constructor(askServers: AskServers | undefined) {
+    this.#askServers = askServers;
   }
 
   /** Returns the function that removes it. */
-  add(info: Omit<ProcessInfo, 'elapsedSeconds'>, controller: AbortController): () => void {
-    const running = { ...info, startedMs: performance.now(), controller };
+  add(running: Running): () => void {
     this.#running.add(running);
     return () => this.#running.delete(running);
   }
 
   async list(signal: AbortSignal): Promise<ProcessInfo[]> {
-    return this.#client
-      ? (await this.#askAll<ProcessInfo[]>(this.#client, 'list', null, signal)).flat()
-      : this.#listOwn();
+    return (await this.#askServers?.<ProcessInfo[]>('list', null, signal))?.flat() ?? this.#listOwn();
   }
 
   async kill(queryIds: readonly string[], waits: boolean, signal: AbortSignal): Promise<void> {
-    await (this.#client
-      ? this.#askAll(this.#client, 'kill', [queryIds, waits], signal)
-      : this.#killOwn(queryIds, waits));
+    await (this.#askServers?.('kill', [queryIds, waits], signal) ?? this.#killOwn(queryIds, waits));
   }
 
   /** What other servers call. */
@@ -59,11 +81,11 @@ export class Processes {
   }
 
   #listOwn(): ProcessInfo[] {
-    return [...this.#running].map(({ queryId, sql, database, startedMs }) => ({
-      queryId,
-      sql,
-      database,
-      elapsedSeconds: (performance.now() - startedMs) / 1000,
+    return [...this.#running].map((running) => ({
+      ...infoOf(running),
+      elapsedSeconds: (performance.now() - running.startedMs) / 1000,
+      isCancelled: running.controller.signal.aborted,
+      progress: progressOf(running.controller.signal)?.total,
     }));
   }
 
@@ -73,16 +95,5 @@ export class Processes {
     const deadlineMs = performance.now() + killWaitMsMax;
     while (waits && victims.some((victim) => this.#running.has(victim)) && performance.now() < deadlineMs)
       await sleep(pollMs);
-  }
-
-  /** A server that is gone runs nothing. */
-  async #askAll<T>(client: RpcClient, method: string, args: unknown, signal: AbortSignal): Promise<T[]> {
-    const ask = (url: string) =>
-      client.call<T>(url, method, args, { signal }).then(
-        (value) => [value],
-        (error) => (error instanceof Unreachable ? [] : Promise.reject(error)),
-      );
-    const servers = this.#catalog.members().filter(({ role }) => role === 'server');
-    return (await Promise.all(servers.map(({ url }) => ask(url)))).flat() as T[];
   }
 }

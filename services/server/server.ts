@@ -23,10 +23,14 @@ import { dispatch, isWrite } from './dispatch.ts';
 import type { InsertData } from './insert-data.ts';
 import { metrics } from './metrics.ts';
 import { dataWithParameters, withParameters } from './parameters.ts';
+import { serversOf } from './peers.ts';
+import { requirePermitted } from './permissions.ts';
 import { Processes } from './processes.ts';
+import { QueryLog } from './query-log.ts';
 import { type Session, type SessionRequest, Sessions } from './sessions.ts';
 import { momentOf, pinnedSnapshot } from './snapshots.ts';
-import { changed, readOnlyLevel, requirePermitted, settingsOf, skippingTaken } from './statement-settings.ts';
+import { StatementRecord } from './statement-record.ts';
+import { changed, readOnlyLevel, settingsOf, skippingTaken } from './statement-settings.ts';
 import { set, use } from './statements/session.ts';
 import { dropTemporaryTables } from './statements/temporary.ts';
 import { Transactions } from './transactions.ts';
@@ -77,19 +81,15 @@ export type Answer = Outcome & {
 
 type Deliver = (answer: Answer, signal: AbortSignal) => Promise<void>;
 
-/** Where a statement runs. */
-interface Scope {
-  readonly session: Session | undefined;
-  readonly database: string;
-  readonly transaction: Transaction | undefined;
-}
-
 const isControl = (statement: Statement): statement is Statement & { kind: 'begin' | 'commit' | 'rollback' } =>
   statement.kind === 'begin' || statement.kind === 'commit' || statement.kind === 'rollback';
 
 function parametersOf(request: Pick<Request, 'parameters'>, session: Session | undefined): ReadonlyMap<string, string> {
   return new Map([...(session?.parameters ?? []), ...(request.parameters ?? [])]);
 }
+
+const databaseOf = (request: Pick<Request, 'database'>, session: Session | undefined) =>
+  request.database ?? session?.database ?? 'default';
 
 const readOnlyDoor: Setting = { name: 'readonly', value: integerLiteral(2) };
 const finished = new QueryError('QUERY_WAS_CANCELLED', 'The statement is over');
@@ -114,9 +114,10 @@ export class Server {
   constructor({ catalog, store, kernel, schemas, engine, directory, client }: ServerOptions) {
     const storage = { catalog, store, warehouses: new Warehouses(catalog, directory) };
     this.storage = storage;
-    this.#sessions = new Sessions((session) => this.#dropTemporaryTables(session));
+    this.#sessions = new Sessions((session) => void this.#dropTemporaryTables(session));
     this.#parameterValues = new ParameterValues(kernel);
     this.#transactions = new Transactions(storage);
+    const askServers = client && serversOf(catalog, client);
     this.#services = {
       ...storage,
       kernel,
@@ -124,7 +125,8 @@ export class Server {
       engine,
       describer: new Describer(),
       constants: new Constants(kernel),
-      processes: new Processes(catalog, client),
+      processes: new Processes(askServers),
+      queryLog: new QueryLog(storage, askServers),
       groups: new InsertGroups(storage),
     };
   }
@@ -136,12 +138,28 @@ export class Server {
 
   /** What other servers call. */
   get methods(): Record<string, Method> {
-    return this.#services.processes.methods;
+    return { ...this.#services.processes.methods, ...this.#services.queryLog.methods };
   }
 
   /** Parses a statement, whose names may be parameters of the request or of its session. */
-  parse(text: string, request: Pick<Request, 'session' | 'parameters'>): Statement {
-    return parseStatement(text, parametersOf(request, request.session && this.#sessions.find(request.session.id)));
+  parse(
+    text: string,
+    request: Partial<Pick<Request, 'session' | 'parameters' | 'queryId' | 'door' | 'database'>>,
+  ): Statement {
+    const { queryId = '', door } = request;
+    const session = request.session && this.#sessions.find(request.session.id);
+    try {
+      return parseStatement(text, parametersOf(request, session));
+    } catch (error) {
+      // What follows a bad INSERT may be its data.
+      const sql = text.slice(
+        0,
+        /^\s*insert\b/i.test(text) ? Math.max(text.search(/\b(values|format)\b/i), 0) : undefined,
+      );
+      const record = new StatementRecord({ queryId, sql, database: databaseOf(request, session), kind: '', door });
+      this.#log(record, asQueryError(error));
+      throw error;
+    }
   }
 
   /** The statement, with its snapshot and its place in a queue, lasts until `deliver` has passed its answer on. */
@@ -166,27 +184,43 @@ export class Server {
     this.#transactions.abandon(id).catch((error) => log.warn(error, 'could not end a transaction'));
   }
 
-  #dropTemporaryTables({ temporaryDatabase }: Session): void {
+  /** For when no more statements come. Drops every session's temporary tables, and stores the query log. */
+  async close(): Promise<void> {
+    const sessions = this.#sessions.all;
+    await Promise.all([this.#services.queryLog.flush(), ...sessions.map((it) => this.#dropTemporaryTables(it))]);
+  }
+
+  #log(record: StatementRecord, error: QueryError | undefined): void {
+    const logged = record.finish(error);
+    if (logged) this.#services.queryLog.add(logged);
+  }
+
+  async #dropTemporaryTables({ temporaryDatabase }: Session): Promise<void> {
     if (!this.storage.catalog.latest().databases.has(temporaryDatabase)) return;
-    dropTemporaryTables(this.storage, temporaryDatabase).catch((error) => log.warn(error, 'could not drop tables'));
+    await dropTemporaryTables(this.storage, temporaryDatabase).catch((error) =>
+      log.warn(error, 'could not drop tables'),
+    );
   }
 
   async #run(request: Request, session: Session | undefined, deliver: Deliver): Promise<void> {
-    const { statement, queryId, sql } = request;
-    const database = request.database ?? session?.database ?? 'default';
-    const controller = new AbortController();
+    const { statement, queryId, sql, door } = request;
+    const record = new StatementRecord({
+      queryId,
+      sql,
+      database: databaseOf(request, session),
+      kind: statement.kind,
+      door,
+    });
+    const { controller } = record.running;
     const signal = withQueryId(withProgress(controller.signal, progressOf(request.signal)), queryId);
     onceAborted(request.signal, () => controller.abort(request.signal.reason));
-    const forget = this.#services.processes.add({ queryId, sql, database }, controller);
+    const forget = this.#services.processes.add(record.running);
     const elapsed = metrics.statementSeconds.startTimer();
     let claim: Awaited<ReturnType<Transactions['enter']>>;
-    let route = '';
     let failure: QueryError | undefined;
     try {
       claim = isControl(statement) ? undefined : await this.#transactions.enter(request.session);
-      const answer = await this.#answer(request, { session, database, transaction: claim?.transaction }, controller);
-      if (answer.kind === 'rows') route = answer.result.route;
-      await deliver(answer, signal);
+      await deliver(record.watch(await this.#answer(request, session, claim?.transaction, record)), signal);
     } catch (error) {
       // An unknown outcome must not pass for a cancelled one, which stores nothing.
       const isUnknown = error instanceof QueryError && error.codeName === 'UNKNOWN_STATUS_OF_INSERT';
@@ -196,6 +230,8 @@ export class Server {
       controller.abort(finished);
       forget();
       claim?.leave(failure);
+      this.#log(record, failure);
+      const { route } = record;
       const ms = 1000 * elapsed({ kind: statement.kind, route, outcome: failure ? 'error' : 'ok' });
       log.info({ queryId, kind: statement.kind, route, ms: Math.round(ms), error: failure?.codeName }, 'statement');
     }
@@ -203,19 +239,23 @@ export class Server {
 
   async #answer(
     request: Request,
-    { session, database, transaction }: Scope,
-    controller: AbortController,
+    session: Session | undefined,
+    transaction: Transaction | undefined,
+    record: StatementRecord,
   ): Promise<Answer> {
     const { queryId, client, readOnlyReason } = request;
     const { catalog, kernel } = this.#services;
     const { vocabulary } = kernel;
+    const { controller, database } = record.running;
     const { signal } = controller;
     let inherited = changed(session?.settings ?? [], request.settings, vocabulary);
     if (readOnlyReason && readOnlyLevel(inherited) === 0) inherited = changed(inherited, [readOnlyDoor], vocabulary);
     const given = { texts: parametersOf(request, session), values: this.#parameterValues, settings: inherited };
     const written = request.sql.includes('{') ? await withParameters(request.statement, given) : request.statement;
     const { settings, kernelSettings } = settingsOf(written, inherited, vocabulary);
+    record.running.settings = settings;
     const statement = skippingTaken(written, settings);
+    if (statement.kind === 'insert') record.tables.push([statement.table.database ?? database, statement.table.name]);
     requirePermitted(statement, settings, readOnlyReason);
     const format = allowedFormat(vocabulary, statement.format ?? request.defaultFormat, 'output');
     startDeadline(controller, settings);
@@ -252,6 +292,7 @@ export class Server {
       kernelSettings,
       format: format.name,
       transaction,
+      tablesUsed: record.tables,
       signal,
     };
     if (statement.kind === 'set') return answer(await set(statement, session, context), snapshot.version);

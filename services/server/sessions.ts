@@ -71,6 +71,10 @@ export class Sessions {
     this.#onEnd = onEnd;
   }
 
+  get all(): Session[] {
+    return [...this.#entries.values()].map(({ session }) => session);
+  }
+
   find(id: string): Session | undefined {
     return this.#entries.get(id)?.session;
   }

@@ -3,7 +3,6 @@ import { QueryError } from '#common';
 import type { Vocabulary } from '#kernel';
 import { changesNothing, findSetting, isOn, kernelSettings, ownSettings, resultSettings, settingText } from '#planner';
 import { fromByteString, integerLiteral, type Query, type Setting, type Statement } from '#sql';
-import { isWrite } from './dispatch.ts';
 
 /** The profiles of a ClickHouse that has just been installed. */
 const profiles = new Map<string, readonly Setting[]>([
@@ -86,20 +85,6 @@ export function settingsOf(
     // It is the server's zone anyway, and shortcuts decline under any other.
     !(setting.name === 'session_timezone' && settingText(setting) === 'UTC');
   return { settings, kernelSettings: kernelSettings(outer.filter(reaches), vocabulary) };
-}
-
-const changesOnlyRows = /^(insert|commit|killQuery|sync|switchMerges|checkTable)$/;
-
-/** `reason` is set when the door itself forbids writes. */
-export function requirePermitted(statement: Statement, settings: readonly Setting[], reason: string | undefined): void {
-  if (!isWrite(statement) || statement.kind === 'set' || statement.kind === 'use') return;
-  if (readOnlyLevel(settings) > 0)
-    throw new QueryError(
-      'READONLY',
-      `Cannot execute query in readonly mode. ${reason ?? 'The setting readonly is on'}`,
-    );
-  if (!isOn(settings, 'allow_ddl', true) && !changesOnlyRows.test(statement.kind))
-    throw new QueryError('QUERY_IS_PROHIBITED', 'Cannot execute query. DDL queries are prohibited by allow_ddl');
 }
 
 /** Applies `create_if_not_exists`. */

@@ -3,12 +3,15 @@ import { onceAborted, present, QueryError } from '#common';
 import { streamQuery } from '#kernel';
 import { tableScan } from '#parts';
 import {
+  awaitedSystemTable,
   type BoundQuery,
   bindQuery,
   Declined,
   type Fragment,
   findSetting,
   foldLimitSettings,
+  guardedQuery,
+  type InlineValue,
   inlineTable,
   isOn,
   orReason,
@@ -26,7 +29,8 @@ import { primed } from '../compute/primed.ts';
 import { planTwoStages, runTwoStages } from '../compute/two-stage.ts';
 import type { Warehouse } from '../compute/warehouse.ts';
 import type { Context, Outcome } from '../context.ts';
-import { readLiveTables } from '../live-tables.ts';
+import { withSystemTables } from '../system/fill.ts';
+import { describeFromCatalog } from './describe.ts';
 
 interface Planned {
   readonly bound: BoundQuery;
@@ -35,36 +39,47 @@ interface Planned {
   readonly isAboutSystem: boolean;
 }
 
-export async function plan(query: Query, context: Context): Promise<Planned> {
-  const { kernel, constants, database, kernelSettings: settings } = context;
-  const systemTables = new Set<string>();
+function refuseInnerSettings(query: Query, { settings }: Context): void {
   visitDeep(query, {
-    table: ({ source }) =>
-      source.kind === 'table' && (source.database ?? database) === 'system' && systemTables.add(source.name),
-    select: (select) => {
-      for (const setting of select.settings ?? []) {
-        if (
-          !statementSettings.includes(setting.name) ||
-          settingText(setting) === (findSetting(context.settings, setting.name) ?? '')
-        )
-          continue;
-        throw new QueryError(
-          'BAD_ARGUMENTS',
-          `The setting ${setting.name} holds for a whole statement, so a subquery cannot set it`,
-        );
-      }
+    select(select) {
+      const inner = select.settings?.find(
+        (it) => statementSettings.includes(it.name) && settingText(it) !== (findSetting(settings, it.name) ?? ''),
+      );
+      if (!inner) return;
+      const message = `The setting ${inner.name} holds for a whole statement, so a subquery cannot set it`;
+      throw new QueryError('BAD_ARGUMENTS', message);
     },
   });
-  const liveTables = systemTables.size > 0 ? await readLiveTables(systemTables, context) : undefined;
-  const bound = bindQuery(query, { ...context, liveTables }, kernel.vocabulary);
-  const tables = await pruneParts(bound, { constants, vocabulary: kernel.vocabulary, settings });
-  const isAboutSystem = [...systemTables].some((name) => !/^(numbers|zeros|primes|one)/.test(name));
-  return { bound, fragment: { query: bound.query, tables, database, settings }, isAboutSystem };
+}
+
+function systemTablesIn(query: Query): { isAboutSystem: boolean; awaitsRows: boolean } {
+  const found = { isAboutSystem: false, awaitsRows: false };
+  visitDeep(query, {
+    table({ source }) {
+      found.awaitsRows ||= awaitedSystemTable(source) !== undefined;
+      const isOfKernel = source.kind === 'table' && source.database === 'system';
+      found.isAboutSystem ||= found.awaitsRows || (isOfKernel && !/^(numbers|zeros|primes|one)/.test(source.name));
+    },
+  });
+  return found;
+}
+
+export async function plan(query: Query, context: Context): Promise<Planned> {
+  const { kernel, constants, database, kernelSettings: settings } = context;
+  const { vocabulary } = kernel;
+  refuseInnerSettings(query, context);
+  const bound = bindQuery(query, context, vocabulary);
+  for (const { table } of bound.reads) context.tablesUsed?.push([table.database, table.name]);
+  const tables = await pruneParts(bound, { constants, vocabulary, settings });
+  const { isAboutSystem, awaitsRows } = systemTablesIn(bound.query);
+  const guarded = guardedQuery(bound, vocabulary);
+  const whole = awaitsRows ? await withSystemTables(guarded, context) : guarded;
+  return { bound, fragment: { query: whole, tables, database, settings }, isAboutSystem };
 }
 
 const usesEngine = ({ settings }: Context) => isOn(settings, 'use_compiled_engine', true);
 
-async function onOwnKernel(
+export async function onOwnKernel(
   sql: string,
   { kernel, format, kernelSettings: settings, database, signal }: Context,
 ): Promise<Outcome> {
@@ -88,6 +103,9 @@ async function enterWarehouse({ warehouses, settings, client, signal }: Context)
   return warehouse;
 }
 
+/** A split starts from the bound query, which does not hold the rows of system tables. */
+const canShare = ({ isAboutSystem }: Planned, { workers }: Warehouse<'read'>) => workers.length > 1 && !isAboutSystem;
+
 function onOneWorker(
   warehouse: Warehouse<'read'>,
   { tables }: Fragment,
@@ -107,7 +125,7 @@ export async function select(written: Query, given: Context): Promise<Outcome> {
   const options = { format: context.format, useCompiledEngine: usesEngine(context) };
   const inTwoStages = async () =>
     runTwoStages(await planTwoStages(bound, fragment, warehouse, context), warehouse, options, context);
-  const shared = warehouse.workers.length > 1 ? await unlessDeclined(inTwoStages()) : undefined;
+  const shared = canShare(planned, warehouse) ? await unlessDeclined(inTwoStages()) : undefined;
   const result =
     shared ??
     (await onOneWorker(warehouse, fragment, context, (worker) => worker.select(fragment, options, context.signal)));
@@ -117,13 +135,15 @@ export async function select(written: Query, given: Context): Promise<Outcome> {
 /** Answers with rows that the server made itself, in the client's format. */
 export function answerWith(
   structure: string,
-  rows: readonly (readonly (string | number)[])[],
+  rows: readonly (readonly InlineValue[])[],
   context: Context,
 ): Promise<Outcome> {
   return onOwnKernel(printQuery(selectAllFrom(inlineTable(structure, rows))), context);
 }
 
 export async function describe(source: TableExpr['source'], context: Context): Promise<Outcome> {
+  const fromCatalog = source.kind === 'table' && (await describeFromCatalog(source, context));
+  if (fromCatalog) return { kind: 'rows', result: fromCatalog };
   const planned = await plan(selectAllFrom(source), context);
   const { query, tables } = planned.fragment;
   if (tables.length === 0 && query.kind === 'select') {
@@ -142,7 +162,8 @@ export async function explain(
   { mode = 'PLAN', options, query }: Statement & { kind: 'explain' },
   context: Context,
 ): Promise<Outcome> {
-  const { bound, fragment } = await plan(query, context);
+  const planned = await plan(query, context);
+  const { bound, fragment } = planned;
   const reads = fragment.tables.map(({ id, parts }) => ({
     table: present(bound.reads.find(({ table }) => table.id === id)).table,
     parts: parts.length,
@@ -155,7 +176,7 @@ export async function explain(
 
   const { signal } = context;
   const warehouse = await enterWarehouse(context);
-  const isShared = mode === 'PLAN' && warehouse.workers.length > 1;
+  const isShared = mode === 'PLAN' && canShare(planned, warehouse);
   const stages = isShared ? await orReason(planTwoStages(bound, fragment, warehouse, context)) : undefined;
   const shares = stages instanceof Declined ? [] : (stages?.shares ?? []);
   const request = { mode, options, useCompiledEngine: usesEngine(context) };

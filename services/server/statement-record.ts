@@ -1,0 +1,76 @@
+/** Gathers what the query log says of one statement. */
+import type { QueryError } from '#common';
+import { findSetting, isOn, type QueryResult, type ReadStatistics } from '#planner';
+import type { Outcome } from './context.ts';
+import { infoOf, type Running, type StatementInfo } from './processes.ts';
+import type { Counts, LoggedStatement } from './query-log.ts';
+
+export class StatementRecord {
+  readonly running: Running;
+  /** Those that it reads or inserts into. */
+  readonly tables: (readonly [database: string, name: string])[] = [];
+  route = '';
+  #counts: Counts | undefined;
+
+  constructor(info: Omit<StatementInfo, 'settings'>) {
+    this.running = { ...info, settings: [], startedMs: performance.now(), controller: new AbortController() };
+  }
+
+  /** The same outcome, counted as it is read. */
+  watch<Watched extends Outcome>(outcome: Watched): Watched {
+    if (outcome.kind === 'done') {
+      this.#counts = { writtenRows: outcome.written?.rows, writtenBytes: outcome.written?.bytes };
+      return outcome;
+    }
+    this.route = outcome.result.route;
+    return { ...outcome, result: this.#counted(outcome.result) };
+  }
+
+  /** Undefined if the settings ask not to log it. */
+  finish(error: QueryError | undefined): LoggedStatement | undefined {
+    const { settings, startedMs } = this.running;
+    const durationMs = performance.now() - startedMs;
+    if (!isOn(settings, 'log_queries', true)) return undefined;
+    if (durationMs < Number(findSetting(settings, 'log_queries_min_query_duration_ms'))) return undefined;
+    return {
+      ...infoOf(isOn(settings, 'log_query_settings', true) ? this.running : { ...this.running, settings: [] }),
+      startMs: Date.now() - durationMs,
+      durationMs,
+      hasStarted: this.#counts !== undefined || !error?.isCallersFault,
+      error: error?.toJSON(),
+      counts: this.#counts,
+      tables: [...new Map(this.tables.map((path) => [JSON.stringify(path), path])).values()],
+      comment: findSetting(settings, 'log_comment') ?? '',
+      route: this.route,
+    };
+  }
+
+  #counted(result: QueryResult): QueryResult {
+    const counts = { readRows: 0, readBytes: 0, resultBytes: 0 };
+    this.#counts = counts;
+    const note = (statistics: ReadStatistics) => {
+      counts.readRows = statistics.rowsRead;
+      counts.readBytes = statistics.bytesRead;
+      return statistics;
+    };
+    if ('statistics' in result) {
+      note(result.statistics);
+      counts.resultBytes = result.body.length;
+      return result;
+    }
+    const { body } = result;
+    async function* counted() {
+      try {
+        for (;;) {
+          const step = await body.next();
+          if (step.done) return note(step.value);
+          counts.resultBytes += step.value.length;
+          yield step.value;
+        }
+      } finally {
+        await body.return({ rowsRead: 0, bytesRead: 0 });
+      }
+    }
+    return { ...result, body: counted() };
+  }
+}

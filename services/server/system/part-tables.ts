@@ -1,0 +1,112 @@
+/** The system tables that describe stored rows. */
+import type { Part, Table } from '#catalog';
+import { engineOf, keyElements, namesIn, partNames, rangeTerms } from '#parts';
+import { quoteIdentifier } from '#sql';
+import { engineName, type StoredRelation, storedRelations, writtenOf } from './relations.ts';
+import { ofRelation } from './schema-tables.ts';
+import { type Reading, seconds, systemTable, unknown } from './table.ts';
+
+/** To the client, only a MergeTree has parts. */
+function partsIn(pick: (table: Table) => readonly Part[]) {
+  return (reading: Reading) =>
+    storedRelations(reading)
+      .filter(({ table }) => engineOf(table.schema)?.family === 'mergeTree')
+      .flatMap((relation) => {
+        const parts = pick(relation.table);
+        return parts.map((part) => ({ relation, part, parts }));
+      });
+}
+
+interface PartRow {
+  readonly relation: StoredRelation;
+  readonly part: Part;
+  readonly parts: readonly Part[];
+}
+
+const nameOf = ({ part, parts }: PartRow) => partNames({ parts }).get(part.id);
+
+/** An end of the range of the date or time that the partition key reads, in its own units. 0 if it reads none. */
+function partitionBound({ relation, part }: PartRow, family: 'date' | 'dateTime', end: 0 | 1): number {
+  const key = keyElements(writtenOf(relation).definition.partitionBy).flatMap(namesIn);
+  const names = key.map(quoteIdentifier);
+  const term = rangeTerms(relation.table.schema).find(({ sql, type }) => type.family === family && names.includes(sql));
+  const bound = term && part.ranges[term.id]?.bounds?.[end];
+  return term && bound ? Math.max(0, Math.floor(Number(bound) / 10 ** term.type.scale)) : 0;
+}
+
+const asDate = (days: number) => new Date(days * 86_400_000).toISOString().slice(0, 10);
+
+export const partTables = {
+  parts: systemTable<PartRow>(
+    partsIn(({ parts }) => parts),
+    {
+      'partition String': ({ part }) => part.partition,
+      'name String': nameOf,
+      'part_type String': ({ part }) => part.statistics?.type ?? 'Unknown',
+      'active UInt8': () => 1,
+      'marks Nullable(UInt64)': ({ part }) => part.statistics?.marks,
+      'rows UInt64': ({ part }) => part.rows,
+      'bytes_on_disk UInt64': ({ part }) => part.objectBytes,
+      'data_compressed_bytes Nullable(UInt64)': ({ part }) => part.statistics?.compressedBytes,
+      'data_uncompressed_bytes Nullable(UInt64)': ({ part }) => part.statistics?.uncompressedBytes,
+      'marks_bytes Nullable(UInt64)': unknown,
+      'modification_time DateTime': ({ part }) => seconds(part.statistics?.createdMs) ?? 0,
+      'min_date Date': (row) => asDate(partitionBound(row, 'date', 0)),
+      'max_date Date': (row) => asDate(partitionBound(row, 'date', 1)),
+      'min_time DateTime': (row) => partitionBound(row, 'dateTime', 0),
+      'max_time DateTime': (row) => partitionBound(row, 'dateTime', 1),
+      'partition_id String': ({ part }) => part.partitionId,
+      'min_block_number Int64': ({ part }) => part.version,
+      'max_block_number Int64': ({ part }) => part.version,
+      'level Nullable(UInt32)': unknown,
+      'data_version UInt64': ({ part }) => part.version,
+      'primary_key_bytes_in_memory Nullable(UInt64)': unknown,
+      ...ofRelation,
+      'engine String': ({ relation }) => engineName(relation),
+      'disk_name String': () => 'default',
+      'path String': ({ part }) => part.objectKey,
+      'has_lightweight_delete UInt8': () => 0,
+      'bytes UInt64': 'bytes_on_disk',
+      'part_name String': 'name',
+    },
+  ),
+
+  detached_parts: systemTable<PartRow>(
+    partsIn(({ detachedParts = [] }) => detachedParts),
+    {
+      ...ofRelation,
+      'partition_id Nullable(String)': ({ part }) => part.partitionId,
+      'name String': nameOf,
+      'bytes_on_disk UInt64': ({ part }) => part.objectBytes,
+      'modification_time DateTime': ({ part }) => seconds(part.statistics?.createdMs) ?? 0,
+      'disk String': () => 'default',
+      'path String': ({ part }) => part.objectKey,
+      'reason Nullable(String)': () => '',
+      'min_block_number Nullable(Int64)': ({ part }) => part.version,
+      'max_block_number Nullable(Int64)': ({ part }) => part.version,
+      'level Nullable(UInt32)': unknown,
+    },
+  ),
+
+  // A mutation commits whole or not at all, so only finished ones are ever listed.
+  mutations: systemTable(
+    (reading) =>
+      storedRelations(reading).flatMap((relation) =>
+        (relation.table.mutations ?? []).map((mutation) => ({ relation, ...mutation })),
+      ),
+    {
+      ...ofRelation,
+      'mutation_id String': ({ version }) => `mutation_${version}.txt`,
+      'command String': ({ command }) => command,
+      'create_time DateTime': ({ timeMs }) => seconds(timeMs),
+      'parts_to_do_names Array(String)': () => [],
+      'parts_to_do Int64': () => 0,
+      'is_done UInt8': () => 1,
+      'is_killed UInt8': () => 0,
+      'latest_failed_part String': () => '',
+      'latest_fail_time DateTime': () => 0,
+      'latest_fail_reason String': () => '',
+      'latest_fail_error_code_name String': () => '',
+    },
+  ),
+};
