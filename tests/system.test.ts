@@ -54,6 +54,7 @@ test.each([
   "SELECT count(*) FROM system.columns WHERE database = 'd' AND (table = 'table' OR name = 'a')",
   "SELECT name, engine FROM system.tables WHERE database = 'system' AND name IN ('one', 'parts') ORDER BY 1",
   "SELECT name FROM system.tables WHERE database = 'd' ORDER BY 1 SETTINGS format_tsv_null_representation = 't'",
+  "SELECT name FROM system.columns WHERE database LIKE 'd' AND table ILIKE 'T%' AND name ILIKE 'B_É' ORDER BY 1",
   'SELECT * FROM system.nothing',
   "SELECT * FROM information_schema.columns WHERE table_schema = 'd' ORDER BY table_name, ordinal_position",
   "SELECT TABLE_NAME, TABLE_TYPE, table_rows FROM INFORMATION_SCHEMA.TABLES WHERE TABLE_SCHEMA = 'd' ORDER BY 1",

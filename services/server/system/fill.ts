@@ -4,7 +4,7 @@ import { awaitedSystemTable, listItems, mapDeep, visitDeep } from '#planner';
 import { childrenOf, type Expr, fromByteString, mapSelect, type Query, type Select, type TableExpr } from '#sql';
 import type { Context } from '../context.ts';
 import { findSystemTable, systemRelations } from './registry.ts';
-import type { Reading } from './table.ts';
+import type { Reading, TextTest } from './table.ts';
 
 /** The names in a whole query, since a subquery can see those of the queries around it. */
 interface Names {
@@ -48,9 +48,15 @@ function conjunctsOf(expr: Expr | undefined): readonly Expr[] {
   return expr.kind === 'call' && expr.name === 'and' ? expr.args.flatMap(conjunctsOf) : [expr];
 }
 
-/** By column, the only values that WHERE lets through. It still runs, so to find none is safe. */
+/** A text that LIKE or ILIKE matches holds every run of the pattern's plain letters and digits, in some case. */
+function mayMatch(pattern: string): TextTest {
+  const runs = pattern.toLowerCase().match(/[a-z\d]+/g) ?? [];
+  return (text) => /[^ -~]/.test(text) || runs.every((run) => text.toLowerCase().includes(run));
+}
+
+/** By column, a test that passes every value that WHERE lets through. WHERE still runs, so to find none is safe. */
 function keptValues(select: Select, table: TableExpr, { redefined }: Names, context: Context) {
-  const kept = new Map<string, ReadonlySet<string>>();
+  const kept = new Map<string, TextTest>();
   const { joins = [] } = select;
   // Which rows these joins give depends on rows that WHERE drops.
   if (table.columnAliases || joins.some((join) => join.kind !== 'join' || join.strictness || join.type === 'PASTE'))
@@ -68,13 +74,14 @@ function keptValues(select: Select, table: TableExpr, { redefined }: Names, cont
     return isCurrent ? context.database : undefined;
   };
   for (const condition of conjunctsOf(select.where)) {
-    if (condition.kind !== 'call' || (condition.name !== 'equals' && condition.name !== 'in')) continue;
+    if (condition.kind !== 'call' || !/^(equals|in|i?like)$/.test(condition.name)) continue;
     const [left, right] = condition.args;
     const column = columnOf(left);
-    const texts = right ? listItems(right).map(textOf) : [undefined];
+    const texts = new Set(right ? listItems(right).map(textOf) : []);
+    if (!column || texts.has(undefined) || kept.has(column)) continue;
+    const test = condition.name.endsWith('like') ? mayMatch([...texts].join('%')) : (text: string) => texts.has(text);
     // An outer join gives '' where it finds no row.
-    if (column && !texts.includes(undefined) && !(joins.length > 0 && texts.includes('')))
-      kept.set(column, new Set(texts.map(present)));
+    if (joins.length === 0 || !test('')) kept.set(column, test);
   }
   return kept;
 }

@@ -42,17 +42,15 @@ export function storedRelations(
 ): StoredRelation[] {
   const [databases, names] = keys.map(keeps);
   return visibleDatabases(context)
-    .filter(({ name }) => databases?.has(isTemporaryDatabase(name) ? '' : name) ?? true)
-    .flatMap(({ tables }) =>
-      (names ? [...names].flatMap((name) => tables.get(name) ?? []) : [...tables.values()]).sort(byName),
-    )
+    .filter(({ name }) => databases?.(isTemporaryDatabase(name) ? '' : name) ?? true)
+    .flatMap(({ tables }) => [...tables.values()].filter(({ name }) => names?.(name) ?? true).sort(byName))
     .filter(({ isDetached = false }) => isDetached === areDetached)
     .map(relationOf);
 }
 
 export async function allRelations(reading: Reading, keys: Keys): Promise<Relation[]> {
   const databases = reading.keeps(keys[0]);
-  const hasSystem = !databases || systemDatabases.some((name) => databases.has(name));
+  const hasSystem = !databases || systemDatabases.some((name) => databases(name));
   return [...storedRelations(reading, keys), ...(hasSystem ? await reading.systemRelations() : [])];
 }
 

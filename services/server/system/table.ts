@@ -5,13 +5,15 @@ import { call, type Expr, identifier, quoteIdentifier, type TableExpr } from '#s
 import type { Context } from '../context.ts';
 import type { Relation } from './relations.ts';
 
+export type TextTest = (text: string) => boolean;
+
 /** What one query needs of a system table. */
 export interface Reading {
   readonly context: Context;
   /** Whether the query may read a column. An alias of another column is not part of `*`. */
   needs(column: string, isAlias: boolean): boolean;
-  /** The only values of a column that the query keeps, if that is known. */
-  keeps(column: string): ReadonlySet<string> | undefined;
+  /** The query drops every row whose value in this column fails the test. */
+  keeps(column: string): TextTest | undefined;
   /** The tables of the system databases. */
   systemRelations(): Promise<readonly Relation[]>;
 }
@@ -54,7 +56,7 @@ export function systemTable<Row>(
     let rows = await rowsOf(reading);
     for (const { name, type, via, get } of columns) {
       const kept = type === 'String' && !via && reading.keeps(name);
-      if (kept) rows = rows.filter((row) => kept.has(get(row) as string));
+      if (kept) rows = rows.filter((row) => kept(get(row) as string));
     }
     const needed = columns.filter(({ name, isAlias }) => reading.needs(name, isAlias));
     const built = needed.length > 0 ? needed : columns.slice(0, 1);
