@@ -4,6 +4,7 @@ export { isBlank, isLossless, lacksColumn, lacksIndex, needsRewrite, predates, s
 export { fitIndex, nestOf, planFitting } from './fitting.ts';
 export { isLocalSetting, type LocalPurpose, permissive } from './local-definition.ts';
 export { LocalTable } from './local-table.ts';
+export { type Lookup, lookupRows, mountReading, type Reading } from './lookups.ts';
 export type { Mount } from './mounting.ts';
 export { type MountOptions, Mounts } from './mounts.ts';
 export { packPart } from './pack.ts';

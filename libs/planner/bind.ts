@@ -1,34 +1,47 @@
 /** Checks a query against the allow lists, and points its table names at one snapshot. */
 import type { Table } from '#catalog';
-import { QueryError } from '#common';
+import { memoize, QueryError } from '#common';
 import type { Vocabulary } from '#kernel';
-import { localDatabase } from '#parts';
+import { definitionOf, engineOf, type Lookup, localDatabase } from '#parts';
 import {
   type Call,
   childrenOf,
   type Expr,
   fromByteString,
+  limits,
   mapChildren,
   mapSelect,
   type Query,
+  quoteString,
   type Select,
   type Setting,
   stringLiteral,
   type TableExpr,
   type TableName,
 } from '#sql';
+import { checkNesting } from './aliases.ts';
 import { kernelSystemTables } from './allow-lists.ts';
+import { applySettings } from './apply-settings.ts';
 import { checkCall, checkIdentifier, isKernelDatabase, withoutAlias } from './check-call.ts';
 import { checkTableFunction } from './check-table-function.ts';
-import { findTable, type Namespace, requireTable } from './names.ts';
-import { kernelSettings } from './settings.ts';
-import { catalogTable } from './system-tables.ts';
+import { commonTablesIn, commonTablesInBody } from './common-tables.ts';
+import { named } from './conform.ts';
+import { expandRelations } from './expand.ts';
+import { lookupOf } from './lookups.ts';
+import { insertedDatabase, markOf } from './marks.ts';
+import { lookupFunctions, membership, nameIn, tableNamed } from './name-arguments.ts';
+import { displayName, findTable, type Namespace, requireTable } from './names.ts';
+import { unsetParameter } from './parameters.ts';
+import { isOn, kernelSettings } from './settings.ts';
+import { isSystemDatabase, systemSource } from './system-tables.ts';
 
 export interface BoundQuery {
   /** Safe to print for the kernel. */
   readonly query: Query;
   /** One for each time that the query names a stored table. */
   readonly reads: readonly TableRead[];
+  /** The dictionaries and Join tables that it calls or reads. */
+  readonly lookups: readonly Lookup[];
   /** The kernel's settings from every SETTINGS clause in it. */
   readonly settings: readonly Setting[];
   /** Whether a WITH names an expression, which subqueries can then see. */
@@ -48,24 +61,27 @@ interface Scope {
   readonly lambdas: Set<string>;
   /** How `database.table` must be written as a qualifier now that the table has moved. */
   readonly qualifiers: Map<string, readonly string[]>;
+  /** All that are in force, with later ones winning. */
+  readonly settings: readonly Setting[];
+  /** How many views, aliases and dictionaries lie around it. */
+  readonly depth: number;
 }
 
-const membership = /^(global)?(not)?(null)?in(ignoreset)?$/i;
+/** Views that each read another twice would double the query at every step. */
+interface Budget {
+  expandedBytes: number;
+}
 
-export function bindQuery(query: Query, namespace: Namespace, vocabulary: Vocabulary): BoundQuery {
-  const binder = new Binder(namespace, vocabulary);
-  const scope = { commonTables: new Set<string>(), values: new Set<string>(), lambdas: new Set<string>() };
-  const bound = binder.query(query, { ...scope, qualifiers: new Map() });
-  return { query: bound, reads: binder.reads, settings: binder.settings, hasSharedAliases: binder.hasSharedAliases };
+export function bindQuery(
+  query: Query,
+  namespace: Namespace & { readonly settings?: readonly Setting[] },
+  vocabulary: Vocabulary,
+): BoundQuery {
+  return new Binder(namespace, vocabulary, { expandedBytes: 0 }).bind(query, namespace.settings ?? [], 0);
 }
 
 export function selectAllFrom(source: TableExpr['source']): Select {
   return { kind: 'select', columns: [{ kind: 'matcher', qualifier: [], transformers: [] }], from: { source } };
-}
-
-function commonTablesOf(query: Query): string[] {
-  if (query.kind === 'setOperation') return commonTablesOf(query.first);
-  return (query.with ?? []).flatMap((item) => (item.kind === 'commonTable' ? [item.name] : []));
 }
 
 function declareValues(expr: Expr, scope: Scope): Expr {
@@ -78,53 +94,95 @@ function declareValues(expr: Expr, scope: Scope): Expr {
 const same = <T>(value: T) => value;
 
 class Binder {
-  readonly reads: { table: Table; soleReader?: Select }[] = [];
-  readonly settings: Setting[] = [];
-  hasSharedAliases = false;
+  readonly #reads: { table: Table; soleReader?: Select }[] = [];
+  readonly #lookups = new Map<Table, Lookup>();
+  readonly #settings: Setting[] = [];
+  #hasSharedAliases = false;
   readonly #namespace: Namespace;
   readonly #vocabulary: Vocabulary;
+  readonly #budget: Budget;
 
-  constructor(namespace: Namespace, vocabulary: Vocabulary) {
+  constructor(namespace: Namespace, vocabulary: Vocabulary, budget: Budget) {
     this.#namespace = namespace;
     this.#vocabulary = vocabulary;
+    this.#budget = budget;
   }
 
-  query(query: Query, outer: Scope): Query {
+  bind(query: Query, settings: readonly Setting[], depth: number): BoundQuery {
+    const names = { commonTables: new Set<string>(), values: new Set<string>(), lambdas: new Set<string>() };
+    return {
+      query: this.#query(query, { ...names, qualifiers: new Map(), settings, depth }),
+      reads: this.#reads,
+      lookups: [...this.#lookups.values()],
+      settings: this.#settings,
+      hasSharedAliases: this.#hasSharedAliases,
+    };
+  }
+
+  #query(query: Query, outer: Scope): Query {
     if (query.kind === 'select') return this.#select(query, outer);
-    const first = this.query(query.first, outer);
-    // The first branch's WITH reaches the others.
-    const scope = { ...outer, commonTables: new Set([...outer.commonTables, ...commonTablesOf(query)]) };
+    // The WITH of the first branch reaches the others, and so do the SETTINGS of the last.
+    const last = query.rest.at(-1)?.query;
+    const settings = [...outer.settings, ...((last?.kind === 'select' && last.settings) || [])];
+    const first = this.#query(query.first, { ...outer, settings });
+    const scope = { ...outer, settings, commonTables: commonTablesIn(query, outer.commonTables) };
     return {
       ...query,
       first,
-      rest: query.rest.map((branch) => ({ ...branch, query: this.query(branch.query, scope) })),
+      rest: query.rest.map((branch) => ({ ...branch, query: this.#query(branch.query, scope) })),
     };
   }
 
-  #select(select: Select, outer: Scope): Select {
-    const scope: Scope = {
-      commonTables: new Set([...outer.commonTables, ...commonTablesOf(select)]),
-      // Shared with subqueries both ways, since their aliases are our columns.
-      values: outer.values,
-      lambdas: outer.lambdas,
-      qualifiers: new Map(outer.qualifiers),
-    };
-    mapSelect(select, { expr: (expr) => declareValues(expr, scope), table: same, query: same });
+  /** The SELECT with its settings written in and its views and aliases replaced, and the scope of what is in it. */
+  #expanded(written: Select, outer: Scope): [Select, Scope] {
+    const commonTables = commonTablesIn(written, outer.commonTables);
+    const settings = written.settings ? [...outer.settings, ...written.settings] : outer.settings;
+    // Values and lambdas are shared with subqueries both ways, since their aliases are our columns.
+    const scope = { ...outer, commonTables, qualifiers: new Map(outer.qualifiers), settings };
+    const isCommon = (name: string) => commonTables.has(name);
+    const shared = { namespace: this.#namespace, vocabulary: this.#vocabulary, settings, isCommon };
+    const applied = applySettings(written, shared);
+    this.#declare(applied, scope);
+    const select = expandRelations(mapSelect(applied, { table: (it) => this.#distinguished(it, applied, scope) }), {
+      ...shared,
+      depth: outer.depth,
+      hasSharedAliases: this.#hasSharedAliases,
+      hasLambdas: scope.lambdas.size > 0,
+      onReplaced: (table, alias) => {
+        this.#spend(table);
+        scope.depth = outer.depth + 1;
+        scope.qualifiers.set(JSON.stringify([table.database, table.name]), [alias]);
+        for (const { name } of table.schema.columns) scope.values.add(name);
+      },
+    });
+    if (select !== applied) this.#declare(select, scope);
+    return [select, scope];
+  }
 
-    const commonQuery = (query: Query) => {
-      // Inside its own body, a name still means what it meant outside.
-      const own = select.with?.find((item) => item.kind === 'commonTable' && item.query === query);
-      const commonTables = new Set(scope.commonTables);
-      if (own?.kind === 'commonTable' && !select.recursive && !outer.commonTables.has(own.name)) {
-        commonTables.delete(own.name);
-      }
-      return this.query(query, { ...scope, commonTables });
-    };
-    let soleRead: (typeof this.reads)[number] | undefined;
+  #declare(select: Select, scope: Scope): void {
+    mapSelect(select, { expr: (expr) => declareValues(expr, scope) });
+    this.#hasSharedAliases ||= select.with?.some((item) => item.kind !== 'commonTable') ?? false;
+  }
+
+  #spend({ schema }: Table): void {
+    this.#budget.expandedBytes += (schema.statement ?? schema.definition).length;
+    if (this.#budget.expandedBytes <= limits.treeSizeMax) return;
+    throw new QueryError('TOO_BIG_AST', `With its views written out, the query passes ${limits.treeSizeMax} bytes`);
+  }
+
+  #select(written: Select, outer: Scope): Select {
+    const [select, scope] = this.#expanded(written, outer);
+    const commonQuery = (query: Query) =>
+      this.#query(query, {
+        ...scope,
+        commonTables: commonTablesInBody(query, select, outer.commonTables),
+        depth: outer.depth,
+      });
+    let soleRead: { soleReader?: Select } | undefined;
     const table = (tableExpr: TableExpr) => {
-      const readsBefore = this.reads.length;
-      const bound = this.#table(this.#distinguished(tableExpr, select, scope), scope);
-      if (tableExpr.source.kind === 'table' && !select.joins?.length) soleRead = this.reads[readsBefore];
+      const readsBefore = this.#reads.length;
+      const bound = this.#table(tableExpr, scope);
+      if (tableExpr.source.kind === 'table' && !select.joins?.length) soleRead = this.#reads[readsBefore];
       return bound;
     };
     // Tables first: expressions need to know their columns and qualifiers.
@@ -135,8 +193,7 @@ class Binder {
       query: same,
     });
     const kept = kernelSettings(settings, this.#vocabulary);
-    this.settings.push(...kept);
-    this.hasSharedAliases ||= select.with?.some((item) => item.kind !== 'commonTable') ?? false;
+    this.#settings.push(...kept);
     const bound = kept.length > 0 ? { ...rest, settings: kept } : rest;
     if (soleRead) soleRead.soleReader = bound;
     return bound;
@@ -163,7 +220,7 @@ class Binder {
     for (const name of table.columnAliases ?? []) scope.values.add(name);
     switch (source.kind) {
       case 'subquery':
-        return { ...table, source: { ...source, query: this.query(source.query, scope) } };
+        return { ...table, source: { ...source, query: this.#query(source.query, scope) } };
       case 'tableFunction': {
         const args = checkTableFunction(source, this.#vocabulary).map((argument) => this.#expr(argument, scope));
         return { ...table, source: { ...source, args } };
@@ -174,22 +231,36 @@ class Binder {
     }
   }
 
+  #storedTable(table: TableExpr, name: TableName, scope: Scope): TableExpr {
+    const stored = requireTable(this.#namespace, name);
+    const { schema } = stored;
+    const mark = markOf(name);
+    const folds = mark !== 'inserted' && engineOf(schema)?.folds;
+    if (table.final && !folds) {
+      const engine = definitionOf(schema).engine?.name ?? 'Dictionary';
+      throw new QueryError('ILLEGAL_FINAL', `Storage ${engine} doesn't support FINAL`);
+    }
+    const isLoaded = schema.kind === 'dictionary' && !mark;
+    const database =
+      mark === 'inserted' ? insertedDatabase : isLoaded ? this.#lookup(stored, scope).database : localDatabase(stored);
+    if (mark !== 'inserted' && !isLoaded) this.#reads.push({ table: stored });
+    for (const column of schema.columns) scope.values.add(column.name);
+    const isKnownByAlias = table.alias === `${stored.database}.${name.name}` || mark === 'inserted';
+    scope.qualifiers.set(
+      JSON.stringify([stored.database, name.name]),
+      isKnownByAlias ? [table.alias ?? name.name] : [database, name.name],
+    );
+    const final = folds && isOn(scope.settings, 'final', false);
+    return { ...table, source: { ...name, database }, ...(final && { final }) };
+  }
+
   #namedTable(table: TableExpr, name: TableName, scope: Scope): TableExpr {
     const database = name.database ?? this.#namespace.database;
-    const qualifier = JSON.stringify([database, name.name]);
-    if (database !== 'system') {
-      const stored = requireTable(this.#namespace, name);
-      this.reads.push({ table: stored });
-      for (const column of stored.schema.columns) scope.values.add(column.name);
-      const isDistinguished = table.alias === `${database}.${name.name}`;
-      scope.qualifiers.set(qualifier, isDistinguished ? [table.alias] : [localDatabase(stored), name.name]);
-      return { ...table, source: { ...name, database: localDatabase(stored) } };
-    }
-    if (kernelSystemTables.has(name.name)) return { ...table, source: { ...name, database } };
-    const source = this.#namespace.liveTables?.get(name.name) ?? catalogTable(name.name, this.#namespace.snapshot);
-    if (!source) throw new QueryError('UNKNOWN_TABLE', `Table system.${fromByteString(name.name)} does not exist`);
+    if (!isSystemDatabase(database) || findTable(this.#namespace, name)) return this.#storedTable(table, name, scope);
+    const source = systemSource(database, name.name);
+    if (source.kind === 'table') return { ...table, source };
     const alias = table.alias ?? name.name;
-    scope.qualifiers.set(qualifier, [alias]);
+    scope.qualifiers.set(JSON.stringify([database, name.name]), [alias]);
     return { ...table, source, alias };
   }
 
@@ -201,29 +272,54 @@ class Binder {
     const children = (parent: Expr) => mapChildren(parent, (child) => this.#expr(child, scope));
     switch (expr.kind) {
       case 'subquery':
-        return { ...expr, query: this.query(expr.query, scope) };
+        return { ...expr, query: this.#query(expr.query, scope) };
       case 'parameter':
-        throw new QueryError('NOT_IMPLEMENTED', `Query parameters, such as {${expr.name}}, are not supported`);
+        throw unsetParameter(expr.name);
       case 'identifier':
         checkIdentifier(expr);
         if (expr.path.at(-1) === '_database' && !scope.values.has('_database')) {
-          throw new QueryError('NOT_IMPLEMENTED', 'The virtual column _database is not supported');
+          throw new QueryError('NOT_IMPLEMENTED', 'The virtual column _database is not supported here');
         }
         return expr.path.length > 2 ? { ...expr, path: requalify(expr.path) } : expr;
       case 'matcher':
         return children({ ...expr, qualifier: requalify(expr.qualifier) });
       case 'call':
+        if (lookupFunctions.test(expr.name)) return children(this.#lookupCall(expr, scope));
         checkCall(expr, this.#vocabulary, scope.lambdas);
-        // The kernel never runs in `system`, so it would give another name.
+        // The kernel never runs in a system database, so it would give another name.
         if (
-          this.#namespace.database === 'system' &&
+          isSystemDatabase(this.#namespace.database) &&
           this.#vocabulary.findFunction(expr.name)?.name === 'currentDatabase'
         )
-          return stringLiteral('system');
+          return stringLiteral(this.#namespace.database);
         return children(membership.test(expr.name) ? this.#expandInTable(expr, scope) : expr);
       default:
         return children(expr);
     }
+  }
+
+  #lookup(table: Table, { depth }: Scope): Lookup {
+    checkNesting(depth, table);
+    return memoize(this.#lookups, table, () => {
+      this.#spend(table);
+      const { snapshot } = this.#namespace;
+      const binder = new Binder({ snapshot, database: table.database }, this.#vocabulary, this.#budget);
+      return lookupOf(table, snapshot, (query) => binder.bind(query, [], depth + 1));
+    });
+  }
+
+  #lookupCall(call: Call, scope: Scope): Call {
+    const written = nameIn(call.args[0], this.#namespace.database);
+    const name = tableNamed(written);
+    const isJoin = call.name.startsWith('joinGet');
+    const table = (isJoin ? requireTable : findTable)(this.#namespace, name);
+    if (table && isJoin && definitionOf(table.schema).engine?.name !== 'Join')
+      throw new QueryError('BAD_ARGUMENTS', `Table ${displayName(this.#namespace, name)} should have engine Join`);
+    if (!table || (!isJoin && table.schema.kind !== 'dictionary'))
+      throw new QueryError('BAD_ARGUMENTS', `Dictionary (\`${fromByteString(written)}\`) not found`);
+    const { database, name: loaded } = this.#lookup(table, scope);
+    // A result column is named after the alias, so it shows the name as it was written.
+    return { ...call, args: call.args.with(0, named(stringLiteral(`${database}.${loaded}`), quoteString(written))) };
   }
 
   /** `x IN t` becomes `x IN (SELECT * FROM t)`, which is bound like any other read. */

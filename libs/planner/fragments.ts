@@ -1,13 +1,14 @@
 /** What a server asks of its workers. Requests are plain data, so a worker can be in this process or another. */
 import type { NewPart } from '#catalog';
 import type { Bytes, QueryError } from '#common';
-import type { LocalPurpose, TableScan } from '#parts';
+import type { LocalPurpose, Lookup, TableScan } from '#parts';
 import type { Query, Setting } from '#sql';
 
 /** A bound query, and the parts that it reads. */
 export interface Fragment {
   readonly query: Query;
   readonly tables: readonly TableScan[];
+  readonly lookups?: readonly Lookup[];
   /** The client's current database. */
   readonly database: string;
   /** For the kernel, and already checked. */

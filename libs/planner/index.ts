@@ -1,3 +1,4 @@
+export { aliasTarget, checkNesting, mergedTables, resolveAlias } from './aliases.ts';
 export {
   allowedFormat,
   kernelSystemTables,
@@ -15,7 +16,10 @@ export { guardedQuery } from './decimal-sums.ts';
 export { mapDeep, visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
 export type * from './fragments.ts';
+export { dictionaryQuery, kernelDictionary } from './lookups.ts';
+export { insertedDatabase, markAs } from './marks.ts';
 export { meaningfulSetting } from './meaning.ts';
+export { nameIn } from './name-arguments.ts';
 export {
   allTables,
   displayName,
@@ -39,6 +43,7 @@ export {
 export { ParameterValues } from './parameter-values.ts';
 export { mapParameters, parametersIn, unsetParameter } from './parameters.ts';
 export { pruneParts } from './prune.ts';
+export { qualifyNames } from './qualify.ts';
 export { columnsOf, Declined, decline, isPure, isPureCall, orReason, Resolver, unlessDeclined } from './resolve.ts';
 export {
   customSettings,
@@ -59,6 +64,7 @@ export {
   wholeNumber,
 } from './settings.ts';
 export { type Split, splitQuery, tableToShare } from './split.ts';
+export { dictionaryOf, firstSource, relationKeywords, viewOf, viewsFedBy } from './stored-views.ts';
 export {
   awaitedSystemTable,
   databaseEngine,

@@ -18,6 +18,7 @@ export {
 export { printSettings, printType } from './printer/literals.ts';
 export { printExpr, printQuery, printTableSource } from './printer/queries.ts';
 export { printCodecs, printEngine, printSchemaCommand, printTableDefinition } from './printer/tables.ts';
+export { printDictionary, printView } from './printer/views.ts';
 export { quoteIdentifier, quoteString } from './quote.ts';
 export { childrenOf, mapChildren, mapSelect, type SelectMappers } from './walk.ts';
 export { mapCommand, mapDefinition } from './walk-tables.ts';

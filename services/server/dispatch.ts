@@ -13,6 +13,7 @@ import { describe, explain, select } from './statements/select.ts';
 import { type Show, show } from './statements/show.ts';
 import { switchMerges, sync } from './statements/system.ts';
 import { createTable } from './statements/tables.ts';
+import { defineView, isViewStatement } from './statements/views.ts';
 import { alterWarehouse, createWarehouse, dropWarehouse } from './statements/warehouses.ts';
 
 export function isWrite({ kind }: Statement): boolean {
@@ -29,6 +30,7 @@ export function dispatch(statement: Statement, data: Bytes, context: Context): P
     );
   }
   if (isShow(statement)) return show(statement, context);
+  if (isViewStatement(statement)) return defineView(statement, context);
   switch (statement.kind) {
     case 'query':
       return select(statement.query, context);
