@@ -16,6 +16,15 @@ const setup = [
      INDEX i (a + 1, day) TYPE minmax, INDEX j a TYPE set(10) GRANULARITY 2, CONSTRAINT c CHECK a > 0)
    ENGINE = MergeTree PARTITION BY (toYYYYMM(day), a % 2) ORDER BY (a, a + 1) COMMENT 'about t'`,
   'CREATE TABLE d.`table` (name String) ENGINE = MergeTree ORDER BY tuple()',
+  "CREATE DATABASE v ENGINE = Atomic COMMENT 'views'",
+  "CREATE VIEW v.plain AS SELECT a + 1 AS next, 'é' AS text FROM d.t WHERE a > 1 AND day IN ('2024-01-05') COMMENT 'a view'",
+  'CREATE VIEW v.given AS SELECT a FROM d.t WHERE a = {a:UInt8}',
+  'CREATE VIEW v.listing AS SELECT name FROM system.tables',
+  `CREATE TABLE v.copy (a UInt8, old Date TTL day + INTERVAL 1 DAY, day Date, PROJECTION p (SELECT a, count() GROUP BY a))
+     ENGINE = MergeTree ORDER BY a TTL day + INTERVAL 100 YEAR`,
+  'CREATE MATERIALIZED VIEW v.feed TO v.copy AS SELECT a, day FROM d.t',
+  `CREATE DICTIONARY v.names (a UInt64, day Date DEFAULT '2000-01-01') PRIMARY KEY a
+     SOURCE(CLICKHOUSE(DB 'v' TABLE 'copy')) LIFETIME(MIN 1 MAX 9) LAYOUT(SPARSE_HASHED()) COMMENT 'days'`,
   "INSERT INTO d.t (a, day) VALUES (1, '2024-01-02'), (3, '2024-01-05'), (2, '2024-02-01')",
   "INSERT INTO d.`table` VALUES ('t')",
 ];
@@ -63,9 +72,25 @@ test.each([
   `SELECT name, value, changed, readonly FROM system.settings
      WHERE name IN ('max_memory_usage', 'join_use_nulls', 'mutations_sync', 'log_comment', 'max_query_size') ORDER BY 1
      SETTINGS max_memory_usage = '1G', join_use_nulls = true, mutations_sync = 2`,
+  `SELECT name, engine, create_table_query, engine_full, as_select, comment, parameterized_view_parameters,
+     dependencies_table, target_table, has_own_data FROM system.tables WHERE database = 'v' ORDER BY name`,
+  "SELECT dependencies_database, dependencies_table FROM system.tables WHERE database = 'd' AND name = 't'",
+  "SELECT table, name, type, default_expression FROM system.columns WHERE database = 'v' ORDER BY table, position",
+  "SELECT table, name, type, sorting_key, query FROM system.projections WHERE database = 'v'",
+  "SELECT table_name, view_definition, is_insertable_into FROM information_schema.views WHERE table_schema = 'v' ORDER BY 1",
+  "SELECT * FROM v.listing WHERE name = 'plain'",
+  "SELECT count() FROM v.plain SETTINGS additional_table_filters = {'d.t': 'a < 3'}",
+  "SELECT next FROM v.plain SETTINGS additional_table_filters = {'v.plain': 'next = 4'}",
+  ...['plain', 'given', 'copy', 'feed', 'names'].flatMap((name) =>
+    ['SHOW CREATE', 'DESCRIBE', 'EXISTS VIEW', 'EXISTS DICTIONARY'].map((verb) => `${verb} v.${name}`),
+  ),
+  "SELECT dictGet('v.names', 'day', 1)",
+  `SELECT database, name, type, key.names, key.types, attribute.names, attribute.types, source, lifetime_min,
+     lifetime_max, comment FROM system.dictionaries`,
+  'SHOW DICTIONARIES FROM v',
+  'SHOW CREATE DATABASE v',
   'SHOW DATABASES',
   "SHOW FULL TABLES FROM d NOT LIKE 'ta%'",
-  'SHOW DICTIONARIES FROM d',
   'SHOW CREATE d.t',
   'SHOW CREATE TABLE d.`table`',
   'SHOW CREATE VIEW d.t',
@@ -77,8 +102,6 @@ test.each([
   'SHOW SETTING max_block_size',
   "SHOW FUNCTIONS LIKE 'plu_'",
   'EXISTS d.t',
-  'EXISTS VIEW d.t',
-  'EXISTS DICTIONARY d.t',
   'EXISTS TABLE system.parts',
   'EXISTS TABLE nowhere.t',
   'EXISTS DATABASE information_schema',
@@ -103,6 +126,22 @@ test('every system table can be read whole, and has the columns that it lists', 
     const text = await house.query(`SELECT * FROM ${table} LIMIT 1 FORMAT TSVWithNames`);
     expect(text.split('\n')[0], table).toBe(names);
   }
+});
+
+test('a temporary table shows only in its own session', async () => {
+  const listed = 'SELECT database, name, create_table_query FROM system.tables WHERE is_temporary';
+  await house.query('CREATE TEMPORARY TABLE notes (a UInt8)', { session_id: 'mine' });
+  const expected = {
+    [listed]: '\tnotes\tCREATE TEMPORARY TABLE notes (`a` UInt8) ENGINE = Memory\n',
+    'SHOW TEMPORARY TABLES': 'notes\n',
+    "SELECT name FROM system.columns WHERE table = 'notes'": 'a\n',
+  };
+  for (const [sql, text] of Object.entries(expected)) {
+    expect(await house.query(sql, { session_id: 'mine' })).toBe(text);
+    expect(await house.query(sql, { session_id: 'other' })).toBe('');
+  }
+  expect(await house.query('EXISTS TEMPORARY TABLE notes', { session_id: 'mine' })).toBe('1\n');
+  expect(await house.query('SHOW DATABASES', { session_id: 'mine' })).not.toContain('_temporary_');
 });
 
 test('SHOW CREATE makes the same table again', async () => {

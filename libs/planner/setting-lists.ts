@@ -33,7 +33,9 @@ export const customSettings = patterns('SQL_* custom_*');
 
 /** The server or the planner honours these, so the kernel must not. */
 export const appliedSettings = names(`
-  readonly allow_ddl create_if_not_exists insert_deduplication_token additional_table_filters
+  readonly allow_ddl create_if_not_exists insert_deduplication_token additional_table_filters final
+  insert_deduplicate deduplicate_insert deduplicate_insert_select deduplicate_blocks_in_dependent_materialized_views
+  ignore_materialized_views_with_dropped_target_table allow_materialized_view_with_bad_select
   log_queries log_comment log_query_settings log_queries_min_query_duration_ms
 `);
 

@@ -17,8 +17,6 @@ export function systemSource(database: string, name: string): TableName | TableF
   return { kind: 'tableFunction', name: placeholder, args: [identifier(database, name)] };
 }
 
-export const catalogTable = (name: string, _: unknown) => systemSource('system', name);
-
 /** The system table that `source` stands for. */
 export function awaitedSystemTable(source: TableExpr['source']): { database: string; name: string } | undefined {
   const [path] = source.kind === 'tableFunction' && source.name === placeholder ? source.args : [];

@@ -25,7 +25,7 @@ async function substituted<Tree extends object>(tree: Tree, given: GivenParamete
 
 /** Those in a view's query are the view's own, which each reader gives. */
 export async function withParameters(statement: Statement, given: GivenParameters): Promise<Statement> {
-  return (statement.kind as string) === 'createView' ? statement : substituted(statement, given);
+  return statement.kind === 'createView' ? statement : substituted(statement, given);
 }
 
 const valuesBytesMax = 1 << 20;

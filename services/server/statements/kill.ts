@@ -1,7 +1,7 @@
 import { refusal } from '#planner';
 import { identifier, printQuery, type Select, type Statement } from '#sql';
 import type { Context, Outcome } from '../context.ts';
-import { answerWith, plan } from './select.ts';
+import { answerWith, plan, readsStoredRows } from './select.ts';
 
 export async function killQuery(
   { where, mode }: Statement & { kind: 'killQuery' },
@@ -16,7 +16,7 @@ export async function killQuery(
     where,
   };
   const { fragment } = await plan(query, context);
-  if (fragment.tables.length > 0) throw refusal('A stored table in the condition of KILL QUERY');
+  if (readsStoredRows(fragment)) throw refusal('A stored table in the condition of KILL QUERY');
   const matches = await (await kernel.process()).rows(printQuery(fragment.query), { signal });
   const victims = matches.filter(([queryId]) => queryId !== context.queryId);
   if (mode !== 'TEST')

@@ -74,8 +74,10 @@ export async function plan(query: Query, context: Context): Promise<Planned> {
   const { isAboutSystem, awaitsRows } = systemTablesIn(bound.query);
   const guarded = guardedQuery(bound, vocabulary);
   const whole = awaitsRows ? await withSystemTables(guarded, context) : guarded;
-  return { bound, fragment: { query: whole, tables, database, settings }, isAboutSystem };
+  return { bound, fragment: { query: whole, tables, lookups: bound.lookups, database, settings }, isAboutSystem };
 }
+
+export const readsStoredRows = ({ tables, lookups = [] }: Fragment) => tables.length + lookups.length > 0;
 
 const usesEngine = ({ settings }: Context) => isOn(settings, 'use_compiled_engine', true);
 
@@ -89,7 +91,7 @@ export async function onOwnKernel(
 
 /** The state of the cluster can be read when a warehouse is full, and a server with no workers yet can be pinged. */
 function needsNoWorker({ fragment, isAboutSystem }: Planned, { warehouses, settings }: Context): boolean {
-  if (fragment.tables.length > 0) return false;
+  if (readsStoredRows(fragment)) return false;
   return (
     isAboutSystem ||
     (findSetting(settings, 'warehouse') === undefined && warehouses.get('read', 'default').workers.length === 0)
@@ -103,8 +105,9 @@ async function enterWarehouse({ warehouses, settings, client, signal }: Context)
   return warehouse;
 }
 
-/** A split starts from the bound query, which does not hold the rows of system tables. */
-const canShare = ({ isAboutSystem }: Planned, { workers }: Warehouse<'read'>) => workers.length > 1 && !isAboutSystem;
+/** A split starts from the bound query, which holds neither the rows of system tables nor dictionaries. */
+const canShare = ({ isAboutSystem, bound }: Planned, { workers }: Warehouse<'read'>) =>
+  workers.length > 1 && !isAboutSystem && bound.lookups.length === 0;
 
 function onOneWorker(
   warehouse: Warehouse<'read'>,
@@ -146,7 +149,7 @@ export async function describe(source: TableExpr['source'], context: Context): P
   if (fromCatalog) return { kind: 'rows', result: fromCatalog };
   const planned = await plan(selectAllFrom(source), context);
   const { query, tables } = planned.fragment;
-  if (tables.length === 0 && query.kind === 'select') {
+  if (!readsStoredRows(planned.fragment) && query.kind === 'select') {
     return onOwnKernel(`DESCRIBE TABLE ${printTableSource(present(query.from).source)}`, context);
   }
   // A scalar subquery's value can decide a type, so a subquery keeps its parts.

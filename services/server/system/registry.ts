@@ -6,6 +6,7 @@ import type { TableName } from '#sql';
 import type { Context } from '../context.ts';
 import { clusterTables } from './cluster-tables.ts';
 import { dialectTables } from './dialect-tables.ts';
+import { dictionaries } from './dictionaries.ts';
 import { informationSchema } from './information-schema.ts';
 import { partTables } from './part-tables.ts';
 import { type Relation, relationOf } from './relations.ts';
@@ -14,7 +15,14 @@ import { statementTables } from './statement-tables.ts';
 import type { SystemTable } from './table.ts';
 
 const system = new Map(
-  Object.entries({ ...schemaTables, ...partTables, ...clusterTables, ...statementTables, ...dialectTables }),
+  Object.entries({
+    ...schemaTables,
+    dictionaries,
+    ...partTables,
+    ...clusterTables,
+    ...statementTables,
+    ...dialectTables,
+  }),
 );
 const standard = new Map(
   Object.entries(informationSchema).flatMap(([name, table]) =>

@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache';
 import type { Table } from '#catalog';
 import { memoize } from '#common';
 import { definitionOf } from '#parts';
-import { isTemporaryDatabase, type Namespace, type ResultColumn, systemDatabases } from '#planner';
+import { isTemporaryDatabase, type Namespace, type ResultColumn, relationKeywords, systemDatabases } from '#planner';
 import { type Expr, parseWrittenDefinition, printExpr, showName, type TableDefinition } from '#sql';
 import type { Reading } from './table.ts';
 
@@ -62,10 +62,8 @@ export function engineName({ database, name, table }: Relation): string {
   return database === 'system' ? `System${name.replace(/(?:^|_)(.)/g, (_, first) => first.toUpperCase())}` : 'View';
 }
 
-const kindWords = { view: 'VIEW', materializedView: 'MATERIALIZED VIEW', dictionary: 'DICTIONARY' };
-
 export function createStatement({ database, name, table: { schema } }: StoredRelation): string {
-  const object = schema.kind ? kindWords[schema.kind] : 'TABLE';
+  const object = schema.kind ? relationKeywords[schema.kind] : 'TABLE';
   const head = database === '' ? `TEMPORARY ${object} ` : `${object} ${showName(database)}.`;
   return `CREATE ${head}${showName(name)} ${schema.statement ?? schema.definition}`;
 }

@@ -1,7 +1,15 @@
 /** The system tables that describe definitions. */
 import type { Part } from '#catalog';
 import { holdsParts, keyElements } from '#parts';
-import { databaseEngine, isSystemDatabase, isTemporaryDatabase, systemDatabases } from '#planner';
+import {
+  databaseEngine,
+  isSystemDatabase,
+  isTemporaryDatabase,
+  parametersIn,
+  systemDatabases,
+  viewOf,
+  viewsFedBy,
+} from '#planner';
 import { printQuery, queryAsOperators, textAfter } from '#sql';
 import { ColumnFacts } from './column-facts.ts';
 import {
@@ -52,6 +60,12 @@ function clauseText(relation: Relation, key: 'partitionBy' | 'sampleBy'): string
   return keyElements(definition[key]).length > 0 ? text(definition[key]) : '';
 }
 
+async function tableRows(reading: Reading) {
+  const { snapshot } = reading.context;
+  const relations = await allRelations(reading, ['database', 'name']);
+  return relations.map((relation) => ({ ...relation, feeds: () => viewsFedBy(snapshot, relation) }));
+}
+
 /** The first columns of a table that has a row for each of something in a table. */
 export const ofRelation: Columns<{ readonly relation: Relation }> = {
   'database String': ({ relation }) => relation.database,
@@ -79,7 +93,7 @@ export const schemaTables = {
     'database String': 'name',
   }),
 
-  tables: systemTable((reading) => allRelations(reading, ['database', 'name']), {
+  tables: systemTable(tableRows, {
     'database String': ({ database }) => database,
     'name String': ({ name }) => name,
     'uuid UUID': ({ table }) => asUuid(table?.id),
@@ -88,10 +102,16 @@ export const schemaTables = {
     'data_paths Array(String)': () => [],
     'metadata_path String': () => '',
     'metadata_modification_time DateTime': ({ table }) => seconds(table?.schema.createdMs) ?? 0,
+    'dependencies_database Array(String)': (row) => row.feeds().map(({ database }) => database),
+    'dependencies_table Array(String)': (row) => row.feeds().map(({ name }) => name),
     'create_table_query String': ({ table, ...relation }) => (table ? createStatement({ ...relation, table }) : ''),
     'engine_full String': ({ table }) =>
       table && !table.schema.kind ? textAfter('ENGINE', table.schema.definition).replace(/^= /, '') : '',
     'as_select String': asSelect,
+    'parameterized_view_parameters Array(Tuple(name String, type String))': ({ table }) => {
+      const parameters = parametersIn(table && viewOf(table.schema)?.query);
+      return [...new Map(parameters.map(({ name, type }) => [name, { tuple: [name, type] }])).values()];
+    },
     'partition_key String': (relation) => clauseText(relation, 'partitionBy'),
     'sorting_key String': (relation) => keyText(relation, 'orderBy'),
     'primary_key String': (relation) => keyText(relation, 'primaryKey'),
@@ -108,6 +128,8 @@ export const schemaTables = {
     'lifetime_bytes Nullable(UInt64)': unknown,
     'comment String': commentOf,
     'has_own_data UInt8': ({ table }) => table !== undefined && holdsParts(table.schema),
+    'target_database String': ({ table }) => (table && viewOf(table.schema)?.to?.database) ?? '',
+    'target_table String': ({ table }) => (table && viewOf(table.schema)?.to?.name) ?? '',
     'table String': 'name',
   }),
 
