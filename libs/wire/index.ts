@@ -1,0 +1,10 @@
+export { type BlockCodec, compressBlocks, decompressBlocks } from './compression/blocks.ts';
+export { acceptedEncodings, decodeContent, type Encoder } from './compression/content-encoding.ts';
+export { sized, varint } from './fields.ts';
+export { type Block, copyBlock, type Field, noRows, readBlock, writeBlock } from './native/blocks.ts';
+export { isParcelFormat, type Parcel, parcelFormats, readParcels, writeParcel } from './native/parcels.ts';
+export { holdsStates, splitType, withoutLowCardinality, withoutQuoted } from './native/type-names.ts';
+export { asBuffer, joined, type Parse, Reader, sizeOf, within } from './reader.ts';
+export { ownRevision, revisions } from './revisions.ts';
+export * from './tcp/client-packets.ts';
+export * from './tcp/server-packets.ts';
