@@ -15,9 +15,12 @@ interface Run {
   cancelled: boolean;
   connection?: Connection;
   killing?: Promise<void>;
+  /** Set once it has run long enough for its progress to be worth reporting. */
+  isSlow?: true;
 }
 
 const killRetryMs = 50;
+const progressMs = 250;
 const [directory, ...connectionArgs] = process.argv.slice(2);
 const idle: Connection[] = [];
 const runs = new Map<number, Run>();
@@ -71,6 +74,31 @@ async function kill(run: Run): Promise<void> {
   }
 }
 
+let isReporting = false;
+
+/** One statement each time serves all the runs. */
+async function reportProgress(): Promise<void> {
+  const sql = "SELECT Settings['log_comment'], read_rows, read_bytes, total_rows_approx FROM system.processes";
+  isReporting = true;
+  for (;;) {
+    const slow = [...runs].filter(([, run]) => run.isSlow && run.connection);
+    if (slow.length === 0) break;
+    const ids = new Map(slow.map(([id, run]) => [run.connection?.label, id]));
+    const result = await controlQueue(() => control.queryAsync(sql, { format: 'TabSeparated' })).catch(() => undefined);
+    for (const [label, ...fields] of (result?.text() ?? '').split('\n').map((line) => line.split('\t'))) {
+      const [id, [rows = 0, bytes = 0, rowsToRead = 0]] = [ids.get(label), fields.map(Number)];
+      if (id !== undefined && runs.has(id)) reply({ kind: 'progress', id, counts: { rows, bytes, rowsToRead } });
+    }
+    await sleep(progressMs);
+  }
+  isReporting = false;
+}
+
+function watch(run: Run): void {
+  run.isSlow = true;
+  if (!isReporting) void reportProgress();
+}
+
 function reply(message: HostReply): void {
   process.send?.(message);
 }
@@ -86,12 +114,16 @@ process.on('message', (request: HostRequest) => {
   }
   const run: Run = { cancelled: false };
   runs.set(id, run);
+  const timer = request.isWatched ? setInterval(watch, progressMs, run) : undefined;
   limit(() => execute(run, request.sql, request.database))
     .then(
       (result) => reply({ kind: 'result', id, result }),
       (error: Error) => reply({ kind: 'error', id, message: error.message }),
     )
-    .finally(() => runs.delete(id));
+    .finally(() => {
+      clearInterval(timer);
+      runs.delete(id);
+    });
 });
 
 // Nothing here is worth keeping, and closing a busy session can hang.

@@ -1,9 +1,10 @@
 export { internalPrefix, withoutInternalNames } from './errors.ts';
 export { Kernel, type KernelOptions } from './kernel.ts';
-export { decodeNative, encodeNative, type NativeColumn, type OutputColumn, scalarAt } from './native.ts';
+export { decodeNative, encodeNative, encodeParcels, type NativeColumn, type OutputColumn, scalarAt } from './native.ts';
 export type { KernelProcess, RunOptions } from './process.ts';
 export type { KernelResult } from './protocol.ts';
-export { outputClause, quotePath, streamInput, streamQuery } from './streams.ts';
+export { streamQuery } from './results.ts';
+export { outputClause, quotePath, streamInput } from './streams.ts';
 export {
   arrayOf,
   fullTypeName,

@@ -1,6 +1,15 @@
 /** ClickHouse's Native format, revision 0, for scalar types: how columns travel to and from the kernel. */
 import { invariant, present } from '#common';
-import { arrayOf, type NumericArray, type Scalar, type ScalarType, type Storage, scalarType } from './types.ts';
+import { type Parcel, sized, varint, writeParcel } from '#wire';
+import {
+  arrayOf,
+  fullTypeName,
+  type NumericArray,
+  type Scalar,
+  type ScalarType,
+  type Storage,
+  scalarType,
+} from './types.ts';
 
 export interface NativeColumn {
   readonly type: ScalarType;
@@ -19,6 +28,8 @@ export interface OutputColumn {
 }
 
 const indexStorages = ['u8', 'u16', 'u32'] as const;
+/** Says that a LowCardinality column brings its own dictionary. */
+const ownKeysFlags = 0x600;
 
 class Reader {
   readonly #buffer: Buffer;
@@ -111,30 +122,59 @@ export function scalarAt({ type, values, strings, nulls }: NativeColumn, row: nu
   return type.family === 'float' ? value : BigInt(value);
 }
 
-function varint(value: number): string {
-  return value < 128
-    ? String.fromCharCode(value)
-    : String.fromCharCode((value % 128) + 128) + varint(Math.floor(value / 128));
+function plainColumn(type: ScalarType, valueAt: OutputColumn['valueAt'], rows: number): Uint8Array[] {
+  const nulls = new Uint8Array(type.nullable ? rows : 0);
+  const values = new arrayOf[type.storage](type.family === 'string' ? 0 : rows);
+  const isWide = type.storage === 'u64' || type.storage === 'i64';
+  let strings = '';
+  for (let row = 0; row < rows; row++) {
+    const value = valueAt(row);
+    if (value === null) nulls[row] = 1;
+    if (type.family === 'string') strings += sized((value ?? '') as string);
+    else if (value !== null) values[row] = (isWide ? BigInt(value) : Number(value)) as never;
+  }
+  return [nulls, new Uint8Array(values.buffer), Buffer.from(strings, 'latin1')];
 }
 
-const sized = (text: string) => varint(text.length) + text;
+/** The first key stands for NULL, and the default value must come before any other. */
+function dictionaryColumn(type: ScalarType, valueAt: OutputColumn['valueAt'], rows: number): Uint8Array[] {
+  const byDefault = type.family === 'string' ? '' : type.family === 'float' ? 0 : 0n;
+  const keys: Scalar[] = type.nullable ? [null, byDefault] : [byDefault];
+  const positions = new Map<Scalar | undefined, number>(keys.map((key, position) => [key, position]));
+  const indexes = Array.from({ length: rows }, (_, row) => {
+    const given = valueAt(row);
+    const value = typeof given === 'number' && type.family !== 'float' ? BigInt(given) : given;
+    // A Map takes -0 for 0.
+    const key = Object.is(value, -0) ? undefined : value;
+    if (!positions.has(key)) positions.set(key, keys.push(value) - 1);
+    return positions.get(key) as number;
+  });
+  const width = keys.length <= 1 << 8 ? 0 : keys.length <= 1 << 16 ? 1 : 2;
+  const words = (...values: number[]) => new Uint8Array(BigUint64Array.from(values, BigInt).buffer);
+  return [
+    words(1, ownKeysFlags + width, keys.length),
+    ...plainColumn({ ...type, nullable: false }, (position) => keys[position] as Scalar, keys.length),
+    words(rows),
+    new Uint8Array(new arrayOf[present(indexStorages[width])](indexes).buffer),
+  ];
+}
 
 /** One block, with every LowCardinality column written plain. */
 export function encodeNative(columns: readonly OutputColumn[], rows: number): Buffer {
-  const chunks: Uint8Array[] = [Buffer.from(varint(columns.length) + varint(rows), 'latin1')];
-  for (const { name, type, valueAt } of columns) {
-    const nulls = new Uint8Array(type.nullable ? rows : 0);
-    const values = new arrayOf[type.storage](type.family === 'string' ? 0 : rows);
-    const isWide = type.storage === 'u64' || type.storage === 'i64';
-    let strings = '';
-    for (let row = 0; row < rows; row++) {
-      const value = valueAt(row);
-      if (value === null) nulls[row] = 1;
-      if (type.family === 'string') strings += sized((value ?? '') as string);
-      else if (value !== null) values[row] = (isWide ? BigInt(value) : Number(value)) as never;
-    }
-    const header = sized(name) + sized(type.nullable ? `Nullable(${type.name})` : type.name);
-    chunks.push(Buffer.from(header, 'latin1'), nulls, new Uint8Array(values.buffer), Buffer.from(strings, 'latin1'));
-  }
-  return Buffer.concat(chunks);
+  const chunks = columns.flatMap(({ name, type, valueAt }) => [
+    Buffer.from(sized(name) + sized(fullTypeName({ ...type, lowCardinality: false })), 'latin1'),
+    ...plainColumn(type, valueAt, rows),
+  ]);
+  return Buffer.concat([Buffer.from(varint(columns.length) + varint(rows), 'latin1'), ...chunks]);
+}
+
+/** A whole result, for a door that sends Native blocks. */
+export function encodeParcels(columns: readonly OutputColumn[], rows: number, beforeLimit?: number): Buffer {
+  const fields = columns.map(({ name, type }) => ({ name, type: fullTypeName(type) }));
+  const parcels: Parcel[] = [{ kind: 'header', fields }];
+  const encode = ({ type, valueAt }: OutputColumn) =>
+    (type.lowCardinality ? dictionaryColumn : plainColumn)(type, valueAt, rows);
+  if (rows > 0) parcels.push({ kind: 'rows', rows, columns: columns.map(encode) });
+  if (beforeLimit !== undefined) parcels.push({ kind: 'beforeLimit', rows: beforeLimit });
+  return Buffer.concat(parcels.flatMap(writeParcel));
 }

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { QueryError } from '#common';
+import { type Progress, progressOf, QueryError } from '#common';
 import { quoteIdentifier } from '#sql';
 import { type KernelLimits, serverConfig, sessionSettings } from './config.ts';
 import { kernelError } from './errors.ts';
@@ -18,10 +18,12 @@ export interface RunOptions {
 }
 
 interface Pending {
+  readonly progress: Progress | undefined;
   resolve(result: KernelResult): void;
   reject(error: Error): void;
 }
 
+const ownDatabases = new Set(['system', 'information_schema', 'INFORMATION_SCHEMA']);
 const tsvEscapes: Readonly<Record<string, string>> = { b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', 0: '\0' };
 
 /** One life of the kernel. Its tables and files end with it, so whatever refers to them holds this object. */
@@ -84,13 +86,14 @@ export class KernelProcess {
     signal?.throwIfAborted();
     const id = this.#nextId++;
     // In its own `system`, the kernel would resolve a bare name to a table that describes the host.
-    const current = quoteIdentifier(database === 'system' ? 'default' : database);
+    const current = quoteIdentifier(ownDatabases.has(database) ? 'default' : database);
     const cancel = () => this.#send({ kind: 'cancel', id });
     signal?.addEventListener('abort', cancel);
     try {
       return await new Promise<KernelResult>((resolve, reject) => {
-        this.#pending.set(id, { resolve, reject });
-        this.#send({ kind: 'run', id, sql, database: current });
+        const progress = progressOf(signal);
+        this.#pending.set(id, { resolve, reject, progress });
+        this.#send({ kind: 'run', id, sql, database: current, isWatched: progress !== undefined });
       });
     } catch (error) {
       // The kernel says only that it was killed. The signal knows why.
@@ -132,8 +135,9 @@ export class KernelProcess {
   #settle(reply: HostReply): void {
     if (reply.kind === 'ready') return;
     const pending = this.#pending.get(reply.id);
-    this.#pending.delete(reply.id);
-    if (reply.kind === 'result') pending?.resolve(reply.result);
+    if (reply.kind !== 'progress') this.#pending.delete(reply.id);
+    if (reply.kind === 'progress') pending?.progress?.report(pending, reply.counts);
+    else if (reply.kind === 'result') pending?.resolve(reply.result);
     else pending?.reject(kernelError(reply.message, this.#directory));
   }
 

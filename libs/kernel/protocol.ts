@@ -1,7 +1,14 @@
 /** Messages between a role and its kernel's host process. */
+import type { ReadCounts } from '#common';
 
 export type HostRequest =
-  | { readonly kind: 'run'; readonly id: number; readonly sql: string; readonly database: string }
+  | {
+      readonly kind: 'run';
+      readonly id: number;
+      readonly sql: string;
+      readonly database: string;
+      readonly isWatched: boolean;
+    }
   | { readonly kind: 'cancel'; readonly id: number };
 
 export interface KernelResult {
@@ -12,6 +19,7 @@ export interface KernelResult {
 
 export type HostReply =
   | { readonly kind: 'ready' }
+  | { readonly kind: 'progress'; readonly id: number; readonly counts: ReadCounts }
   | { readonly kind: 'result'; readonly id: number; readonly result: KernelResult }
   | { readonly kind: 'error'; readonly id: number; readonly message: string };
 

@@ -4,7 +4,7 @@ import { createWriteStream } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
-import { type Bytes, peek } from '#common';
+import { type Bytes, peek, progressOf, withProgress } from '#common';
 import { printSettings, quoteString, type Setting, toByteString } from '#sql';
 import { openReader, openWriter } from './pipes.ts';
 import type { KernelProcess, RunOptions } from './process.ts';
@@ -29,7 +29,7 @@ export function outputClause(format: string, settings: readonly Setting[]): stri
 }
 
 /** Yields the statement's output, then throws its error if it has one. Leaving early kills the statement. */
-export async function* streamQuery(
+export async function* streamOutput(
   process: KernelProcess,
   { sql, format, settings }: OutputStatement,
   options: RunOptions,
@@ -41,7 +41,7 @@ export async function* streamQuery(
   const signal = options.signal ? AbortSignal.any([options.signal, left.signal]) : left.signal;
   const result = process.run(`${sql} INTO OUTFILE ${quotePath(path)} APPEND ${outputClause(format, settings)}`, {
     ...options,
-    signal,
+    signal: withProgress(signal, progressOf(options.signal)),
   });
   result.then(finish, finish);
   try {

@@ -1,3 +1,4 @@
+import { isParcelFormat } from '#wire';
 import type { KernelProcess } from './process.ts';
 
 export interface FunctionInfo {
@@ -27,6 +28,8 @@ export interface Vocabulary {
   findFunction(name: string): FunctionInfo | undefined;
   findFormat(name: string): FormatInfo | undefined;
 }
+
+const parcels = { input: false, output: true, randomAccess: false, contentType: 'application/octet-stream' };
 
 export async function readVocabulary(process: KernelProcess): Promise<Vocabulary> {
   const [functionRows, combinatorRows, formatRows, settingRows, versionRows] = await Promise.all([
@@ -87,6 +90,6 @@ export async function readVocabulary(process: KernelProcess): Promise<Vocabulary
     version: versionRows[0]?.[0] ?? '',
     settings: new Map(settingRows.map(([name = '', type = '', value = '']) => [name, { type, value }])),
     findFunction,
-    findFormat: (name) => formats.get(name.toLowerCase()),
+    findFormat: (name) => (isParcelFormat(name) ? { ...parcels, name } : formats.get(name.toLowerCase())),
   };
 }

@@ -1,8 +1,16 @@
 import { once } from 'node:events';
 import { Agent, type ClientRequest, type IncomingMessage, request } from 'node:http';
-import { type Bytes, type ErrorJson, QueryError } from '#common';
+import { type Bytes, type ErrorJson, progressOf, QueryError, type ReadCounts } from '#common';
 import { type Frame, frameHeader, jsonFrame, readFrames } from './frames.ts';
-import { bearerOf, heartbeatMs, protocolVersion, queryIdHeader, queryIdOf, versionHeader } from './protocol.ts';
+import {
+  bearerOf,
+  heartbeatMs,
+  progressHeader,
+  protocolVersion,
+  queryIdHeader,
+  queryIdOf,
+  versionHeader,
+} from './protocol.ts';
 
 /** The peer is dead, stalled or leaving. Whatever it was asked may be asked of another. */
 export class Unreachable extends QueryError {
@@ -69,7 +77,8 @@ export class RpcClient {
   /** Yields a value, any data, and an end, or throws. */
   async *#exchange(url: string, method: string, args: unknown, { data, signal }: CallOptions): AsyncGenerator<Frame> {
     signal.throwIfAborted();
-    const headers = { ...this.#headers, [queryIdHeader]: queryIdOf(signal) };
+    const progress = progressOf(signal);
+    const headers = { ...this.#headers, [queryIdHeader]: queryIdOf(signal), ...(progress && { [progressHeader]: 1 }) };
     const outgoing = request(`${url}/${method}`, { method: 'POST', agent: this.#agent, headers });
     const closed = new AbortController();
     let failure: unknown;
@@ -95,7 +104,10 @@ export class RpcClient {
       if (data) upload(outgoing, data, closed.signal).catch(fail);
       for await (const frame of readFrames(incoming)) {
         silentBeats = 0;
-        if (frame.kind === 'alive') continue;
+        if (frame.kind === 'alive') {
+          if (frame.json) progress?.report(outgoing, frame.json as ReadCounts);
+          continue;
+        }
         if (frame.kind === 'error') throw QueryError.fromJSON(frame.json as ErrorJson);
         hasEnded = frame.kind === 'end';
         isListening = false;

@@ -5,6 +5,8 @@ import type { Bytes } from '#common';
 export const protocolVersion = '1';
 export const versionHeader = 'x-cubehouse-protocol';
 export const queryIdHeader = 'x-cubehouse-query-id';
+/** Asks for the progress of the work in each heartbeat. */
+export const progressHeader = 'x-cubehouse-progress';
 export const heartbeatMs = 1000;
 
 const queryIds = new WeakMap<AbortSignal, string>();

@@ -2,12 +2,13 @@ import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Histogram } from 'prom-client';
-import { asQueryError, type Bytes, log, QueryError } from '#common';
+import { asQueryError, type Bytes, log, Progress, QueryError, withProgress } from '#common';
 import { type Frame, frameHeader, jsonFrame, readFrames } from './frames.ts';
 import {
   bearerOf,
   heartbeatMs,
   type Method,
+  progressHeader,
   protocolVersion,
   queryIdHeader,
   type Reply,
@@ -59,7 +60,10 @@ export class RpcServer {
 
     const connection = new AbortController();
     response.once('close', () => connection.abort(callerGone));
-    const heartbeat = setInterval(() => response.writableNeedDrain || response.write(alive), heartbeatMs);
+    const progress = headers[progressHeader] ? new Progress() : undefined;
+    withProgress(connection.signal, progress);
+    const beat = () => response.writableNeedDrain || response.write(jsonFrame('alive', progress?.total));
+    const heartbeat = setInterval(beat, heartbeatMs);
     // A caller with data waits for this before it sends any.
     if (headers['transfer-encoding']) response.write(alive);
     const elapsed = callSeconds.startTimer();
