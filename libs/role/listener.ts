@@ -2,7 +2,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { hostname } from 'node:os';
-import fastify, { type HTTPMethods } from 'fastify';
+import fastify, { type HTTPMethods, type RouteHandlerMethod } from 'fastify';
 import { register } from 'prom-client';
 import type { RpcServer } from '#rpc';
 
@@ -50,15 +50,19 @@ export async function listen(
       handler: () => undefined,
     });
   let isReady = false;
-  app.get('/ping', (_, reply) =>
+  const ping: RouteHandlerMethod = (_, reply) =>
     reply
       .code(isReady ? 200 : 503)
       .type('text/plain; charset=UTF-8')
-      .send(isReady ? 'Ok.\n' : 'Not ready.\n'),
-  );
+      .send(isReady ? 'Ok.\n' : 'Not ready.\n');
+  app.get('/ping', ping);
   app.get('/metrics', async (_, reply) => reply.type(register.contentType).send(await register.metrics()));
   if (rpc) takeOver(['POST'], '/rpc/*', (message, response) => rpc.handle(message, response));
-  if (door) takeOver(['GET', 'POST'], '/', door);
+  if (door) {
+    // ClickHouse's ODBC driver sends to /query, and its proxies check /replicas_status.
+    for (const path of ['/', '/query']) takeOver(['GET', 'POST'], path, door);
+    app.get('/replicas_status', ping);
+  }
 
   await app.listen({ host: options.host, port: options.port });
   const { address, port } = app.server.address() as AddressInfo;

@@ -28,6 +28,10 @@ export const dataFlag = () => flag('--data <dir>', 'folder for whatever has no o
 export const demoFlag = () => flag('--demo', 'load 3,000,000 flights and their airports');
 export const portFlag = (byDefault: number) =>
   flag('--port <n>', 'HTTP port; 0 picks a free one').argParser(wholeNumber(0, 65_535)).default(byDefault);
+export const tcpPortFlag = () =>
+  flag('--tcp-port <n>', "port for ClickHouse's TCP protocol, usually 9000 (default: closed)").argParser(
+    wholeNumber(0, 65_535),
+  );
 
 export const storageFlags = (areRequired = false) => [
   dataFlag(),

@@ -15,19 +15,28 @@ import {
   portFlag,
   processFlags,
   storageFlags,
+  tcpPortFlag,
   upkeepFlags,
   warehouseFlag,
   wholeNumber,
 } from './flags.ts';
 import { runCluster } from './local/cluster.ts';
 import { addMaintenanceCommands } from './maintenance.ts';
-import { type ServerFlags, secret, startAll, startServer, startWorker, type WorkerFlags } from './roles.ts';
+import {
+  type Addresses,
+  type ServerFlags,
+  secret,
+  startAll,
+  startServer,
+  startWorker,
+  type WorkerFlags,
+} from './roles.ts';
 
 interface Role<F> {
   readonly title: string;
   readonly description: string;
   readonly options: readonly Option[];
-  start(assembly: Assembly, flags: F): Promise<string>;
+  start(assembly: Assembly, flags: F): Promise<Addresses>;
   whenReady?(url: string, flags: F): Promise<void>;
 }
 
@@ -38,12 +47,14 @@ function addRole<F extends Flags>(name: string, { title, description, options, s
     log.level = flags.logLevel;
     collectDefaultMetrics({ eventLoopMonitoringPrecision: 100 });
     const assembly = new Assembly(flags);
-    const url = await start(assembly, flags).catch((error) => assembly.close().then(() => Promise.reject(error)));
+    const { url, tcp } = await start(assembly, flags).catch((error) =>
+      assembly.close().then(() => Promise.reject(error)),
+    );
     // Under npm one Ctrl-C arrives twice, so the handlers stay in place.
     new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve))
       .then(() => assembly.close())
       .finally(() => process.exit());
-    console.log(`${title} is ready at ${url}`);
+    console.log(`${title} is ready at ${url}${tcp ? `\nIts TCP door is at ${tcp}` : ''}`);
     await whenReady?.(url, flags);
   });
 }
@@ -57,6 +68,7 @@ addRole<ServerFlags & { demo?: boolean }>('serve', {
   options: [
     ...storageFlags(),
     ...processFlags(8123, 'warn'),
+    tcpPortFlag(),
     cacheSizeFlag(),
     engineMemoryFlag(),
     ...upkeepFlags(),
@@ -71,7 +83,7 @@ const inCluster = (port: number) => [...storageFlags(true), ...processFlags(port
 addRole<ServerFlags>('server', {
   title: 'The server',
   description: 'Run a server of a cluster: it plans statements, commits, and keeps nothing',
-  options: [...inCluster(8123), engineMemoryFlag(), ...upkeepFlags()],
+  options: [...inCluster(8123), tcpPortFlag(), engineMemoryFlag(), ...upkeepFlags()],
   start: startServer,
 });
 addRole<WorkerFlags>('read-worker', {
@@ -91,13 +103,14 @@ program
   .description('Run a whole cluster on this machine: etcd, MinIO, a server, read workers and a write worker')
   .addOption(dataFlag().default('cubehouse-data/cluster'))
   .addOption(portFlag(8123))
+  .addOption(tcpPortFlag())
   .addOption(flag('--read-workers <n>', 'how many read workers to start').argParser(wholeNumber(0, 64)).default(2))
   .addOption(demoFlag())
   .action(runCluster);
 addMaintenanceCommands(program, storageFlags);
 
 program.parseAsync().catch((error: NodeJS.ErrnoException) => {
-  const hint = error.code === 'EADDRINUSE' ? '. Choose another with --port' : '';
+  const hint = error.code === 'EADDRINUSE' ? '. Choose another with --port or --tcp-port' : '';
   console.error(`cubehouse: ${error.message}${hint}`);
   process.exit(1);
 });

@@ -1,19 +1,26 @@
-/** Wires up `cubehouse serve`, and each role as a process of its own. Each returns the address that it listens on. */
+/** Wires up `cubehouse serve`, and each role as a process of its own. Each returns where it listens. */
 import { join, resolve } from 'node:path';
 import type { Catalog, MemberInfo } from '#catalog';
 import { Schemas } from '#parts';
 import { readWorkerMethods, remoteReadWorker } from '#read-worker';
 import { isLoopback, type Listener, listen } from '#role';
 import { RpcClient, RpcServer } from '#rpc';
-import { clusterDirectory, httpDoor, localDirectory, Server, startUpkeep } from '#server';
+import { clusterDirectory, httpDoor, localDirectory, Server, startUpkeep, tcpDoor } from '#server';
 import { remoteWriteWorker, writeWorkerMethods } from '#write-worker';
-import { type Assembly, type Flags, workerName } from './assembly.ts';
+import { type Assembly, type Base, type Flags, workerName } from './assembly.ts';
 
 export interface ServerFlags extends Flags {
   readonly retentionSeconds: number;
   readonly sweepSeconds: number;
   readonly merges: number;
   readonly mergeWarehouse?: string;
+  readonly tcpPort?: number;
+}
+
+export interface Addresses {
+  readonly url: string;
+  /** As HOST:PORT. */
+  readonly tcp?: string;
 }
 
 export interface WorkerFlags extends Flags {
@@ -43,20 +50,38 @@ function keepUp(assembly: Assembly, server: Server, flags: ServerFlags): void {
   );
 }
 
+/** Both doors drain at the same time. */
+async function openDoors(
+  assembly: Assembly,
+  { kernel }: Base,
+  server: Server,
+  { adminPassword, rpc }: { adminPassword: string; rpc?: RpcServer },
+  flags: ServerFlags,
+): Promise<{ listener: Listener; addresses: Addresses }> {
+  const listener = await listen(flags, { door: httpDoor(server, adminPassword), rpc });
+  const doors: { close(): Promise<void> }[] = [listener];
+  assembly.own({ close: () => Promise.all(doors.map((door) => door.close())) });
+  const { url } = listener;
+  if (flags.tcpPort === undefined) return { listener, addresses: { url } };
+  const host = { server, vocabulary: kernel.vocabulary, adminPassword };
+  const tcp = await tcpDoor(host, { ...flags, port: flags.tcpPort });
+  doors.push(tcp);
+  return { listener, addresses: { url, tcp: `${new URL(url).hostname}:${tcp.port}` } };
+}
+
 /** At shutdown the member leaves first, so that no new work comes while the listener drains. */
 async function announce(
   assembly: Assembly,
   catalog: Catalog,
   listener: Listener,
   member: Omit<MemberInfo, 'url'>,
-): Promise<string> {
+): Promise<void> {
   const { leave } = await catalog.join({ ...member, url: listener.rpcUrl });
   assembly.own({ close: leave });
   listener.markReady();
-  return listener.url;
 }
 
-export async function startAll(assembly: Assembly, flags: ServerFlags): Promise<string> {
+export async function startAll(assembly: Assembly, flags: ServerFlags): Promise<Addresses> {
   const password = secret('CUBEHOUSE_ADMIN_PASSWORD', flags);
   const data = await assembly.lock(resolve(flags.data));
   const cache = resolve(flags.cacheDir ?? join(data, 'cache'));
@@ -66,14 +91,14 @@ export async function startAll(assembly: Assembly, flags: ServerFlags): Promise<
     read: assembly.readWorker(base, mounts),
     write: assembly.writeWorker(base, mounts),
   });
-  const server = new Server({ ...base, directory, schemas: new Schemas(base.kernel) });
+  const server = assembly.own(new Server({ ...base, directory, schemas: new Schemas(base.kernel) }));
   keepUp(assembly, server, flags);
-  const listener = assembly.own(await listen(flags, { door: httpDoor(server, password) }));
+  const { listener, addresses } = await openDoors(assembly, base, server, { adminPassword: password }, flags);
   listener.markReady();
-  return listener.url;
+  return addresses;
 }
 
-export async function startServer(assembly: Assembly, flags: ServerFlags): Promise<string> {
+export async function startServer(assembly: Assembly, flags: ServerFlags): Promise<Addresses> {
   requireEtcd(flags);
   const [password, clusterSecret] = [
     secret('CUBEHOUSE_ADMIN_PASSWORD', flags),
@@ -86,17 +111,21 @@ export async function startServer(assembly: Assembly, flags: ServerFlags): Promi
     write: (url) => remoteWriteWorker(client, url),
   });
   const schemas = new Schemas(base.kernel);
-  const server = new Server({ ...base, directory, client, schemas, engine: assembly.engine(base, schemas) });
+  const server = assembly.own(
+    new Server({ ...base, directory, client, schemas, engine: assembly.engine(base, schemas) }),
+  );
   keepUp(assembly, server, flags);
-  const routes = { door: httpDoor(server, password), rpc: new RpcServer(clusterSecret, server.methods) };
-  return announce(assembly, base.catalog, assembly.own(await listen(flags, routes)), { role: 'server' });
+  const access = { adminPassword: password, rpc: new RpcServer(clusterSecret, server.methods) };
+  const { listener, addresses } = await openDoors(assembly, base, server, access, flags);
+  await announce(assembly, base.catalog, listener, { role: 'server' });
+  return addresses;
 }
 
 export async function startWorker(
   role: 'read-worker' | 'write-worker',
   assembly: Assembly,
   flags: WorkerFlags,
-): Promise<string> {
+): Promise<Addresses> {
   requireEtcd(flags);
   const clusterSecret = secret('CUBEHOUSE_CLUSTER_SECRET', flags);
   const base = await assembly.openBase(await assembly.lockCacheOf(role));
@@ -106,5 +135,6 @@ export async function startWorker(
       ? readWorkerMethods(assembly.readWorker(base, mounts))
       : writeWorkerMethods(assembly.writeWorker(base, mounts));
   const listener = assembly.own(await listen(flags, { rpc: new RpcServer(clusterSecret, methods) }));
-  return announce(assembly, base.catalog, listener, { role, warehouse: flags.warehouse, name: await workerName(base) });
+  await announce(assembly, base.catalog, listener, { role, warehouse: flags.warehouse, name: await workerName(base) });
+  return { url: listener.url };
 }

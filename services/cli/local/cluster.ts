@@ -13,6 +13,7 @@ import { findProgram, installAdvice, installCommand, missingPrograms } from './p
 export interface ClusterFlags {
   readonly data: string;
   readonly port: number;
+  readonly tcpPort?: number;
   readonly readWorkers: number;
   readonly demo?: boolean;
 }
@@ -36,14 +37,17 @@ class LocalCluster {
   }
 
   /** Never resolves. A worker may end, as in any cluster; the end of anything else rejects. */
-  async run({ port, readWorkers, demo }: ClusterFlags): Promise<never> {
+  async run({ port, tcpPort, readWorkers, demo }: ClusterFlags): Promise<never> {
     const variables = await this.#startBacking();
     const envPath = join(this.#data, 'cluster.env');
     const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${quoted(value)}\n`);
     await writeFile(envPath, [`unset ${foreignCredentials.join(' ')}\n`, ...exports], { mode: 0o600 });
 
     const [url] = await Promise.all([
-      this.#startRole('server', 'server', port, variables),
+      this.#startRole('server', 'server', port, {
+        ...variables,
+        ...(tcpPort !== undefined && { CUBEHOUSE_TCP_PORT: String(tcpPort) }),
+      }),
       this.#startRole('write-worker', 'write-worker', 0, variables),
       ...Array.from({ length: readWorkers }, (_, index) =>
         this.#startRole('read-worker', `read-worker-${index + 1}`, 0, variables),
@@ -52,7 +56,8 @@ class LocalCluster {
     for (const worker of this.#tiers.workers) {
       void worker.ended.then(() => this.#isStopping || console.error(worker.failure('has ended').message));
     }
-    console.log(`The cluster is ready at ${url}`);
+    const tcpLine = /\nIts TCP door .*/.exec(this.#tiers.server[0]?.output ?? '')?.[0] ?? '';
+    console.log(`The cluster is ready at ${url}${tcpLine}`);
     console.log(`Its logs are in ${join(this.#data, 'logs')}. To add a worker:`);
     console.log(`  (. ${quoted(envPath)} && ${quoted(process.execPath)} ${quoted(cli)} read-worker)`);
     await greet(url, process.env.CUBEHOUSE_ADMIN_PASSWORD ?? '', demo);

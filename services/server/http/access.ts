@@ -1,10 +1,9 @@
 /** Who may use the HTTP door. */
-import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { QueryError } from '#common';
 import { isLoopback } from '#role';
-import { toByteString } from '#sql';
-import type { Parameters } from './request.ts';
+import type { Credentials } from '../login.ts';
+import type { Parameters } from './parameters.ts';
 
 /**
  * A page in the user's browser can send requests to loopback, and by rebinding its own name can read the replies.
@@ -29,27 +28,16 @@ export function refuseForeignPages(
   }
 }
 
-const digest = (bytes: string) => createHash('sha256').update(bytes, 'latin1').digest();
-
-function credentials(headers: IncomingHttpHeaders, parameters: Parameters): { user: string; password: string } {
-  const basic = /^Basic (.*)$/i.exec(headers.authorization ?? '')?.[1];
-  if (basic !== undefined) {
-    const [user = '', ...password] = Buffer.from(basic, 'base64').toString('latin1').split(':');
+export function credentialsOf(headers: IncomingHttpHeaders, parameters: Parameters): Credentials {
+  const [scheme = '', token = ''] = (headers.authorization ?? '').split(/ +/);
+  if (scheme.toLowerCase() === 'basic') {
+    const [user = '', ...password] = Buffer.from(token, 'base64').toString('latin1').split(':');
     return { user, password: password.join(':') };
   }
-  return {
-    user: String(headers['x-clickhouse-user'] ?? parameters.get('user') ?? ''),
-    password: String(headers['x-clickhouse-key'] ?? parameters.get('password') ?? ''),
-  };
-}
-
-export function authenticate(headers: IncomingHttpHeaders, parameters: Parameters, adminPassword: string): void {
-  const { user, password } = credentials(headers, parameters);
-  const matches =
-    adminPassword === '' ? password === '' : timingSafeEqual(digest(password), digest(toByteString(adminPassword)));
-  if (matches && (user === '' || user === 'default')) return;
-  throw new QueryError(
-    'AUTHENTICATION_FAILED',
-    'Authentication failed: password is incorrect, or there is no user with such name',
-  );
+  const user = headers['x-clickhouse-user'] ?? parameters.get('user');
+  const password = headers['x-clickhouse-key'] ?? parameters.get('password');
+  if (token !== '' && user === undefined && password === undefined) {
+    throw new QueryError('AUTHENTICATION_FAILED', `The ${scheme} scheme of Authorization is not supported. Use Basic`);
+  }
+  return { user: String(user ?? ''), password: String(password ?? '') };
 }

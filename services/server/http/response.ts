@@ -2,108 +2,174 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
-import type { QueryError } from '#common';
-import type { ReadStatistics } from '#planner';
+import type { Bytes, QueryError } from '#common';
+import { findSetting, isOn, wholeNumber } from '#planner';
+import type { Setting } from '#sql';
+import {
+  acceptedEncodings,
+  compressBlocks,
+  type Encoder,
+  type Field,
+  isParcelFormat,
+  joined,
+  readParcels,
+  sizeOf,
+  writeBlock,
+} from '#wire';
+import { consume, displayName, nothingRead, stallMsMax } from '../doors.ts';
 import type { Answer } from '../server.ts';
 import { errorText, statusOf } from './errors.ts';
+import { Head, type Work } from './head.ts';
+import { isSet, numberIn, type Parameters } from './parameters.ts';
+
+type Pieces = readonly Uint8Array[];
 
 /** The status is sent once this much is ready, so an early error still gets its own. */
-const heldBytesMax = 1 << 20;
-/** The same, when the client asks to wait for the end of the query. */
-const awaitedBytesMax = 256 << 20;
-const stallMsMax = 300_000;
+const heldBytes = { usual: 1 << 20, max: 256 << 20 };
+/** Later bytes are compressed this many at a time. */
+const batchBytes = 1 << 20;
 const plainText = 'text/plain; charset=UTF-8';
 
-export class Response {
-  readonly #response: ServerResponse;
-  readonly #started = process.hrtime.bigint();
-  #exceptionTag = '';
+async function* atRevision(parcels: Bytes, revision: number): Bytes {
+  let fields: readonly Field[] = [];
+  for await (const parcel of readParcels(parcels)) {
+    if (parcel.kind === 'header') fields = parcel.fields;
+    else if (parcel.kind === 'rows') yield* writeBlock(fields, parcel, revision);
+  }
+}
 
-  constructor(response: ServerResponse) {
+export class Response {
+  readonly head: Head;
+  readonly #response: ServerResponse;
+  readonly #parameters: Parameters;
+  #encodings: ReturnType<typeof acceptedEncodings> = [];
+  #level = 0;
+  #held: Uint8Array[] = [];
+  /** Set once the status has gone. */
+  #stream: { readonly tag: string; readonly encoder: Encoder | undefined } | undefined;
+  /** One batch is compressed and written while the next is gathered. */
+  #sending: Promise<void> = Promise.resolve();
+
+  constructor(response: ServerResponse, parameters: Parameters) {
     this.#response = response;
+    this.#parameters = parameters;
+    this.head = new Head(response, parameters);
     response.setHeader('X-ClickHouse-Timezone', 'UTC');
+    response.setHeader('X-ClickHouse-Server-Display-Name', displayName);
     // A result is data, whatever it looks like.
     response.setHeader('X-Content-Type-Options', 'nosniff');
   }
 
-  async send(outcome: Answer, waitsForEnd: boolean, signal: AbortSignal): Promise<void> {
+  async send(answer: Answer, signal: AbortSignal): Promise<void> {
     const response = this.#response;
-    response.setHeader('X-Cubehouse-Version', outcome.version);
-    if (outcome.kind === 'done') {
+    response.setHeader('X-Cubehouse-Version', answer.version);
+    if (answer.kind === 'done') {
       response.setHeader('Content-Type', plainText);
-      return this.#end([], { rowsRead: 0, bytesRead: 0 }, outcome.written?.rows, outcome.written?.bytes);
+      return this.#end({ ...nothingRead, written: answer.written });
     }
-    const { result, format } = outcome;
-    response.setHeader('Content-Type', format.contentType);
-    response.setHeader('X-ClickHouse-Format', format.name);
-    response.setHeader('X-Cubehouse-Route', result.route);
-    if ('statistics' in result) return this.#end([result.body], result.statistics);
-
-    const held: Uint8Array[] = [];
-    let heldBytes = 0;
-    try {
-      for (;;) {
-        const next = await result.body.next();
-        if (next.done) return this.#end(held, next.value);
-        held.push(next.value);
-        heldBytes += next.value.length;
-        if (heldBytes > (waitsForEnd ? awaitedBytesMax : heldBytesMax)) await this.#stream(held.splice(0), signal);
-      }
-    } finally {
-      await result.body.return({ rowsRead: 0, bytesRead: 0 });
-    }
+    const { result, format, settings } = answer;
+    const isParcels = isParcelFormat(format.name);
+    const statistics = await consume(result, (body) => {
+      const timeZone = findSetting(settings, 'session_timezone');
+      if (timeZone && /^[\w/+-]+$/.test(timeZone)) response.setHeader('X-ClickHouse-Timezone', timeZone);
+      response.setHeader('Content-Type', format.contentType);
+      response.setHeader('X-ClickHouse-Format', isParcels ? 'Native' : format.name);
+      response.setHeader('X-Cubehouse-Route', result.route);
+      this.#chooseEncodings(settings);
+      const revision = numberIn(this.#parameters, 'client_protocol_version') ?? 0;
+      const bytesMax = 'statistics' in result ? Number.POSITIVE_INFINITY : this.#heldBytesMax(settings);
+      return this.#relay(isParcels ? atRevision(body, revision) : body, bytesMax, signal);
+    });
+    await this.#end(statistics);
   }
 
-  fail(error: QueryError, version: string): void {
+  async fail(error: QueryError, version: string): Promise<void> {
     const response = this.#response;
     const text = errorText(error, version);
-    if (!response.headersSent) {
-      response
-        .writeHead(statusOf(error), { 'Content-Type': plainText, 'X-ClickHouse-Exception-Code': error.code })
-        .end(text);
+    if (!this.#stream) {
+      const status = statusOf(error);
+      // Java's client expects no blocks with a 403.
+      const body = joined(status === 403 ? [Buffer.from(text)] : await this.#inBlocks([Buffer.from(text)]));
+      this.head.finish();
+      response.writeHead(status, { 'Content-Type': plainText, 'X-ClickHouse-Exception-Code': error.code }).end(body);
       return;
     }
-    const tag = this.#exceptionTag;
+    const { tag } = this.#stream;
     const trailer = `\r\n__exception__\r\n${tag}\r\n${text}${Buffer.byteLength(text)} ${tag}\r\n__exception__\r\n`;
+    await this.#sending.catch(() => undefined);
+    for (const piece of await this.#encoded(this.#held.splice(0), 'add')) response.write(piece);
     // Closing without the last chunk tells even a client that knows nothing of the trailer.
-    response.write(trailer, () => response.socket?.end());
+    response.write(joined(await this.#encoded([Buffer.from(trailer)], 'add')), () => response.socket?.end());
   }
 
-  async #stream(chunks: readonly Uint8Array[], signal: AbortSignal): Promise<void> {
-    const response = this.#response;
-    if (!response.headersSent) {
-      this.#exceptionTag = randomBytes(8).toString('hex');
-      response.setHeader('X-ClickHouse-Exception-Tag', this.#exceptionTag);
+  #chooseEncodings(settings: readonly Setting[]): void {
+    const accepted = this.#response.req.headers['accept-encoding'];
+    if (!accepted || !isOn(settings, 'enable_http_compression', true)) return;
+    this.#encodings = acceptedEncodings(String(accepted));
+    this.#level = Math.min(Math.max(wholeNumber(settings, 'http_zlib_compression_level') ?? 3, 1), 19);
+  }
+
+  #heldBytesMax(settings: readonly Setting[]): number {
+    const parameters = this.#parameters;
+    if (isSet(parameters, 'wait_end_of_query') || isOn(settings, 'http_wait_end_of_query', false)) return heldBytes.max;
+    const asked = numberIn(parameters, 'buffer_size') ?? wholeNumber(settings, 'http_response_buffer_size') ?? 0;
+    return Math.min(Math.max(asked, heldBytes.usual), heldBytes.max);
+  }
+
+  async #relay(body: Bytes, heldBytesMax: number, signal: AbortSignal): Promise<void> {
+    let room = heldBytesMax;
+    for await (const chunk of body) {
+      this.#held.push(chunk);
+      room -= chunk.length;
+      if (room >= 0) continue;
+      this.#stream ??= this.#startStream();
+      await this.#sending;
+      this.#sending = this.#write(this.#held.splice(0), signal);
+      // Its failure is seen when it is awaited.
+      this.#sending.catch(() => undefined);
+      room = this.#stream.encoder || isSet(this.#parameters, 'compress') ? batchBytes : 0;
     }
-    for (const chunk of chunks) response.write(chunk);
-    if (response.writableNeedDrain) await this.#drained(signal);
   }
 
-  /** A client that has stopped reading holds a place in a queue, so it is not waited for without end. */
-  async #drained(signal: AbortSignal): Promise<void> {
-    const timer = setTimeout(() => this.#response.destroy(), stallMsMax);
-    await once(this.#response, 'drain', { signal }).finally(() => clearTimeout(timer));
-  }
-
-  #end(
-    chunks: readonly Uint8Array[],
-    { rowsRead, bytesRead }: ReadStatistics,
-    rowsWritten = 0,
-    bytesWritten = 0,
-  ): void {
+  #startStream() {
     const response = this.#response;
-    if (!response.headersSent) {
-      const summary = {
-        read_rows: rowsRead,
-        read_bytes: bytesRead,
-        written_rows: rowsWritten,
-        written_bytes: bytesWritten,
-        total_rows_to_read: rowsRead,
-        elapsed_ns: process.hrtime.bigint() - this.#started,
-      };
-      const members = Object.entries(summary).map(([name, value]) => `"${name}":"${value}"`);
-      response.setHeader('X-ClickHouse-Summary', `{${members.join(',')}}`);
+    const tag = randomBytes(8).toString('hex');
+    const encoding = this.#encodings.find(({ encoder }) => encoder);
+    response.setHeader('X-ClickHouse-Exception-Tag', tag);
+    if (encoding) response.setHeader('Content-Encoding', encoding.name);
+    this.head.finish();
+    return { tag, encoder: encoding?.encoder?.(this.#level) };
+  }
+
+  async #write(pieces: Pieces, signal: AbortSignal): Promise<void> {
+    const response = this.#response;
+    for (const piece of await this.#encoded(pieces, 'add')) response.write(piece);
+    if (!response.writableNeedDrain) return;
+    const timer = setTimeout(() => response.destroy(), stallMsMax);
+    await once(response, 'drain', { signal }).finally(() => clearTimeout(timer));
+  }
+
+  #inBlocks(pieces: Pieces): Pieces | Promise<Pieces> {
+    return isSet(this.#parameters, 'compress') ? compressBlocks(pieces, { method: 'lz4' }) : pieces;
+  }
+
+  async #encoded(pieces: Pieces, step: keyof Encoder): Promise<Pieces> {
+    const blocks = await this.#inBlocks(pieces);
+    return this.#stream?.encoder?.[step](blocks) ?? blocks;
+  }
+
+  async #end(work: Work): Promise<void> {
+    const response = this.#response;
+    await this.#sending;
+    let body = await this.#encoded(this.#held.splice(0), 'end');
+    if (!this.#stream) {
+      const [encoding] = this.#encodings;
+      if (encoding && sizeOf(body) > 0) {
+        body = await encoding.encodeWhole(body, this.#level);
+        response.setHeader('Content-Encoding', encoding.name);
+      }
+      this.head.finish(work);
     }
-    response.end(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks));
+    response.end(joined(body));
   }
 }
