@@ -191,6 +191,7 @@ describe('settings', () => {
     `SELECT count(), 1 AS z FROM t ${filters("'t': 'z = 1'")}`,
     `SELECT count() FROM numbers(9) AS n ${filters("'n': 'number < 2'")}`,
     "SELECT s, count() AS n FROM t GROUP BY s ORDER BY s SETTINGS additional_result_filter = 'n > 13'",
+    `DESCRIBE format(JSONEachRow, '{"x": 1, "y": 2}') SETTINGS schema_inference_hints = 'x UInt8'`,
     'SELECT id FROM t ORDER BY id SETTINGS limit = 2, offset = 3',
     'SELECT id FROM t ORDER BY id LIMIT 5 OFFSET 1 SETTINGS limit = 3, offset = 3',
     'SELECT id FROM t ORDER BY id LIMIT 2 SETTINGS offset = 3',
@@ -213,6 +214,7 @@ describe('settings', () => {
   test.each([
     { additional_table_filters: "{'t': 'length(file(\\'x\\')) > 0'}" },
     { additional_result_filter: "length(file('x')) > 0" },
+    { format_template_row: 'x' },
     { apply_deleted_mask: 0 },
     { enable_analyzer: 0 },
   ])('refuses %j', async (settings) => {

@@ -144,6 +144,11 @@ test('a temporary table shows only in its own session', async () => {
   expect(await house.query('SHOW DATABASES', { session_id: 'mine' })).not.toContain('_temporary_');
 });
 
+test('an error names a system table, and does not quote its rows', async () => {
+  const { text } = await house.request('SELECT name, nothing FROM system.columns');
+  expect(text).toContain('SELECT name, nothing FROM columns');
+});
+
 test('SHOW CREATE makes the same table again', async () => {
   const shown = await house.query('SHOW CREATE d.t FORMAT TSVRaw');
   await house.query(shown.replace('d.t', 'default.t'));
@@ -166,10 +171,10 @@ describe('system.query_log', () => {
   test('shows a statement at once', async () => {
     await house.query('SELECT sum(a) FROM d.t', { query_id: 'read', log_comment: 'why', max_threads: 1 });
     const columns =
-      "type, query, query_kind, tables, read_rows, log_comment, Settings['max_threads'], event_date >= yesterday()";
+      "type, query, query_kind, tables, selected_rows, log_comment, Settings['max_threads'], event_date >= yesterday()";
     expect(await logged('read', columns)).toBe(
       ['QueryStart', 'QueryFinish']
-        .map((type, index) => `${type}\tSELECT sum(a) FROM d.t\tSelect\t['d.t']\t${index * 3}\twhy\t1\t1\n`)
+        .map((type) => `${type}\tSELECT sum(a) FROM d.t\tSelect\t['d.t']\t3\twhy\t1\t1\n`)
         .join(''),
     );
     await house.query("INSERT INTO d.`table` VALUES ('private')", { query_id: 'write' });

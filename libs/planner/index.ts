@@ -73,5 +73,6 @@ export {
   isSystemDatabase,
   systemDatabases,
   systemSource,
+  withoutInlineRows,
 } from './system-tables.ts';
 export { tableFiltersOf } from './table-filters.ts';

@@ -11,6 +11,7 @@ import {
   limits,
   type Parameter,
   parseExpression,
+  printExpr,
   printType,
   quoteString,
   stringLiteral,
@@ -84,6 +85,10 @@ export class ParameterValues {
       return isText ? stringLiteral(unescapeText(text)) : cast(stringLiteral(unescapeText(text)), type);
     }
     const value = parseExpression(constant);
-    return value.kind === 'call' ? cast(present(value.args[0]), type) : value;
+    if (value.kind !== 'call') return value;
+    const field = present(value.args[0]);
+    // As text, the few digits of a time near 1970 would be taken for a date, or refused.
+    const isEarly = /^(Nullable\()?DateTime64/i.test(type) && /^'-?\d{1,8}[.']/.test(printExpr(field));
+    return cast(isEarly ? call('toDecimal128', field, integerLiteral(9)) : field, type);
   }
 }

@@ -72,7 +72,7 @@ export const settingsWithoutEffect = patterns(`
   http_*_timeout enable_http_compression add_http_cors_header cancel_http_readonly_* enable_parallel_blocks_marshalling
   use_query_cache query_cache_* enable_reads_from_query_cache enable_writes_to_query_cache use_query_condition_cache*
   use_uncompressed_cache *filesystem_cache* *_read_method function_implementation temporary_files_codec
-  partial_result_on_first_cancel workload queue_max_wait_ms max_concurrent_queries_* max_sessions_for_user replace_running_query* os_thread*
+  use_client_time_zone partial_result_on_first_cancel workload queue_max_wait_ms max_concurrent_queries_* max_sessions_for_user replace_running_query* os_thread*
   max_query_size max_parser_* max_ast_* max_expanded_ast_elements
   input_format_values_interpret_expressions input_format_values_deduce_templates_of_expressions
   engine_file_* preferred_optimize_projection_name exclude_materialize_skip_indexes_on_insert default_view_definer
@@ -103,7 +103,7 @@ export const refusedSettings = patterns(`
   ast_fuzzer_* *_fault_probability *_injection_probability ignore_drop_queries_probability discard_query_data
   sleep_in_* sleep_after_* unknown_packet_in_send_data merge_tree_storage_snapshot_sleep_ms
   show_create_query_identifier_* show_table_uuid_*
-  apply_deleted_mask apply_patch_parts parallel_replicas_count parallel_replica_offset use_client_time_zone
+  apply_deleted_mask apply_patch_parts parallel_replicas_count parallel_replica_offset
 `);
 
 /** An older `compatibility` would change these refused settings too. */

@@ -1,7 +1,17 @@
 /** Sorts settings into ours, the kernel's, and those that are refused. */
 import { QueryError } from '#common';
 import type { Vocabulary } from '#kernel';
-import { type Expr, fromByteString, parseExpression, printExpr, type Setting, stringLiteral } from '#sql';
+import {
+  type Expr,
+  fromByteString,
+  parseColumnDefinitions,
+  parseExpression,
+  printExpr,
+  printType,
+  quoteIdentifier,
+  type Setting,
+  stringLiteral,
+} from '#sql';
 import { refusal } from './allow-lists.ts';
 import { checkStandalone } from './check-call.ts';
 import {
@@ -55,7 +65,7 @@ export function readingSetting<T>(name: string, read: () => T): T {
 /** `server` is also for those that have no effect. A client cannot change a `fixed` one. */
 export type SettingOwner = 'server' | 'kernel' | 'fixed';
 
-const checkedText = new Set(['count_distinct_implementation', 'additional_result_filter']);
+const checkedText = new Set(['count_distinct_implementation', 'additional_result_filter', 'schema_inference_hints']);
 
 /** Undefined if there is no such setting. */
 export function ownerOf(name: string, vocabulary: Vocabulary): SettingOwner | undefined {
@@ -89,6 +99,14 @@ function checkedResultFilter(text: string, vocabulary: Vocabulary): Expr {
   return readingSetting('additional_result_filter', () => checkStandalone(parseExpression(text), vocabulary));
 }
 
+function checkedStructure(text: string): string {
+  const columns = parseColumnDefinitions(text).map(({ name, type, ...rest }) => {
+    if (type !== undefined && Object.keys(rest).length === 0) return `${quoteIdentifier(name)} ${printType(type)}`;
+    throw new QueryError('BAD_ARGUMENTS', 'A column takes only a name and a type');
+  });
+  return columns.join(', ');
+}
+
 function forKernel(setting: Setting, vocabulary: Vocabulary): Setting[] {
   const { name } = setting;
   const text = settingText(setting);
@@ -99,6 +117,8 @@ function forKernel(setting: Setting, vocabulary: Vocabulary): Setting[] {
       return [setting];
     case 'additional_result_filter':
       return [{ name, value: stringLiteral(printExpr(checkedResultFilter(text, vocabulary))) }];
+    case 'schema_inference_hints':
+      return [{ name, value: stringLiteral(readingSetting(name, () => checkedStructure(text))) }];
     case 'compatibility': {
       const kept = Object.entries(keptUnderCompatibility);
       return [setting, ...kept.map(([name, value]) => ({ name, value: stringLiteral(value) }))];

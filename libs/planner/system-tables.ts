@@ -1,4 +1,5 @@
 /** The rows of system tables travel inside the query, so they join and filter like any other. */
+import type { QueryError } from '#common';
 import { identifier, quoteString, stringLiteral, type TableExpr, type TableFunction, type TableName } from '#sql';
 import { kernelSystemTables } from './allow-lists.ts';
 
@@ -49,4 +50,13 @@ export function inlineTable(structure: string, rows: readonly (readonly InlineVa
   if (rows.length === 0) return { kind: 'tableFunction', name: 'null', args: [stringLiteral(structure)] };
   const args = ['Values', structure, rows.map(printRow).join(',')].map(stringLiteral);
   return { kind: 'tableFunction', name: 'format', args };
+}
+
+const literal = String.raw`'[^'\\]*(?:\\.[^'\\]*)*(?:'|\\?$)`;
+const inlineRows = new RegExp(String.raw`format\('Values', '\`${literal.slice(1)}(?:, ${literal})?\)?(?: AS )?`, 'gs');
+
+/** The kernel quotes a query in its errors, and so would quote a whole system table. */
+export function withoutInlineRows(error: QueryError): QueryError {
+  const message = error.message.replace(inlineRows, '');
+  return message === error.message ? error : error.reworded(message);
 }

@@ -1,4 +1,4 @@
-import type { Catalog, Version } from '#catalog';
+import type { Catalog, Part, Table, Version } from '#catalog';
 import type { CompiledEngine } from '#engine';
 import type { Kernel } from '#kernel';
 import type { Schemas } from '#parts';
@@ -43,8 +43,8 @@ export interface Context extends Services, Namespace {
   /** The output format's canonical name. */
   readonly format: string;
   readonly transaction?: Transaction;
-  /** For the query log, which lists the tables that a statement reads. */
-  readonly tablesUsed?: (readonly [database: string, name: string])[];
+  /** Tells the query log of a table that the statement reads, and of the parts that pruning left. */
+  onRead?(table: Table, parts: readonly Part[]): void;
   /** Aborts when the statement is over, for whatever reason. */
   readonly signal: AbortSignal;
 }

@@ -30,6 +30,8 @@ export interface LoggedStatement extends StatementInfo {
   readonly hasStarted: boolean;
   readonly error?: ErrorJson;
   readonly counts?: Counts;
+  /** In the parts that pruning left. */
+  readonly selectedRows: number;
   readonly tables: readonly (readonly [database: string, name: string])[];
   readonly comment: string;
   readonly route: string;

@@ -1,5 +1,5 @@
 /** The server: binds each statement to a snapshot, hands the work to workers, and commits what they wrote. */
-import type { Catalog, Version } from '#catalog';
+import type { Catalog, Part, Table, Version } from '#catalog';
 import { asQueryError, log, onceAborted, progressOf, QueryError, withProgress } from '#common';
 import type { CompiledEngine } from '#engine';
 import type { FormatInfo, Kernel } from '#kernel';
@@ -12,6 +12,7 @@ import {
   isSystemDatabase,
   ParameterValues,
   requireDatabase,
+  withoutInlineRows,
 } from '#planner';
 import { type Method, type RpcClient, withQueryId } from '#rpc';
 import { integerLiteral, parseStatement, type Setting, type Statement } from '#sql';
@@ -224,7 +225,7 @@ export class Server {
     } catch (error) {
       // An unknown outcome must not pass for a cancelled one, which stores nothing.
       const isUnknown = error instanceof QueryError && error.codeName === 'UNKNOWN_STATUS_OF_INSERT';
-      failure = asQueryError(signal.aborted && !isUnknown ? signal.reason : error);
+      failure = withoutInlineRows(asQueryError(signal.aborted && !isUnknown ? signal.reason : error));
       throw failure;
     } finally {
       controller.abort(finished);
@@ -292,7 +293,7 @@ export class Server {
       kernelSettings,
       format: format.name,
       transaction,
-      tablesUsed: record.tables,
+      onRead: (table: Table, parts: readonly Part[]) => record.noteRead(table, parts),
       signal,
     };
     if (statement.kind === 'set') return answer(await set(statement, session, context), snapshot.version);

@@ -1,4 +1,5 @@
 /** Gathers what the query log says of one statement. */
+import type { Part, Table } from '#catalog';
 import type { QueryError } from '#common';
 import { findSetting, isOn, type QueryResult, type ReadStatistics } from '#planner';
 import type { Outcome } from './context.ts';
@@ -11,9 +12,15 @@ export class StatementRecord {
   readonly tables: (readonly [database: string, name: string])[] = [];
   route = '';
   #counts: Counts | undefined;
+  #selectedRows = 0;
 
   constructor(info: Omit<StatementInfo, 'settings'>) {
     this.running = { ...info, settings: [], startedMs: performance.now(), controller: new AbortController() };
+  }
+
+  noteRead({ database, name }: Table, parts: readonly Part[]): void {
+    this.tables.push([database, name]);
+    for (const { rows } of parts) this.#selectedRows += rows;
   }
 
   /** The same outcome, counted as it is read. */
@@ -39,6 +46,7 @@ export class StatementRecord {
       hasStarted: this.#counts !== undefined || !error?.isCallersFault,
       error: error?.toJSON(),
       counts: this.#counts,
+      selectedRows: this.#selectedRows,
       tables: [...new Map(this.tables.map((path) => [JSON.stringify(path), path])).values()],
       comment: findSetting(settings, 'log_comment') ?? '',
       route: this.route,
@@ -46,11 +54,12 @@ export class StatementRecord {
   }
 
   #counted(result: QueryResult): QueryResult {
-    const counts = { readRows: 0, readBytes: 0, resultBytes: 0 };
+    const counts: Counts & { resultBytes: number } = { resultBytes: 0 };
     this.#counts = counts;
     const note = (statistics: ReadStatistics) => {
-      counts.readRows = statistics.rowsRead;
-      counts.readBytes = statistics.bytesRead;
+      // The kernel counts what it returns, and not what it reads.
+      if (result.route !== 'kernel')
+        Object.assign(counts, { readRows: statistics.rowsRead, readBytes: statistics.bytesRead });
       return statistics;
     };
     if ('statistics' in result) {

@@ -64,13 +64,15 @@ function systemTablesIn(query: Query): { isAboutSystem: boolean; awaitsRows: boo
   return found;
 }
 
+const tableRead = ({ reads }: BoundQuery, id: string) => present(reads.find(({ table }) => table.id === id)).table;
+
 export async function plan(query: Query, context: Context): Promise<Planned> {
   const { kernel, constants, database, kernelSettings: settings } = context;
   const { vocabulary } = kernel;
   refuseInnerSettings(query, context);
   const bound = bindQuery(query, context, vocabulary);
-  for (const { table } of bound.reads) context.tablesUsed?.push([table.database, table.name]);
   const tables = await pruneParts(bound, { constants, vocabulary, settings });
+  for (const { id, parts } of tables) context.onRead?.(tableRead(bound, id), parts);
   const { isAboutSystem, awaitsRows } = systemTablesIn(bound.query);
   const guarded = guardedQuery(bound, vocabulary);
   const whole = awaitsRows ? await withSystemTables(guarded, context) : guarded;
@@ -168,7 +170,7 @@ export async function explain(
   const planned = await plan(query, context);
   const { bound, fragment } = planned;
   const reads = fragment.tables.map(({ id, parts }) => ({
-    table: present(bound.reads.find(({ table }) => table.id === id)).table,
+    table: tableRead(bound, id),
     parts: parts.length,
     rows: parts.reduce((sum, part) => sum + part.rows, 0),
   }));

@@ -59,7 +59,8 @@ function otherSettings(settings: readonly Setting[], vocabulary: Vocabulary): Se
     const { description = '', value: usual = '' } = ownSettings.get(setting) ?? {};
     const isChanged = findSetting(settings, setting) !== undefined;
     const limits = [undefined, undefined, []];
-    return [setting, value, isChanged, description, ...limits, isLocked(setting, settings), type, usual, '', 0, 0];
+    const status = [usual, '', false, 'Production'];
+    return [setting, value, isChanged, description, ...limits, isLocked(setting, settings), type, ...status];
   });
   const structure = `name String, value String, changed UInt8, description String, min Nullable(String),
     max Nullable(String), disallowed_values Array(String), readonly UInt8, type String, \`default\` String,

@@ -77,8 +77,8 @@ export const statementTables = {
       'query_start_time DateTime': ({ startMs }) => seconds(startMs),
       'query_start_time_microseconds DateTime64(6)': microseconds(({ startMs }) => startMs),
       'query_duration_ms UInt64': ({ durationMs }) => Math.floor(durationMs),
-      'read_rows UInt64': ({ counts }) => counts?.readRows ?? 0,
-      'read_bytes UInt64': ({ counts }) => counts?.readBytes ?? 0,
+      'read_rows Nullable(UInt64)': ({ counts }) => counts?.readRows,
+      'read_bytes Nullable(UInt64)': ({ counts }) => counts?.readBytes,
       'written_rows UInt64': ({ counts }) => counts?.writtenRows ?? 0,
       'written_bytes UInt64': ({ counts }) => counts?.writtenBytes ?? 0,
       'result_rows Nullable(UInt64)': unknown,
@@ -90,6 +90,7 @@ export const statementTables = {
       'exception String': ({ error }) =>
         error ? toByteString(`Code: ${error.code}. DB::Exception: ${error.message}. (${error.name})`) : '',
       'log_comment String': ({ comment }) => comment,
+      'selected_rows UInt64': ({ selectedRows }) => selectedRows,
       'route LowCardinality(String)': ({ route }) => route,
     },
   ),
