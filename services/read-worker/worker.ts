@@ -3,7 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { invariant } from '#common';
 import type { Answer, CompiledEngine } from '#engine';
 import { type Kernel, outputClause, streamQuery, withoutInternalNames } from '#kernel';
-import type { Mounts, TableScan } from '#parts';
+import { type Mounts, mountReading, type TableScan } from '#parts';
 import {
   Declined,
   type ExplainRequest,
@@ -63,20 +63,16 @@ export class LocalReadWorker implements ReadWorker {
       if (!(steps instanceof Declined)) return ['Route: compiled', ...steps.map((step) => `  ${step}`)];
       lines.push(`Route: kernel, because ${toByteString(steps.message)}`);
     }
-    const mount = await this.#mounts.mount(fragment.tables, fragment.query, signal, fragment.settings);
+    const mount = await mountReading(this.#mounts, fragment, signal);
     const query = mount.localize(printQuery(fragment.query));
     const sql = `EXPLAIN ${mode} ${printSettings(options)} ${query} ${outputClause('TSV', [...fragment.settings, ...mount.settings])}`;
     const rows = await mount.process.rows(sql, { signal, database: fragment.database }).finally(mount.release);
     return [...lines, ...rows.map(([line = '']) => withoutInternalNames(line))];
   }
 
-  async *#onKernel(
-    sql: string,
-    { query, tables, settings, database }: Fragment,
-    format: string,
-    signal: AbortSignal,
-  ): Output {
-    const mount = await this.#mounts.mount(tables, query, signal, settings);
+  async *#onKernel(sql: string, fragment: Fragment, format: string, signal: AbortSignal): Output {
+    const mount = await mountReading(this.#mounts, fragment, signal);
+    const { settings, database } = fragment;
     try {
       const statement = { sql: mount.localize(sql), format, settings: [...settings, ...mount.settings] };
       return yield* streamQuery(mount.process, statement, { database, signal });
