@@ -102,7 +102,7 @@ class LoadedLookups {
             `SYSTEM RELOAD DICTIONARY ${own}`,
             `TRUNCATE TABLE ${rows}`,
           ];
-    const sql = [`CREATE DATABASE ${database} ENGINE = Memory`, ...steps].join('; ');
+    const sql = [`CREATE DATABASE ${database} ENGINE = Atomic`, ...steps].join('; ');
     await mount.process.run(sql, { signal }).finally(mount.release);
   }
 

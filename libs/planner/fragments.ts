@@ -1,8 +1,9 @@
 /** What a server asks of its workers. Requests are plain data, so a worker can be in this process or another. */
 import type { NewPart } from '#catalog';
 import type { Bytes, QueryError } from '#common';
-import type { LocalPurpose, Lookup, TableScan } from '#parts';
+import type { LocalPurpose, Lookup, Reading, TableScan } from '#parts';
 import type { Query, Setting } from '#sql';
+import type { ResultColumn } from './describe.ts';
 
 /** A bound query, and the parts that it reads. */
 export interface Fragment {
@@ -50,12 +51,33 @@ export interface ReadWorker {
   explain(fragment: Fragment, request: ExplainRequest, signal: AbortSignal): Promise<string[]>;
 }
 
+/** Takes the rows that one table of a flow gets, and gives the result of its query to another. */
+export interface FlowView {
+  readonly name: string;
+  /** Places among the tables, where 0 is the destination's own. */
+  readonly from: number;
+  readonly to: number;
+  readonly query: Query;
+}
+
+/** What else becomes of the rows of an insert. */
+export interface Flow {
+  /** Those after the destination's own. */
+  readonly tables: readonly TableScan[];
+  readonly views: readonly FlowView[];
+  /** If there are views, all that they and the insert's own query read. */
+  readonly reading?: Reading;
+  /** Set if each insert's rows are to be hashed. */
+  readonly hashedColumns?: readonly ResultColumn[];
+}
+
 export interface Destination {
   readonly table: TableScan;
   /** Of the objects to upload. It ties them to the lease of the server that will commit them. */
   readonly keyPrefix: string;
   /** Set if the rows have been stored before, and are only written again. */
   readonly purpose?: LocalPurpose;
+  readonly flow?: Flow;
 }
 
 /** How to read one INSERT's rows. */
@@ -72,9 +94,15 @@ export interface SmallInsert extends DataInsert {
   readonly data: Uint8Array;
 }
 
-export interface GroupResult {
-  /** They hold the rows of every insert that has no error, and of no other. */
-  readonly parts: NewPart[];
+export interface Written {
+  /** Of the destination's table, and then of each table of its flow. */
+  readonly parts: NewPart[][];
+  /** Of each insert's rows, or empty. */
+  readonly hashes: string[];
+}
+
+/** Its parts hold the rows of every insert that has no error, and of no other. */
+export interface GroupResult extends Written {
   /** For each insert, its number of rows or why it was refused. */
   readonly outcomes: (number | QueryError)[];
 }
@@ -89,9 +117,11 @@ export interface MergeRequest {
 
 /** Each call resolves once its parts are durable in the object store. They are invisible until the server commits. */
 export interface WriteWorker {
-  insertData(to: Destination, insert: DataInsert, format: string, data: Bytes, signal: AbortSignal): Promise<NewPart[]>;
+  insertData(to: Destination, insert: DataInsert, format: string, data: Bytes, signal: AbortSignal): Promise<Written>;
   /** Writes inserts that fill the same columns into one part for each partition. */
   insertGroup(to: Destination, inserts: readonly SmallInsert[], signal: AbortSignal): Promise<GroupResult>;
+  insertQuery(to: Destination, insert: DataInsert, source: Fragment, signal: AbortSignal): Promise<Written>;
+  /** The same, for a destination that has no flow. */
   insertSelect(to: Destination, insert: DataInsert, source: Fragment, signal: AbortSignal): Promise<NewPart[]>;
   /** Merges the destination's parts, which are of one partition. */
   merge(to: Destination, request: MergeRequest, signal: AbortSignal): Promise<NewPart[]>;

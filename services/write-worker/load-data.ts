@@ -2,7 +2,6 @@
 import { Readable } from 'node:stream';
 import type { Bytes } from '#common';
 import { type FormatInfo, streamInput, type Vocabulary } from '#kernel';
-import type { LocalTable } from '#parts';
 import type { DataInsert } from '#planner';
 import { integerLiteral, printSettings, quoteIdentifier, type Setting } from '#sql';
 import { blameData } from './blame-data.ts';
@@ -10,6 +9,7 @@ import { checkFields } from './check-names.ts';
 import { checkValues } from './check-values.ts';
 import { prepareDelimited } from './delimited.ts';
 import { loadBatch } from './load-values.ts';
+import type { Inlet } from './staging.ts';
 
 const setting = (name: string, value: number): Setting => ({ name, value: integerLiteral(value) });
 
@@ -30,7 +30,7 @@ const expressionsInValues = [
 ];
 
 export interface Load {
-  readonly staging: LocalTable;
+  readonly staging: Inlet;
   readonly insert: DataInsert;
   readonly format: FormatInfo;
   readonly vocabulary: Vocabulary;

@@ -41,8 +41,10 @@ export async function loadBatch(batch: Batch, columns: readonly string[], load: 
     const message = `${values.length} values were given for ${columns.length} columns`;
     throw new QueryError('INCORRECT_DATA', message + placeInData(row, columns[values.length]));
   }
-  const message = ofRow.message.replace(kernelPlace, '');
-  for (const [index, column] of ofRow.codeName === 'VIOLATED_CONSTRAINT' ? [] : columns.entries()) {
+  const isOfView = ofRow.message.includes('while pushing to view');
+  const message = isOfView ? ofRow.message : ofRow.message.replace(kernelPlace, '');
+  const isOfWholeRow = ofRow.codeName === 'VIOLATED_CONSTRAINT' || isOfView;
+  for (const [index, column] of isOfWholeRow ? [] : columns.entries()) {
     const ofValue = await refusalOf(load(`(${present(values[index]).text})`, [column]));
     if (ofValue?.code === ofRow.code) throw ofRow.reworded(message + placeInData(row, column));
   }

@@ -1,9 +1,8 @@
 /** A write worker across the network: both ends of each call. */
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import type { NewPart } from '#catalog';
 import { type ErrorJson, QueryError } from '#common';
-import type { DataInsert, Destination, Fragment, MergeRequest, SmallInsert, WriteWorker } from '#planner';
+import type { DataInsert, Destination, Fragment, MergeRequest, SmallInsert, WriteWorker, Written } from '#planner';
 import type { Method, RpcClient } from '#rpc';
 
 /** The data of a group travels end to end, after the arguments. */
@@ -23,6 +22,9 @@ export function writeWorkerMethods(worker: WriteWorker): Record<string, Method> 
       });
       return { value: await worker.insertGroup(to, inserts, signal) };
     },
+    insertQuery: async ([to, insert, source]: [Destination, DataInsert, Fragment], _, signal) => ({
+      value: await worker.insertQuery(to, insert, source, signal),
+    }),
     insertSelect: async ([to, insert, source]: [Destination, DataInsert, Fragment], _, signal) => ({
       value: await worker.insertSelect(to, insert, source, signal),
     }),
@@ -40,13 +42,14 @@ export function remoteWriteWorker(client: RpcClient, url: string): WriteWorker {
     async insertGroup(to, inserts, signal) {
       const members = inserts.map(({ data, ...insert }): Member => ({ ...insert, bytes: data.length }));
       const data = Readable.from([Buffer.concat(inserts.map((insert) => insert.data))]);
-      type Result = { parts: NewPart[]; outcomes: (number | ErrorJson)[] };
-      const { parts, outcomes } = await client.call<Result>(url, 'insertGroup', [to, members], { data, signal });
+      type Result = Written & { outcomes: (number | ErrorJson)[] };
+      const { outcomes, ...written } = await client.call<Result>(url, 'insertGroup', [to, members], { data, signal });
       return {
-        parts,
+        ...written,
         outcomes: outcomes.map((outcome) => (typeof outcome === 'number' ? outcome : QueryError.fromJSON(outcome))),
       };
     },
+    insertQuery: (to, insert, source, signal) => client.call(url, 'insertQuery', [to, insert, source], { signal }),
     insertSelect: (to, insert, source, signal) => client.call(url, 'insertSelect', [to, insert, source], { signal }),
     merge: (to, request, signal) => client.call(url, 'merge', [to, request], { signal }),
     countMatches: (source, signal) => client.call(url, 'countMatches', [source], { signal }),

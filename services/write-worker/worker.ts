@@ -3,8 +3,8 @@ import { Readable } from 'node:stream';
 import pLimit from 'p-limit';
 import type { NewPart } from '#catalog';
 import { type Bytes, present, QueryError, settleAll, untilAborted } from '#common';
-import { type Kernel, type KernelProcess, outputClause } from '#kernel';
-import { LocalTable, type Mounts, scratchDatabase } from '#parts';
+import { type Kernel, outputClause } from '#kernel';
+import { engineOf, type Mount, type Mounts, mountReading } from '#parts';
 import {
   allowedFormat,
   type DataInsert,
@@ -14,13 +14,15 @@ import {
   type MergeRequest,
   type SmallInsert,
   type WriteWorker,
+  type Written,
 } from '#planner';
-import { printQuery, printSettings } from '#sql';
+import { integerLiteral, printQuery, printSettings } from '#sql';
 import type { ObjectStore } from '#vfs';
+import { tagged } from './hash-rows.ts';
 import { inlineDefaults } from './inline-defaults.ts';
 import { blockLimits, columnList, loadData } from './load-data.ts';
-import { mergeAll, mergeParts } from './merge.ts';
-import { Upload } from './upload.ts';
+import { mergeParts } from './merge.ts';
+import { Staging } from './staging.ts';
 
 export interface WriteWorkerOptions {
   readonly kernel: Kernel;
@@ -31,6 +33,8 @@ export interface WriteWorkerOptions {
 const parallelLoads = 4;
 /** An insert can set these for itself, so passing one says nothing of its neighbours. */
 const ownLimits = ['MEMORY_LIMIT_EXCEEDED', 'TIMEOUT_EXCEEDED'];
+
+const inOrder = { name: 'max_insert_threads', value: integerLiteral(1) };
 
 function filling(to: Destination, columns: readonly string[]): Destination {
   return { ...to, table: { ...to.table, schema: inlineDefaults(to.table.schema, columns) } };
@@ -49,17 +53,16 @@ export class LocalWriteWorker implements WriteWorker {
     format: string,
     data: Bytes,
     signal: AbortSignal,
-  ): Promise<NewPart[]> {
-    return this.#stage(await this.#options.kernel.process(), filling(to, insert.columns), signal, (staging, upload) =>
-      upload.alongside(this.#load(staging, insert, format, untilAborted(data, signal), signal)),
+  ): Promise<Written> {
+    return this.#stage(filling(to, insert.columns), undefined, [insert], signal, (staging, [own]) =>
+      staging.alongside(this.#load(staging, present(own), format, untilAborted(data, signal), signal)),
     );
   }
 
   async insertGroup(to: Destination, inserts: readonly SmallInsert[], signal: AbortSignal): Promise<GroupResult> {
     const outcomes: GroupResult['outcomes'] = inserts.map(() => 0);
     const limit = pLimit(parallelLoads);
-    const accepted = () => [...inserts.entries()].filter(([index]) => typeof outcomes[index] === 'number');
-    const loadEach = async (staging: LocalTable, [index, insert]: [number, SmallInsert]) => {
+    const loadEach = async (staging: Staging, [index, insert]: [number, SmallInsert]) => {
       outcomes[index] = await this.#load(staging, insert, insert.format, Readable.from([insert.data]), signal).catch(
         (error) => {
           const isOwnFault =
@@ -69,43 +72,45 @@ export class LocalWriteWorker implements WriteWorker {
         },
       );
     };
-    const fill = async (staging: LocalTable) => {
+    const fill = async (staging: Staging, all: readonly SmallInsert[]) => {
+      const accepted = () => [...all.entries()].filter(([index]) => typeof outcomes[index] === 'number');
       // A refused insert may have left rows behind, so the others start again without it.
       for (let round = accepted(); round.length > 0; round = accepted()) {
         await settleAll(round.map((entry) => limit(loadEach, staging, entry)));
         if (accepted().length === round.length) break;
-        await staging.process.run(`TRUNCATE TABLE ${staging.name}`);
+        await staging.clear();
       }
-      if (outcomes.filter((rows) => typeof rows === 'number' && rows > 0).length > 1) await mergeAll(staging, signal);
+      if (outcomes.filter((rows) => typeof rows === 'number' && rows > 0).length > 1) await staging.merge();
     };
     const destination = filling(to, present(inserts[0]).columns);
-    return { parts: await this.#stage(await this.#options.kernel.process(), destination, signal, fill), outcomes };
+    return { ...(await this.#stage(destination, undefined, inserts, signal, fill)), outcomes };
+  }
+
+  async insertQuery(to: Destination, insert: DataInsert, source: Fragment, signal: AbortSignal): Promise<Written> {
+    return this.#stage(to, source, [insert], signal, (staging, [own], mount) => {
+      const { process, name } = staging.inlet;
+      const settings = printSettings([...blockLimits, ...present(own).settings]);
+      const query = present(mount).localize(printQuery(source.query));
+      const sql = `INSERT INTO ${name} (${columnList(insert.columns)}) SETTINGS ${settings} ${query}`;
+      return staging.alongside(process.run(sql, { signal, database: source.database }));
+    });
   }
 
   async insertSelect(to: Destination, insert: DataInsert, source: Fragment, signal: AbortSignal): Promise<NewPart[]> {
-    const mount = await this.#options.mounts.mount(source.tables, source.query, signal, source.settings);
-    const { process, release } = mount;
-    const settings = printSettings([...blockLimits, ...insert.settings, ...mount.settings]);
-    const fill = ({ name }: LocalTable, upload: Upload) => {
-      const sql = `INSERT INTO ${name} (${columnList(insert.columns)}) SETTINGS ${settings} ${mount.localize(printQuery(source.query))}`;
-      return upload.alongside(process.run(sql, { signal, database: source.database }));
-    };
-    return this.#stage(process, to, signal, fill).finally(release);
+    return (await this.insertQuery(to, insert, source, signal)).parts.flat();
   }
 
   async merge(to: Destination, request: MergeRequest, signal: AbortSignal): Promise<NewPart[]> {
-    const { kernel, store } = this.#options;
     const purpose = { isStored: true, appliesTtl: request.appliesTtl };
-    return this.#stage(await kernel.process(), { ...to, purpose }, signal, (staging) =>
-      mergeParts(staging, store, to.table, request, signal),
+    const { parts } = await this.#stage({ ...to, purpose }, undefined, [], signal, (staging) =>
+      mergeParts(staging.table, this.#options.store, to.table, request, signal),
     );
+    return parts.flat();
   }
 
-  async countMatches(
-    { tables, query, settings, database }: Fragment,
-    signal: AbortSignal,
-  ): Promise<Record<string, number>> {
-    const mount = await this.#options.mounts.mount(tables, query, signal, settings);
+  async countMatches(source: Fragment, signal: AbortSignal): Promise<Record<string, number>> {
+    const { tables, query, settings, database } = source;
+    const mount = await mountReading(this.#options.mounts, source, signal);
     const sql = `${mount.localize(printQuery(query))} ${outputClause('TSV', [...settings, ...mount.settings])}`;
     const rows = await mount.process.rows(sql, { signal, database }).finally(mount.release);
     const counts = new Map(rows.map(([name, count]) => [name, Number(count)]));
@@ -113,7 +118,7 @@ export class LocalWriteWorker implements WriteWorker {
   }
 
   async #load(
-    staging: LocalTable,
+    { inlet: staging }: Staging,
     insert: DataInsert,
     formatName: string,
     data: Bytes,
@@ -126,31 +131,29 @@ export class LocalWriteWorker implements WriteWorker {
     );
   }
 
-  async #stage(
-    process: KernelProcess,
-    { table, keyPrefix, purpose }: Destination,
+  /** Mounts what the statement reads, and gives `fill` the inserts with the settings that they must run with. */
+  async #stage<Insert extends DataInsert>(
+    to: Destination,
+    source: Fragment | undefined,
+    inserts: readonly Insert[],
     signal: AbortSignal,
-    fill: (staging: LocalTable, upload: Upload) => Promise<unknown>,
-  ): Promise<NewPart[]> {
-    const staging = await LocalTable.create(process, scratchDatabase('staging'), table, purpose);
-    const upload = new Upload(staging, {
-      store: this.#options.store,
-      keyPrefix,
-      schema: table.schema,
-      appliesTtl: purpose?.appliesTtl,
-      signal,
-    });
+    fill: (staging: Staging, inserts: readonly Insert[], mount: Mount | undefined) => Promise<unknown>,
+  ): Promise<Written> {
+    const { kernel, mounts, store } = this.#options;
+    const { tables = [], reading = source, hashedColumns } = to.flow ?? {};
+    const mount = reading && (await mountReading(mounts, reading, signal));
     try {
-      await fill(staging, upload);
-      return await upload.finish();
-    } catch (error) {
-      await upload.abandon();
-      // A crash takes the table's folder away, which shows as all kinds of errors.
-      process.requireAlive();
-      throw error;
+      const keepsOrder = [to.table, ...tables].some(({ schema }) => engineOf(schema)?.family === 'log');
+      const added = [...(keepsOrder ? [inOrder] : []), ...(mount?.settings ?? [])];
+      const own = inserts.map((insert, index) => ({
+        ...insert,
+        settings: [...insert.settings, ...added, ...(hashedColumns ? [tagged(String(index))] : [])],
+      }));
+      const options = { process: mount?.process ?? (await kernel.process()), store, signal, localize: mount?.localize };
+      const { parts, hashes } = await Staging.run(to, options, (staging) => fill(staging, own, mount));
+      return { parts, hashes: inserts.map((_, index) => hashes.get(String(index)) ?? '') };
     } finally {
-      // If this fails the kernel has ended, and taken the table with it.
-      staging.drop().catch(() => undefined);
+      mount?.release();
     }
   }
 }

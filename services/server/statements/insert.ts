@@ -1,15 +1,20 @@
-import type { NewPart, Table, TableSchema } from '#catalog';
-import { type Bytes, peek, QueryError, untilAborted } from '#common';
+import type { NewPart, TableSchema } from '#catalog';
+import { peek, present, QueryError, untilAborted } from '#common';
 import { definitionOf, type TableScan, tableScan } from '#parts';
-import { findSetting, requireTable } from '#planner';
+import { type Destination, type Flow, findSetting, requireTable, type WriteWorker, type Written } from '#planner';
 import { fromByteString, type Identifier, type Matcher, type Query, type Statement } from '#sql';
 import { type Context, done, type Outcome } from '../context.ts';
-import { type Append, commitAppends } from '../writes/append.ts';
-import { Duplicate, sizeOf } from '../writes/commit.ts';
+import type { InsertData } from '../insert-data.ts';
+import { momentOf } from '../snapshots.ts';
+import { deduplicatingTables, hashedColumns } from '../writes/deduplication.ts';
 import { smallInsertBytesMax } from '../writes/groups.ts';
+import { flowOf, planInsert } from '../writes/insert-plan.ts';
+import { hasToken, type PlannedInsert, storeAlone } from '../writes/inserted.ts';
 import { resendable } from '../writes/resendable.ts';
-import { write } from '../writes/write.ts';
+import { write, writeWarehouse } from '../writes/write.ts';
 import { plan } from './select.ts';
+
+export { writeWarehouse };
 
 /** The columns that a list names, with `*` and its EXCEPT expanded. Without a list, those that `*` means. */
 export function listedColumns(schema: TableSchema, list?: readonly (Identifier | Matcher)[]): string[] {
@@ -33,9 +38,6 @@ export function listedColumns(schema: TableSchema, list?: readonly (Identifier |
   });
 }
 
-export const writeWarehouse = ({ warehouses, settings }: Context) =>
-  warehouses.choose('write', findSetting(settings, 'warehouse'));
-
 export async function writeQuery(
   table: TableScan,
   columns: readonly string[],
@@ -49,65 +51,47 @@ export async function writeQuery(
   );
 }
 
-function writeData(
-  table: Table,
-  columns: readonly string[],
-  format: string,
-  head: Uint8Array,
-  rest: Bytes,
-  context: Context,
-): Promise<NewPart[]> {
-  const { database, kernelSettings: settings, client, signal } = context;
-  const data = resendable(head, rest);
-  const target = {
-    warehouse: writeWarehouse(context),
-    table: tableScan(table, []),
-    client,
-    canRepeat: data.rewind,
-    signal,
-  };
-  return write(context, target, (worker, to) =>
-    worker.insertData(to, { database, columns, settings }, format, data.read(), signal),
-  );
-}
-
-async function store(append: Append, context: Context): Promise<Outcome> {
-  const written = sizeOf(append.parts);
-  if (context.transaction) {
-    context.transaction.add(append);
-    return { kind: 'done', written };
-  }
-  try {
-    return { kind: 'done', written, version: await commitAppends(context, [append]) };
-  } catch (error) {
-    if (error instanceof Duplicate) return done;
-    throw error;
-  }
-}
-
 export async function insert(
   { source, ...statement }: Statement & { kind: 'insert' },
-  data: Bytes,
+  data: InsertData,
   context: Context,
 ): Promise<Outcome> {
-  const { catalog, transaction, database, kernelSettings: settings, queryId, signal } = context;
-  // An insert may read an earlier snapshot, and still writes to the table of today.
-  const table = requireTable({ database, snapshot: transaction?.snapshot ?? catalog.latest() }, statement.table);
-  const columns = listedColumns(table.schema, statement.columns);
-  const token = findSetting(context.settings, 'insert_deduplication_token') || undefined;
-  if (token !== undefined && (catalog.hasToken(table.id, token) || transaction?.hasToken(table, token))) return done;
-  const tokens = token === undefined ? [] : [token];
-  if (source.kind === 'query') {
-    return store(
-      { table, tokens, parts: await writeQuery(tableScan(table, []), columns, source.query, context) },
-      context,
+  const { catalog, transaction, database, kernelSettings: settings, client, signal } = context;
+  // An insert may read an earlier snapshot, and still writes to the tables of today.
+  const snapshot = momentOf(context.settings) ? catalog.latest() : context.snapshot;
+  const named = requireTable({ ...context, snapshot }, statement.table);
+  const insertPlan = planInsert(named, snapshot, context);
+  const inlet = present(insertPlan.tables[0]);
+  const columns = listedColumns(named.schema, statement.columns);
+  if (source.kind === 'data') {
+    const typed = (name: string) =>
+      [inlet, named].flatMap(({ schema }) => schema.columns).find((it) => it.name === name);
+    data.announce?.(
+      columns.map((name) => present(typed(name))),
+      inlet.schema,
     );
   }
+  const token = findSetting(context.settings, 'insert_deduplication_token') || undefined;
+  const deduplicating = token === undefined ? deduplicatingTables(insertPlan, source, context.settings) : [];
+  const planned: PlannedInsert = { plan: insertPlan, columns, token, deduplicating, context };
+  if (hasToken(planned)) return done;
+
+  const fragment = source.kind === 'query' ? (await plan(source.query, context)).fragment : undefined;
+  const flow: Flow = {
+    ...(await flowOf(insertPlan, context, fragment)),
+    hashedColumns: deduplicating.length > 0 ? hashedColumns(inlet, columns) : undefined,
+  };
+  const request = { database, columns, settings };
+  const alone = async (work: (worker: WriteWorker, to: Destination) => Promise<Written>, canRepeat?: () => boolean) => {
+    const target = { warehouse: writeWarehouse(context), table: tableScan(inlet, []), client, canRepeat, signal };
+    return storeAlone(planned, await write(context, target, (worker, to) => work(worker, { ...to, flow })));
+  };
+  if (source.kind === 'query') return alone((worker, to) => worker.insertQuery(to, request, present(fragment), signal));
 
   const { format } = source;
   const { head, rest, ended } = await peek(untilAborted(data, signal), smallInsertBytesMax);
-  if (!ended || transaction)
-    return store({ table, tokens, parts: await writeData(table, columns, format, head, rest, context) }, context);
-  const small = { database, columns, settings, format, data: head };
-  return context.groups.add({ table, warehouse: writeWarehouse(context), insert: small, token, queryId }, signal);
+  if (ended && !transaction)
+    return context.groups.add({ ...planned, flow, insert: { ...request, format, data: head } });
+  const stream = resendable(head, rest);
+  return alone((worker, to) => worker.insertData(to, request, format, stream.read(), signal), stream.rewind);
 }

@@ -1,9 +1,9 @@
 /** Statements that define views and dictionaries. */
-import { QueryError } from '#common';
 import { parametersIn } from '#planner';
 import type { Statement, ViewStatement } from '#sql';
 import type { Context, Outcome } from '../context.ts';
 import { createDictionary } from '../views/dictionaries.ts';
+import { createMaterializedView, modifyQuery } from '../views/materialized.ts';
 import { schemaOfColumns, spelledOut, storedQuery, viewSchema } from '../views/view-schema.ts';
 import { create, resultColumns } from './tables.ts';
 
@@ -30,7 +30,9 @@ export function defineView(statement: ViewStatement, context: Context): Promise<
       return createView(statement, context);
     case 'createDictionary':
       return createDictionary(statement, context);
-    default:
-      throw new QueryError('NOT_IMPLEMENTED', 'A materialized view is not supported');
+    case 'createMaterializedView':
+      return createMaterializedView(statement, context);
+    case 'modifyQuery':
+      return modifyQuery(statement, context);
   }
 }

@@ -1,9 +1,22 @@
 /** Commits the parts of inserts, also if an ALTER or a RENAME has come between. */
 import type { Block, Change, NewPart, Snapshot, Table, Version } from '#catalog';
-import { needsRewrite } from '#parts';
+import { present } from '#common';
+import { holdsParts, needsRewrite } from '#parts';
+import { findTableById, viewsFedBy } from '#planner';
 import type { Storage } from '../context.ts';
 import { metrics } from '../metrics.ts';
-import { commit, currentTable, Duplicate, discard, sameTable, sizeOf, untilFirst, withUploads } from './commit.ts';
+import {
+  commit,
+  currentTable,
+  Duplicate,
+  discard,
+  Overtaken,
+  sameTable,
+  sizeOf,
+  untilFirst,
+  withUploads,
+} from './commit.ts';
+import { knownBlocks } from './deduplication.ts';
 import { untilUnlocked } from './locks.ts';
 import { convert, forEachPart } from './rewrite.ts';
 
@@ -13,18 +26,44 @@ export interface Append {
   readonly parts: readonly NewPart[];
   readonly tokens: readonly string[];
   readonly blocks?: { readonly blocks: readonly Block[]; readonly countMax: number; readonly sinceMs: number };
+  /** Left out if its table has been dropped. */
+  readonly isOptional?: boolean;
+  readonly views?: {
+    /** The ids of the materialized views that have had these rows. */
+    readonly fed: readonly string[];
+    feed(view: Table, rows: Append, snapshot: Snapshot): Promise<NewPart[]>;
+  };
 }
 
 type Committer = Storage & { readonly signal?: AbortSignal };
 
-function changesOf({ table, parts, tokens, blocks }: Append, snapshot: Snapshot): Change[] {
-  const { id: tableId, schemaVersion, recentBlocks = [] } = sameTable(table, snapshot);
+/**
+ * The views with a table of their own that were made while the rows were on their way. A new view with TO is not fed,
+ * since it may replace one that has given its target these rows already.
+ */
+function unfedViews({ table, views }: Append, snapshot: Snapshot): Table[] {
+  return views
+    ? viewsFedBy(snapshot, table).filter(({ id, schema }) => holdsParts(schema) && !views.fed.includes(id))
+    : [];
+}
+
+function isLeftOut({ table, isOptional }: Append, snapshot: Snapshot): boolean {
+  if (!isOptional) return false;
+  const current = findTableById(snapshot, table);
+  return !current || current.isDetached === true;
+}
+
+function changesOf(append: Append, snapshot: Snapshot): Change[] {
+  const { table, parts, tokens, blocks } = append;
+  if (isLeftOut(append, snapshot)) throw new Overtaken();
+  const current = sameTable(table, snapshot);
   if (parts.length === 0) return [];
+  if (unfedViews(append, snapshot).length > 0) throw new Overtaken();
+  const { id: tableId, schemaVersion } = current;
   const deduplication = tokens.length > 0 && { deduplicationTokens: tokens };
   const added: Change = { kind: 'changeParts', tableId, schemaVersion, add: parts, remove: [], ...deduplication };
   if (!blocks) return [added];
-  const hashes = new Set(blocks.blocks.map(([, hash]) => hash));
-  const seen = recentBlocks.flatMap(([, hash, timeMs]) => (timeMs >= blocks.sinceMs && hashes.has(hash) ? hash : []));
+  const seen = knownBlocks(current, blocks).map(([, hash]) => hash);
   if (seen.length > 0) throw new Duplicate([], seen);
   return [added, { kind: 'noteBlocks', tableId, schemaVersion, ...blocks }];
 }
@@ -45,13 +84,36 @@ async function caughtUp(storage: Committer, append: Append, keep: (parts: NewPar
   return { ...append, table: target, parts: parts.flat() };
 }
 
+/** The append, and one for each view that it has yet to feed. */
+async function withLateViews(
+  append: Append,
+  snapshot: Snapshot,
+  keep: (parts: NewPart[]) => NewPart[],
+): Promise<Append[]> {
+  const late = append.parts.length > 0 ? unfedViews(append, snapshot) : [];
+  if (late.length === 0) return [append];
+  const { fed, feed } = present(append.views);
+  const appends: Append[] = [{ ...append, views: { fed: [...fed, ...late.map(({ id }) => id)], feed } }];
+  for (const view of late) {
+    const parts = keep(await feed(view, append, snapshot));
+    appends.push({ table: view, parts, tokens: [], isOptional: true, views: { fed: [], feed } });
+  }
+  return appends;
+}
+
 /** All or none. The parts are deleted unless they were, or may have been, committed. */
 export function commitAppends(storage: Committer, given: readonly Append[]): Promise<Version | undefined> {
-  const appends = [...given];
+  const { catalog } = storage;
+  let appends = given;
   return withUploads(storage, async (keep) => {
     keep(appends.flatMap(({ parts }) => parts));
     const version = await untilFirst(async () => {
-      for (const [index, append] of appends.entries()) appends[index] = await caughtUp(storage, append, keep);
+      const current: Append[] = [];
+      for (const append of appends) {
+        if (isLeftOut(append, catalog.latest())) await discard(storage, append.parts);
+        else current.push(...(await withLateViews(await caughtUp(storage, append, keep), catalog.latest(), keep)));
+      }
+      appends = current;
       return commit(storage, (snapshot) => appends.flatMap((append) => changesOf(append, snapshot)));
     });
     metrics.insertedRows.inc(sizeOf(appends.flatMap(({ parts }) => parts)).rows);

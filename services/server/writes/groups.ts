@@ -2,16 +2,15 @@
  * Group commit. While one group of small inserts is being written, the next gathers. So a lone insert never waits,
  * and many clients make few parts and few commits. Each is answered only once its group is durable.
  */
-import type { Table } from '#catalog';
 import { memoize, onceAborted, present } from '#common';
 import { tableScan } from '#parts';
-import type { SmallInsert } from '#planner';
+import type { Flow, SmallInsert } from '#planner';
 import { withQueryId } from '#rpc';
-import type { Warehouse } from '../compute/warehouse.ts';
 import { done, type Outcome, type Storage } from '../context.ts';
 import { commitAppends } from './append.ts';
-import { Duplicate, Expired } from './commit.ts';
-import { write } from './write.ts';
+import { Duplicate, discard, Expired } from './commit.ts';
+import { appendsOf, type HashedInsert, hasToken, type PlannedInsert, storeAlone, storedToken } from './inserted.ts';
+import { write, writeWarehouse } from './write.ts';
 
 /** An insert of more than this is written by itself, as a stream. */
 export const smallInsertBytesMax = 1 << 20;
@@ -19,12 +18,9 @@ const groupInsertsMax = 256;
 const groupBytesMax = 16 << 20;
 const expiriesMax = 2;
 
-export interface GroupedInsert {
-  readonly table: Table;
-  readonly warehouse: Warehouse<'write'>;
+export interface GroupedInsert extends PlannedInsert {
+  readonly flow: Flow;
   readonly insert: SmallInsert;
-  readonly token?: string;
-  readonly queryId: string;
 }
 
 interface Entry extends GroupedInsert {
@@ -40,10 +36,12 @@ export class InsertGroups {
     this.#storage = storage;
   }
 
-  /** The signal withdraws an insert that still waits. One whose group has left takes the group's outcome. */
-  add(given: GroupedInsert, signal: AbortSignal): Promise<Outcome> {
-    const { table, warehouse, insert } = given;
-    const key = JSON.stringify([table.id, table.schemaVersion, warehouse.name, insert.columns]);
+  /** Its signal withdraws an insert that still waits. One whose group has left takes the group's outcome. */
+  add(given: GroupedInsert): Promise<Outcome> {
+    const { plan, flow, columns, context } = given;
+    const { signal } = context;
+    const tables = plan.tables.map(({ id, schemaVersion }) => [id, schemaVersion]);
+    const key = JSON.stringify([tables, plan.main.id, flow.views, writeWarehouse(context).name, columns]);
     return new Promise((resolve, reject) => {
       const isIdle = !this.#waiting.has(key);
       const waiting = memoize(this.#waiting, key, () => new Set<Entry>());
@@ -65,45 +63,79 @@ export class InsertGroups {
   }
 
   async #store(group: readonly Entry[]): Promise<void> {
-    const storage = this.#storage;
-    const { table, warehouse } = present(group[0]);
-    const signal = withQueryId(
-      new AbortController().signal,
-      group
-        .slice(0, 8)
-        .map(({ queryId }) => queryId)
-        .join(),
-    );
-    let entries = group;
-    const acknowledge = (isStored: (token: string) => boolean) => {
-      for (const entry of entries) if (entry.token !== undefined && isStored(entry.token)) entry.resolve(done);
-      entries = entries.filter(({ token }) => token === undefined || !isStored(token));
-    };
-    acknowledge((token) => storage.catalog.hasToken(table.id, token));
-
-    for (let expiries = 0; entries.length > 0; ) {
-      const inserts = entries.map(({ insert }) => insert);
-      const target = { warehouse, table: tableScan(table, []), client: table.id, signal };
-      const { parts, outcomes } = await write(storage, target, (worker, to) => worker.insertGroup(to, inserts, signal));
-      const rowsOf = new Map(entries.map((entry, index) => [entry, present(outcomes[index])]));
-      for (const [entry, outcome] of rowsOf) if (typeof outcome !== 'number') entry.reject(outcome);
-      entries = entries.filter((entry) => typeof rowsOf.get(entry) === 'number');
+    const ids = group.slice(0, 8).map(({ context }) => context.queryId);
+    const signal = withQueryId(new AbortController().signal, ids.join());
+    const rounds = [group];
+    for (let expiries = 0, round = rounds.shift(); round; round = rounds.shift()) {
+      const entries = round.filter((entry) => !hasToken(entry));
+      for (const entry of round) if (!entries.includes(entry)) entry.resolve(done);
       try {
-        const tokens = entries.flatMap(({ token }) => token ?? []);
-        const version = await commitAppends(storage, [{ table, parts, tokens }]);
-        for (const entry of entries) {
-          entry.resolve({
-            kind: 'done',
-            version,
-            written: { rows: Number(rowsOf.get(entry)), bytes: entry.insert.data.length },
-          });
-        }
-        return;
+        if (entries.length > 0) rounds.push(...(await this.#attempt(entries, signal)));
       } catch (error) {
-        // The duplicates' rows are mixed into the parts, so the others are written again.
-        if (error instanceof Duplicate) acknowledge((token) => error.tokens.includes(token));
-        else if (!(error instanceof Expired) || ++expiries > expiriesMax) throw error;
+        if (!(error instanceof Expired) || ++expiries > expiriesMax) throw error;
+        rounds.push(entries);
       }
+    }
+  }
+
+  /** Settles what it can. The rows of duplicates are mixed into the parts, so it returns what to write again. */
+  async #attempt(entries: readonly Entry[], signal: AbortSignal): Promise<Entry[][]> {
+    const storage = this.#storage;
+    // Its views read what every member is entitled to see.
+    const lead = entries.reduce((a, b) => (b.plan.snapshot.version > a.plan.snapshot.version ? b : a));
+    const table = tableScan(present(lead.plan.tables[0]), []);
+    const flow = { ...lead.flow, hashedColumns: entries.find((it) => it.flow.hashedColumns)?.flow.hashedColumns };
+    const target = { warehouse: writeWarehouse(lead.context), table, client: table.id, signal };
+    const inserts = entries.map(({ insert }) => insert);
+    const written = await write(storage, target, (worker, to) => worker.insertGroup({ ...to, flow }, inserts, signal));
+    const accepted = entries.flatMap((entry, index) => {
+      const [rows, hash] = [present(written.outcomes[index]), written.hashes[index] ?? ''];
+      if (typeof rows === 'number') return { ...entry, rows, hash };
+      entry.reject(rows);
+      return [];
+    });
+    const settle = (outcome: Outcome) => {
+      for (const { resolve, rows, insert } of accepted)
+        resolve(
+          outcome.kind === 'done' && outcome.version
+            ? { ...outcome, written: { rows, bytes: insert.data.length } }
+            : outcome,
+        );
+      return [];
+    };
+    const [only, other] = accepted;
+    if (!only) return [];
+    if (!other)
+      return settle(
+        await storeAlone(
+          { ...only, plan: lead.plan, context: { ...only.context, signal } },
+          { ...written, hashes: [only.hash] },
+        ),
+      );
+
+    /** A suspect is written alone, which shows exactly which of its rows are repeats. */
+    const split = (isSuspect: (entry: (typeof accepted)[number], index: number) => boolean) => [
+      accepted.filter((entry, index) => !isSuspect(entry, index)),
+      ...accepted.filter(isSuspect).map((entry) => [entry]),
+    ];
+    const isTwin = (entry: HashedInsert, index: number) =>
+      entry.deduplicating.length > 0 && accepted.slice(0, index).some(({ hash }) => hash === entry.hash);
+    if (accepted.some(isTwin)) {
+      await discard(storage, written.parts.flat());
+      return split(isTwin);
+    }
+    try {
+      return settle({ kind: 'done', version: await commitAppends(storage, appendsOf(lead, written.parts, accepted)) });
+    } catch (error) {
+      if (!(error instanceof Duplicate)) throw error;
+      const hasHash = (entry: HashedInsert) =>
+        appendsOf(lead, written.parts, [entry]).some(({ blocks }) =>
+          blocks?.blocks.some(([, hash]) => error.hashes.includes(hash)),
+        );
+      return split(
+        (entry) =>
+          hasHash(entry) || (entry.token !== undefined && error.tokens.includes(storedToken(lead.plan, entry.token))),
+      );
     }
   }
 }

@@ -7,6 +7,13 @@ import { discard } from './commit.ts';
 /** Below every real version, and never the same twice, so that nothing cached by version is mistaken for it. */
 let nextPrivateVersion = -1;
 
+/** The snapshot with a table's parts as no commit ever left them. */
+export function withTable(snapshot: Snapshot, table: Table): Snapshot {
+  const database = present(snapshot.databases.get(table.database));
+  const tables = new Map(database.tables).set(table.name, { ...table, dataVersion: nextPrivateVersion-- });
+  return { ...snapshot, databases: new Map(snapshot.databases).set(database.name, { ...database, tables }) };
+}
+
 /** Inserts into any tables, which others see all at once or never. It reads one snapshot, and its own writes. */
 export class Transaction {
   readonly #storage: Storage;
@@ -29,22 +36,26 @@ export class Transaction {
   }
 
   /** `append.table` is from this transaction's snapshot. */
-  add({ table, parts, tokens }: Append): void {
+  add(append: Append): void {
+    const { table, parts, tokens, blocks } = append;
     const earlier = this.#appends.get(table.id);
+    const allBlocks = [...(earlier?.blocks?.blocks ?? []), ...(blocks?.blocks ?? [])];
+    const window = blocks ?? earlier?.blocks;
     this.#appends.set(table.id, {
-      table,
+      ...append,
       parts: [...(earlier?.parts ?? []), ...parts],
       tokens: [...(earlier?.tokens ?? []), ...tokens],
+      blocks: window && { ...window, blocks: allBlocks },
     });
-    const { databases, version } = this.#snapshot;
-    const own = {
+    const { version } = this.#snapshot;
+    this.#snapshot = withTable(this.#snapshot, {
       ...table,
-      dataVersion: nextPrivateVersion--,
       parts: [...table.parts, ...parts.map((part) => ({ ...part, version }))],
-    };
-    const database = present(databases.get(table.database));
-    const tables = new Map(database.tables).set(table.name, own);
-    this.#snapshot = { ...this.#snapshot, databases: new Map(databases).set(database.name, { ...database, tables }) };
+      recentBlocks: [
+        ...(table.recentBlocks ?? []),
+        ...(blocks?.blocks ?? []).map((it) => [...it, Date.now()] as const),
+      ],
+    });
   }
 
   commit(): Promise<Version | undefined> {

@@ -1,7 +1,7 @@
 import type { TableScan } from '#parts';
-import type { Destination, WriteWorker } from '#planner';
+import { type Destination, findSetting, type WriteWorker } from '#planner';
 import type { Warehouse } from '../compute/warehouse.ts';
-import type { Storage } from '../context.ts';
+import type { Context, Storage } from '../context.ts';
 
 export interface Write {
   readonly warehouse: Warehouse<'write'>;
@@ -10,6 +10,9 @@ export interface Write {
   readonly canRepeat?: () => boolean;
   readonly signal: AbortSignal;
 }
+
+export const writeWarehouse = ({ warehouses, settings }: Context) =>
+  warehouses.choose('write', findSetting(settings, 'warehouse'));
 
 /** Waits for a place in the warehouse, then has one of its workers upload parts. Each attempt makes parts of its own. */
 export async function write<T>(

@@ -1,0 +1,42 @@
+/** Hashes the rows of each insert as they arrive, so that a repeated insert is known whatever its format. */
+import type { KernelProcess } from '#kernel';
+import type { ResultColumn } from '#planner';
+import { quoteIdentifier, type Setting, stringLiteral } from '#sql';
+
+/** The kernel's views see an insert's settings, and our tables give this one no other meaning there. */
+const tagSetting = 'insert_deduplication_token';
+
+/** Tells one insert's rows from those of the others in its group. */
+export const tagged = (tag: string): Setting => ({ name: tagSetting, value: stringLiteral(tag) });
+
+const hashableWord =
+  /^(U?Int\d+|Float\d+|(Fixed)?String|Date(32|Time|Time64)?|Decimal|UUID|Enum\d+|Bool|IPv\d|LowCardinality|Array|Map)$/;
+
+/** `cityHash64` gives NULL for a NULL, and refuses some types. Any value can be written as bytes, but more slowly. */
+function hashable({ name, type }: ResultColumn): string {
+  const words = type.replace(/'(?:[^'\\]|\\.)*'/g, '').match(/[a-z]\w*/gi) ?? [];
+  const column = quoteIdentifier(name);
+  return words.every((word) => hashableWord.test(word)) ? column : `formatRow('RowBinary', ${column})`;
+}
+
+export function hashingObjects(
+  database: string,
+  source: string,
+  columns: readonly ResultColumn[],
+): { table: string; statements: string[] } {
+  const table = `${database}.hashes`;
+  const structure = '(__tag String, __hash UInt64)';
+  const ofRow = `cityHash64(rowNumberInBlock(), ${columns.map(hashable).join(', ')})`;
+  const statements = [
+    `CREATE TABLE ${table} ${structure} ENGINE = Memory`,
+    `CREATE MATERIALIZED VIEW ${database}.hashing TO ${table} ${structure}
+     AS SELECT getSetting('${tagSetting}') AS __tag, sum(${ofRow}) AS __hash FROM ${source}`,
+  ];
+  return { table, statements };
+}
+
+/** By tag. */
+export async function hashesIn(process: KernelProcess, table: string): Promise<Map<string, string>> {
+  const rows = await process.rows(`SELECT __tag, sum(__hash) FROM ${table} GROUP BY __tag`);
+  return new Map(rows.map(([tag = '', hash = '']) => [tag, hash]));
+}
