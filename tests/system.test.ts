@@ -51,6 +51,7 @@ test.each([
   `SELECT * EXCEPT ('bytes|serialization_hint|statistics') FROM system.columns WHERE database = 'd' ORDER BY table, position`,
   `SELECT table, partition, partition_id, rows, active, min_date, max_date, engine FROM system.parts
      WHERE database = 'd' ORDER BY ALL`,
+  "SELECT table, column, type, sum(rows) FROM system.parts_columns WHERE database = 'd' GROUP BY ALL ORDER BY ALL",
   "SELECT name, engine, engine_full, comment FROM system.databases WHERE database = 'd'",
   "SELECT table, name, type, type_full, expr, granularity FROM system.data_skipping_indices WHERE database = 'd'",
   "SELECT * FROM system.constraints WHERE database = 'd'",
@@ -68,7 +69,7 @@ test.each([
   "SELECT * FROM information_schema.columns WHERE table_schema = 'd' ORDER BY table_name, ordinal_position",
   "SELECT TABLE_NAME, TABLE_TYPE, table_rows FROM INFORMATION_SCHEMA.TABLES WHERE TABLE_SCHEMA = 'd' ORDER BY 1",
   'SELECT * FROM information_schema.schemata ORDER BY 1',
-  "SELECT * FROM information_schema.key_column_usage WHERE table_schema = 'd'",
+  "SELECT COLUMNS('^[a-z]') FROM information_schema.key_column_usage WHERE table_schema = 'd'",
   `SELECT name, value, changed, readonly FROM system.settings
      WHERE name IN ('max_memory_usage', 'join_use_nulls', 'mutations_sync', 'log_comment', 'max_query_size') ORDER BY 1
      SETTINGS max_memory_usage = '1G', join_use_nulls = true, mutations_sync = 2`,

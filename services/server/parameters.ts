@@ -36,8 +36,10 @@ const parameterOrText = new RegExp(
   'gs',
 );
 
+const mapKey = /^(\d.*|null|true|false|inf|nan)$/i;
+
 async function substitutedRows(text: string, given: GivenParameters): Promise<string> {
-  const found = [...text.matchAll(parameterOrText)].filter(([, name]) => name && given.texts.has(name));
+  const found = [...text.matchAll(parameterOrText)].filter(([, name]) => name && !mapKey.test(name));
   const constants = await substituted(
     found.map(([written]) => parseExpression(written)),
     given,

@@ -38,7 +38,7 @@ export async function describeFromCatalog(name: TableName, context: Context): Pr
   const { kernel, format, kernelSettings: settings, signal } = context;
   const includes = (what: string) => isOn(context.settings, `describe_include_${what}`, false);
   const relation = await findRelation(name, context);
-  if (!relation?.columns.length || includes('subcolumns') || includes('virtual_columns')) return undefined;
+  if (!relation || includes('subcolumns') || includes('virtual_columns')) return undefined;
 
   const key = `${format} ${printSettings(settings)}\n${relation.table?.schema.definition ?? `${relation.database}.${relation.name}`}`;
   let body = answers.get(key);

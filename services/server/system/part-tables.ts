@@ -1,7 +1,9 @@
 /** The system tables that describe stored rows. */
 import type { Part, Table } from '#catalog';
-import { engineOf, keyElements, namesIn, partNames, rangeTerms } from '#parts';
+import { present } from '#common';
+import { engineOf, isStored, keyElements, namesIn, partNames, rangeTerms } from '#parts';
 import { quoteIdentifier } from '#sql';
+import { ColumnFacts } from './column-facts.ts';
 import { engineName, type StoredRelation, storedRelations, writtenOf } from './relations.ts';
 import { ofRelation } from './schema-tables.ts';
 import { type Reading, seconds, systemTable, unknown } from './table.ts';
@@ -67,6 +69,36 @@ export const partTables = {
       'path String': ({ part }) => part.objectKey,
       'has_lightweight_delete UInt8': () => 0,
       'bytes UInt64': 'bytes_on_disk',
+      'part_name String': 'name',
+    },
+  ),
+
+  parts_columns: systemTable(
+    (reading) =>
+      partsIn(({ parts }) => parts)(reading).flatMap((row) => {
+        const { columns } = writtenOf(row.relation).definition;
+        const isKept = ({ position }: ColumnFacts) => isStored(present(columns[position - 1]));
+        return ColumnFacts.of(row.relation)
+          .filter(isKept)
+          .map((column) => ({ ...row, column }));
+      }),
+    {
+      'partition String': ({ part }) => part.partition,
+      'name String': nameOf,
+      'part_type String': ({ part }) => part.statistics?.type ?? 'Unknown',
+      'active UInt8': () => 1,
+      'rows UInt64': ({ part }) => part.rows,
+      'bytes_on_disk UInt64': ({ part }) => part.objectBytes,
+      'partition_id String': ({ part }) => part.partitionId,
+      ...ofRelation,
+      'column String': ({ column }) => column.name,
+      'type String': ({ column }) => column.type,
+      'column_position UInt64': ({ column }) => column.position,
+      'default_kind String': ({ column }) => column.defaultKind,
+      'default_expression String': ({ column }) => column.defaultExpression,
+      'column_bytes_on_disk Nullable(UInt64)': unknown,
+      'column_data_compressed_bytes Nullable(UInt64)': unknown,
+      'column_data_uncompressed_bytes Nullable(UInt64)': unknown,
       'part_name String': 'name',
     },
   ),
