@@ -1,5 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { canCluster, eventually, startCluster } from './support/cluster.ts';
 import { openOracle } from './support/oracle.ts';
 import { startWarehouse, temporaryFolder, type Warehouse } from './support/warehouse.ts';
 
@@ -198,3 +199,22 @@ describe('system.query_log', () => {
     expect(await logged('before', 'type')).toBe('QueryStart\nQueryFinish\n');
   });
 });
+
+test.skipIf(!canCluster)(
+  'one server shows the query log of another, before and after that one stops',
+  async () => {
+    const cluster = await startCluster();
+    try {
+      const [a, b] = await Promise.all([cluster.start('server'), cluster.start('server')]);
+      await eventually(async () => expect(await b.query('SELECT count() FROM system.members')).toBe('2\n'));
+      const logged = "SELECT query FROM system.query_log WHERE query_id = 'far' AND type = 'QueryFinish'";
+      await a.query("SELECT 'é'", { query_id: 'far' });
+      expect(await b.query(`${logged} FORMAT TSVRaw`)).toBe("SELECT 'é'\n");
+      await a.kill('SIGTERM');
+      expect(await b.query(`${logged} FORMAT TSVRaw`)).toBe("SELECT 'é'\n");
+    } finally {
+      await cluster.stop();
+    }
+  },
+  120_000,
+);
