@@ -2,9 +2,10 @@
  * The rules of a commit. Every process runs them on the same records in the same order, and must reach the same
  * verdict, so changing one needs a new format version.
  */
-import { memoize, QueryError } from '#common';
+import { memoize, present, QueryError } from '#common';
 import type { Change, Database, DroppedTable, NewPart, Part, Snapshot, Table, Version, Warehouse } from './model.ts';
 import { PartList } from './part-list.ts';
+import { nameParts } from './part-names.ts';
 
 /** What commits act on. */
 export interface Contents {
@@ -101,12 +102,8 @@ export class Draft {
         return this.#dropParts(change);
       case 'changeDetached':
         return this.#changeDetached(change);
-      case 'noteMutation': {
-        const mutation = { version: this.#version, timeMs: this.#timeMs, command: change.command };
-        return this.#edit(change, ({ mutations = [] }) => ({
-          mutations: [...mutations, mutation].slice(-mutationsMax),
-        }));
-      }
+      case 'noteMutation':
+        return this.#noteMutation(change);
       case 'noteBlocks':
         return this.#noteBlocks(change);
       case 'putWarehouse':
@@ -205,6 +202,13 @@ export class Draft {
     });
   }
 
+  #noteMutation(change: Of<'noteMutation'>): boolean {
+    return this.#edit(change, ({ mutations = [], lastBlock = 0 }) => {
+      const mutation = { version: this.#version, timeMs: this.#timeMs, command: change.command, block: lastBlock + 1 };
+      return { mutations: [...mutations, mutation].slice(-mutationsMax), lastBlock: mutation.block };
+    });
+  }
+
   #noteBlocks(change: Of<'noteBlocks'>): boolean {
     const added = change.blocks.map((block) => [...block, this.#timeMs] as const);
     const hashes = new Set(added.map(([, hash]) => hash));
@@ -237,7 +241,22 @@ export class Draft {
 
   #replaceParts(tableId: string, remove: readonly string[], add: readonly NewPart[]): boolean {
     const list = memoize(this.#partLists, tableId, () => new PartList(this.#partsOf(tableId)));
-    return this.#replaceIn(list, remove, add);
+    const { database, table } = present(this.#findTable(tableId));
+    const mutation = table.mutations?.at(-1);
+    let { lastBlock = 0 } = table;
+    const inputs = remove.flatMap((id) => list.find(id) ?? []);
+    const names = nameParts(
+      inputs,
+      add,
+      mutation?.version === this.#version ? mutation.block : undefined,
+      () => ++lastBlock,
+    );
+    if (lastBlock > 0) this.#tablesOf(database).set(table.name, { ...table, lastBlock });
+    return this.#replaceIn(
+      list,
+      remove,
+      add.map((part, index) => ({ ...part, name: names[index] })),
+    );
   }
 
   #replaceIn(list: PartList, remove: readonly string[], add: readonly NewPart[]): boolean {

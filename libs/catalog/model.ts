@@ -29,7 +29,7 @@ export interface TableSchema {
   readonly createdMs?: number;
   /** The last id that ALTER gave out, to a column, a skip index or the TTL. A part that is older lacks that thing. */
   readonly lastId?: number;
-  /** By name, for the skip indexes that ALTER has added or outdated. */
+  /** For the skip indexes, by name, and the projections, by `NAME.proj`, that ALTER has added or outdated. */
   readonly indexIds?: Readonly<Record<string, number>>;
   readonly ttlId?: number;
 }
@@ -74,6 +74,8 @@ export interface NewPart {
 export interface Part extends NewPart {
   /** The commit that added it. */
   readonly version: Version;
+  /** As ClickHouse would name it. Absent if it was stored in format 1. */
+  readonly name?: string;
 }
 
 export interface Mutation {
@@ -81,6 +83,8 @@ export interface Mutation {
   readonly version: Version;
   readonly timeMs: number;
   readonly command: string;
+  /** The number that ends the names of the parts which it wrote. */
+  readonly block: number;
 }
 
 /** What one insert gave one partition, by its hash. */
@@ -98,6 +102,8 @@ export interface Table {
   readonly dataVersion: Version;
   /** In commit order. A merged part stands where the first of its inputs stood. */
   readonly parts: readonly Part[];
+  /** The last number that went into a part's name. */
+  readonly lastBlock?: number;
   /** Kept, but not read. */
   readonly detachedParts?: readonly Part[];
   /** Hidden until ATTACH TABLE. Its name stays taken. */
@@ -184,6 +190,7 @@ export type Change =
       readonly add: readonly NewPart[];
       readonly remove: readonly string[];
     })
+  /** Comes before the changes that swap its parts. */
   | (OfTable & { readonly kind: 'noteMutation'; readonly command: string })
   /** A conflict if the table has one of them already, once it has forgotten those from before `sinceMs`. */
   | (OfTable & {

@@ -37,8 +37,7 @@ export function engineInfo({ name, args }: Engine): EngineInfo | undefined {
     return family && { family, folds: false, isReplicated: false, local: { name: 'MergeTree', args: [] } };
   }
   // They say where ClickHouse would keep the replica's log.
-  const hasPath =
-    replication && args.slice(0, 2).filter((it) => it.kind === 'literal' && it.type === 'string').length === 2;
+  const hasPath = replication && args.slice(0, 2).some((it) => it.kind === 'literal' && it.type === 'string');
   return {
     family: 'mergeTree',
     folds: folding !== undefined,

@@ -1,7 +1,7 @@
 /** What a part that was written under an earlier schema means under today's. */
 import type { Column, NewPart, TableSchema } from '#catalog';
-import { present } from '#common';
-import { type ColumnDefinition, parseExpression, printExpr } from '#sql';
+import { memoize, present } from '#common';
+import { type ColumnDefinition, type Expr, parseExpression, printExpr, type Select } from '#sql';
 import { columnsNamed, definitionOf, isStored, namesIn } from './schema.ts';
 
 type Dated = Pick<NewPart, 'lastId'>;
@@ -12,6 +12,31 @@ export const lacksColumn = (part: Dated, column: Column) => column.backfill !== 
 
 export const lacksIndex = (part: Dated, { indexIds = {} }: TableSchema, name: string) =>
   Object.hasOwn(indexIds, name) && predates(part, indexIds[name]);
+
+export const derivedName = (element: string, name: string) => (element === 'PROJECTION' ? `${name}.proj` : name);
+
+const derivedBySchema = new WeakMap<TableSchema, ReadonlyMap<string, readonly string[]>>();
+
+/** The skip indexes and projections, named as in `indexIds`, each with the columns that it is made from. */
+export function derivedOf(schema: TableSchema): ReadonlyMap<string, readonly string[]> {
+  return memoize(derivedBySchema, schema, () => {
+    const { indexes, projections = [] } = definitionOf(schema);
+    const inputs = (exprs: readonly Expr[]) =>
+      exprs.some(({ kind }) => kind === 'matcher')
+        ? schema.columns.map(({ name }) => name)
+        : [...columnsNamed(schema, exprs.flatMap(namesIn))];
+    const ofQuery = ({ columns, where, groupBy, orderBy = [] }: Select) => [
+      ...columns,
+      ...(where ? [where] : []),
+      ...(groupBy?.kind === 'keys' && groupBy.keys !== 'ALL' ? groupBy.keys : []),
+      ...orderBy.map(({ expr }) => expr),
+    ];
+    return new Map([
+      ...indexes.map(({ name, expr }) => [name, inputs([expr])] as const),
+      ...projections.map(({ name, query }) => [derivedName('PROJECTION', name), inputs(ofQuery(query))] as const),
+    ]);
+  });
+}
 
 export function storedColumns(schema: TableSchema): Column[] {
   const { columns } = definitionOf(schema);

@@ -2,16 +2,16 @@
  * Fits a part to its table's present schema without touching its object. The kernel knows columns by name, so in the
  * attached copy the files of a renamed column take its new name, and those of a dropped one a name that nothing has.
  */
-import { existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import type { Part, TableSchema, Version } from '#catalog';
 import { present } from '#common';
 import type { KernelProcess } from '#kernel';
 import { fromByteString, parseExpression, quoteIdentifier, quoteString, toByteString } from '#sql';
-import { lacksColumn, lacksIndex, storedColumns } from './evolution.ts';
-import type { PartIndex } from './format.ts';
+import { derivedOf, lacksColumn, lacksIndex, storedColumns } from './evolution.ts';
+import { type PartIndex, pathOf, projectionOf } from './format.ts';
 import { readStreams, streamsFile } from './layout.ts';
-import { definitionOf, namesIn, type TableScan } from './schema.ts';
+import { namesIn, type TableScan } from './schema.ts';
 
 /** A part's index, speaking of columns by their present names. */
 export interface FittedIndex extends PartIndex {
@@ -48,13 +48,12 @@ export function fitIndex(index: PartIndex, part: Part, schema: TableSchema): Fit
   const live = new Map(schema.columns.flatMap((column) => (lacksColumn(part, column) ? [] : [[column.id, column]])));
   const written = new Set(index.columns.map(({ id }) => id));
   const lacking = stored.flatMap(({ id, name }) => (live.has(id) && written.has(id) ? [] : name));
-  const outdatedIndexes = definitionOf(schema).indexes.flatMap(({ name }) =>
-    lacksIndex(part, schema, name) ? name : [],
-  );
+  const outdatedIndexes = [...derivedOf(schema).keys()].filter((name) => lacksIndex(part, schema, name));
   const isSame = index.columns.every(
     ({ id, name, type }) => live.get(id)?.name === name && live.get(id)?.type === type,
   );
-  if (isSame && outdatedIndexes.length === 0) return { ...index, lacking };
+  if (isSame && outdatedIndexes.length === 0 && !index.head.some(({ name }) => projectionOf(name)))
+    return { ...index, lacking };
 
   const liveNests = new Set(index.columns.flatMap(({ id, name }) => (live.has(id) ? nestOf(name) : undefined)));
   const renames = new Map(
@@ -125,6 +124,8 @@ export async function planFitting(index: FittedIndex, head: string, process: Ker
   }
   for (const name of outdated) for (const key of [name, hashes.get(name)]) targets.set(key, null);
   const nameOf = (stored: string) => {
+    const folder = projectionOf(stored);
+    if (folder) return outdatedIndexes.includes(folder) ? undefined : pathOf(stored);
     const [, stream, extension] = /^(.*)(\.(?:bin|c?mrk\d?|idx2?))$/s.exec(stored) ?? [];
     const target = stream === undefined ? undefined : targets.get(stream);
     if (target === null || rewrittenFiles.test(stored)) return undefined;
@@ -153,7 +154,10 @@ export async function planFitting(index: FittedIndex, head: string, process: Ker
     for (const name of moving) {
       const [from, to] = [join(directory, `${name}~`), nameOf(name)];
       if (to === undefined) rmSync(from);
-      else renameSync(from, join(directory, to));
+      else {
+        mkdirSync(dirname(join(directory, to)), { recursive: true });
+        renameSync(from, join(directory, to));
+      }
     }
     for (const [name, text] of contents) writeFileSync(join(directory, name), text, 'latin1');
     writeFileSync(join(directory, 'checksums.txt'), listOfFiles(directory));

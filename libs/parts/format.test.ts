@@ -57,6 +57,6 @@ test('a change to any byte is noticed', async () => {
 });
 
 test('a later format is refused by its number', async () => {
-  const part = await altered(await pack(filesOf([1])), (bytes) => bytes.writeUInt32LE(2, bytes.length - 8));
-  await expect(unpack(part)).rejects.toThrow('has part format 2; this Cubehouse reads 1');
+  const part = await altered(await pack(filesOf([1])), (bytes) => bytes.writeUInt32LE(3, bytes.length - 8));
+  await expect(unpack(part)).rejects.toThrow('has part format 3; this Cubehouse reads up to 2');
 });

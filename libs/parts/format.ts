@@ -7,7 +7,7 @@ import { crc32, deflateRawSync, inflateRawSync } from 'node:zlib';
 import type { Column, NewPart } from '#catalog';
 import { invariant, QueryError } from '#common';
 
-const formatVersion = 1;
+const formatVersion = 2;
 const magic = 'CHPT';
 const footerBytes = 16;
 
@@ -15,6 +15,7 @@ export type PartObject = Pick<NewPart, 'objectKey' | 'objectBytes' | 'indexOffse
 
 /** A file is fetched and checked in blocks of one size. */
 export interface StoredFile {
+  /** A projection's files are in a folder, for whose slash a colon stands. */
   readonly name: string;
   /** In the object. */
   readonly offset: number;
@@ -27,8 +28,8 @@ export interface StoredFile {
 }
 
 export interface Bundle {
-  /** What needs it: any of these columns, the skip indexes, or every read. */
-  readonly neededBy: readonly string[] | 'indexes' | 'all';
+  /** What needs it: any of these columns, the skip indexes, the projections, or every read. */
+  readonly neededBy: readonly string[] | 'indexes' | 'projections' | 'all';
   readonly files: readonly StoredFile[];
 }
 
@@ -49,6 +50,11 @@ export interface PartIndex {
   /** The rows in each granule, if any file has `rows`. */
   readonly granuleRows: readonly number[];
 }
+
+export const pathOf = (name: string) => name.replace(':', '/');
+
+/** The projection's folder, for one of its files. */
+export const projectionOf = (name: string) => /^(.*):/s.exec(name)?.[1];
 
 export const bytesOf = (files: readonly { readonly bytes: number }[]) =>
   files.reduce((sum, { bytes }) => sum + bytes, 0);
@@ -73,8 +79,8 @@ export function decodeIndex(tail: Buffer, part: PartObject): PartIndex {
   const footer = tail.subarray(-footerBytes);
   if (footer.toString('latin1', 12) !== magic) throw damaged(part, 'its footer is missing');
   const version = footer.readUInt32LE(8);
-  if (version !== formatVersion) {
-    const message = `Object ${part.objectKey} has part format ${version}; this Cubehouse reads ${formatVersion}`;
+  if (version < 1 || version > formatVersion) {
+    const message = `Object ${part.objectKey} has part format ${version}; this Cubehouse reads up to ${formatVersion}`;
     throw new QueryError('UNKNOWN_FORMAT_VERSION', message);
   }
   const deflated = tail.subarray(-footerBytes - footer.readUInt32LE(0), -footerBytes);

@@ -1,6 +1,16 @@
 export { unpackPart } from './download.ts';
 export { asMergeTree, type EngineInfo, engineInfo, engineOf, holdsParts } from './engines.ts';
-export { isBlank, isLossless, lacksColumn, lacksIndex, needsRewrite, predates, storedColumns } from './evolution.ts';
+export {
+  derivedName,
+  derivedOf,
+  isBlank,
+  isLossless,
+  lacksColumn,
+  lacksIndex,
+  needsRewrite,
+  predates,
+  storedColumns,
+} from './evolution.ts';
 export { fitIndex, nestOf, planFitting } from './fitting.ts';
 export { isLocalSetting, type LocalPurpose, permissive } from './local-definition.ts';
 export { LocalTable } from './local-table.ts';
@@ -8,7 +18,7 @@ export { type Lookup, lookupRows, mountReading, type Reading } from './lookups.t
 export type { Mount } from './mounting.ts';
 export { type MountOptions, Mounts } from './mounts.ts';
 export { packPart } from './pack.ts';
-export { partNames } from './part-names.ts';
+export { partName, partNames } from './part-names.ts';
 export {
   columnsNamed,
   definitionOf,

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import type { Column } from '#catalog';
 import { memoize, present } from '#common';
 import { parseExpression } from '#sql';
-import { type Bundle, bytesOf, type ColumnSize } from './format.ts';
+import { type Bundle, bytesOf, type ColumnSize, pathOf, projectionOf } from './format.ts';
 import { namesIn } from './schema.ts';
 
 /** Up to this size, a second round trip costs more than the columns that nobody wants. */
@@ -53,14 +53,15 @@ export async function columnsWritten(directory: string, columns: readonly Column
 }
 
 export async function layOut(directory: string, columns: readonly Column[]): Promise<Layout> {
-  const names = (await readdir(directory)).sort();
+  const paths = (await readdir(directory, { recursive: true })).filter((path) => !/\.proj$|^uuid\.txt$/.test(path));
+  const names = paths.map((path) => path.replace('/', ':')).sort();
   const files = await Promise.all(
-    names.map(async (name) => ({ name, bytes: (await stat(join(directory, name))).size })),
+    names.map(async (name) => ({ name, bytes: (await stat(join(directory, pathOf(name)))).size })),
   );
   const isWide = names.includes(streamsFile) && !names.some((name) => /^data\.c?mrk[34]$/.test(name));
   const streams = isWide ? await readStreams(directory) : new Map<string, string[]>();
   const dataBytes = new Map(
-    files.flatMap(({ name, bytes }) => (name.endsWith('.bin') ? [[streamOf(name), bytes]] : [])),
+    files.flatMap(({ name, bytes }) => (name.endsWith('.bin') && !projectionOf(name) ? [[streamOf(name), bytes]] : [])),
   );
 
   // The columns of a Nested share their lengths, which the kernel counts for the first.
@@ -79,6 +80,7 @@ export async function layOut(directory: string, columns: readonly Column[]): Pro
 
   const [firstColumn] = streams.keys();
   function neededBy(name: string): Bundle['neededBy'] | undefined {
+    if (projectionOf(name)) return name.endsWith('.bin') ? 'projections' : undefined;
     const known = owners.get(streamOf(name));
     if (name.endsWith('.bin')) return known ?? (lacking.length > 0 ? lacking : 'all');
     // The sizes of the granules are read from the first column's marks.

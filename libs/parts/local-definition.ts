@@ -14,7 +14,7 @@ export interface LocalPurpose {
 
 /** These shape a part, or say what is accepted. The other table settings govern storage and merges, which are ours. */
 const localSettings =
-  /^((min_)?index_granularity(_bytes)?|enable_mixed_granularity_parts|min_(bytes|rows)_for_wide_part|(min|max)_compress_block_size|merge_max_block_size|default_compression_codec|ratio_of_defaults_for_sparse_serialization|ttl_only_drop_parts|add_implicit_sign_column_constraint_for_collapsing_engine|allow_(nullable_key|suspicious_indices|floating_point_partition_key|summing_columns_in_partition_or_order_key|coalescing_columns_in_partition_or_order_key|experimental_replacing_merge_with_cleanup|dimensions_outside_sorting_key|tuple_element_aggregation))$/;
+  /^((min_)?index_granularity(_bytes)?|enable_mixed_granularity_parts|min_(bytes|rows)_for_wide_part|(min|max)_compress_block_size|merge_max_block_size|max_partitions_to_read|deduplicate_merge_projection_mode|default_compression_codec|ratio_of_defaults_for_sparse_serialization|ttl_only_drop_parts|add_implicit_sign_column_constraint_for_collapsing_engine|allow_(nullable_key|suspicious_indices|floating_point_partition_key|summing_columns_in_partition_or_order_key|coalescing_columns_in_partition_or_order_key|experimental_replacing_merge_with_cleanup|dimensions_outside_sorting_key|tuple_element_aggregation))$/;
 
 export const isLocalSetting = ({ name }: Pick<Setting, 'name'>) => localSettings.test(name);
 
@@ -49,8 +49,11 @@ export function localDefinition(schema: TableSchema, { isStored, appliesTtl }: L
     ...definition,
     columns: appliesTtl ? columns : columns.map((column) => ({ ...column, ttl: undefined })),
     constraints: isStored ? [] : definition.constraints,
-    projections: undefined,
     ttl: appliesTtl ? definition.ttl?.filter(({ kind }) => kind !== 'move') : undefined,
-    settings: [...definition.settings.filter(isLocalSetting), ...fixed, ...permissive],
+    settings: [
+      ...definition.settings.filter((it) => isLocalSetting(it) && (isStored || it.name !== 'max_partitions_to_read')),
+      ...fixed,
+      ...permissive,
+    ],
   };
 }

@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Part } from '#catalog';
@@ -61,6 +62,8 @@ export class LocalTable {
         staged.push(name);
         await mkdir(join(detached, name), { recursive: true });
         await attachment.fill(join(detached, name));
+        // Queries see it as `_part_uuid`.
+        writeFileSync(join(detached, name, 'uuid.txt'), attachment.part.id, { flag: 'wx' });
       }
       const rows = await this.process.rows(
         `ALTER TABLE ${this.name} ATTACH PARTITION ALL SETTINGS alter_partition_verbose_result = 1`,

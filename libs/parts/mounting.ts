@@ -14,13 +14,20 @@ import { engineOf } from './engines.ts';
 import { fitCached } from './fitting.ts';
 import type { PartIndex } from './format.ts';
 import { nanGuards } from './nan.ts';
-import { columnsRead, narrowestColumns, partNeeds, SmallestColumns, surelyReadsAColumn } from './needs.ts';
+import {
+  columnsRead,
+  fitsProjection,
+  narrowestColumns,
+  partNeeds,
+  SmallestColumns,
+  surelyReadsAColumn,
+} from './needs.ts';
 import type { PartCache, PartNeed } from './part-cache.ts';
 import type { QueryUses } from './query-uses.ts';
 import { intersection } from './ranges.ts';
 import type { RecentColumns } from './recent-columns.ts';
 import { type HeldScan, needsExactTable, type RowRanges, restriction, slicedRows } from './restriction.ts';
-import { localDatabase, type TableScan } from './schema.ts';
+import { definitionOf, localDatabase, type TableScan } from './schema.ts';
 import { isWorthSelecting, keyCondition, selectedRows } from './selective.ts';
 import type { Claim, Hold } from './shelf.ts';
 import type { Shelves } from './shelves.ts';
@@ -54,6 +61,7 @@ interface ScanPlan {
   /** Those that the query names. */
   readonly columns: ReadonlySet<string>;
   readonly needs: readonly PartNeed[];
+  readonly usesProjections: boolean;
   tolerates(part: Part): boolean;
 }
 
@@ -68,6 +76,8 @@ const noReadingThrough = ['merge_tree_min_rows_for_seek', 'merge_tree_min_bytes_
   name,
   value: integerLiteral(0),
 }));
+
+const noProjections = { name: 'optimize_use_projections', value: integerLiteral(0) };
 
 export async function mountScans(scans: readonly TableScan[], context: MountContext): Promise<Mount> {
   const { store, cache, process, signal } = context;
@@ -158,12 +168,14 @@ function planScan(scan: TableScan, stored: readonly PartIndex[], context: MountC
     };
   }
   if (scan.parts.length > 0) recent.note(scan, read);
-  return { scan, columns, needs: partNeeds(scan, indexes, read), tolerates };
+  const isForced = [...settings, ...uses.settings].some(({ name }) => name.includes('_projection'));
+  const usesProjections = fitsProjection(scan, isForced ? new Set() : columns);
+  return { scan, columns, needs: partNeeds(scan, indexes, read, usesProjections), usesProjections, tolerates };
 }
 
 /** Adds its hold to `holds`, also if it then fails. */
 async function readyScan(
-  { scan, columns, tolerates }: ScanPlan,
+  { scan, columns, usesProjections, tolerates }: ScanPlan,
   parts: readonly CachedPart[],
   holds: Hold[],
   { store, process, shelves, vocabulary, uses, settings, signal }: MountContext,
@@ -171,7 +183,8 @@ async function readyScan(
   // A SETTINGS clause inside the query can undo those that keep the kernel within the ranges.
   const canFetchRanges = uses.settings.length === 0;
   const hasHoles = parts.some((part) => part.bundleWants().length > 0);
-  const known = hasHoles && canFetchRanges && settings ? keyCondition(scan, uses, vocabulary) : undefined;
+  const known =
+    hasHoles && canFetchRanges && settings && !usesProjections ? keyCondition(scan, uses, vocabulary) : undefined;
   const condition = known && isWorthSelecting(parts) ? known : undefined;
   let rows = slicedRows(scan);
   const fetched = () => (canFetchRanges ? rows : new Map());
@@ -184,7 +197,8 @@ async function readyScan(
       signal,
     );
     await settleAll(parts.map((part) => part.prepare(process)));
-    const needsExact = needsExactTable(scan, rows.size > 0 || condition !== undefined);
+    // A projection does not know its part, by which we filter.
+    const needsExact = usesProjections || needsExactTable(scan, rows.size > 0 || condition !== undefined);
     const hold = await shelves.hold({
       scan,
       attachments: parts,
@@ -194,7 +208,8 @@ async function readyScan(
     });
     holds.push(hold);
     link(parts, hold);
-    return { hold, guards: await nanGuards(scan, columns, hold.local) };
+    const isUnfit = definitionOf(scan.schema).projections && !usesProjections;
+    return { hold, guards: [...(isUnfit ? [noProjections] : []), ...(await nanGuards(scan, columns, hold.local))] };
   }
 
   // The kernel attaches while the blocks are on their way, unless it must first say which.

@@ -42,10 +42,12 @@ export async function nanGuards(scan: TableScan, columns: ReadonlySet<string>, l
     return false;
   }
 
-  const { orderBy, primaryKey, partitionBy, indexes } = definitionOf(schema);
+  const { orderBy, primaryKey, partitionBy, indexes, projections } = definitionOf(schema);
   const minmax = indexes.filter(({ type }) => /^minmax/i.test(type)).flatMap(({ expr }) => keyElements(expr));
   return [
-    ...(suspects.size > 0 ? ['use_statistics_for_part_pruning'] : []),
+    ...(suspects.size > 0
+      ? ['use_statistics_for_part_pruning', ...(projections ? ['optimize_use_projections'] : [])]
+      : []),
     ...((await mayMeetNaN(keyElements(primaryKey ?? orderBy))) ? ['use_primary_key', ...shortcuts] : []),
     ...((await mayMeetNaN(keyElements(partitionBy))) ? ['use_partition_pruning', ...shortcuts] : []),
     ...((await mayMeetNaN(minmax)) ? ['use_skip_indexes', 'use_skip_indexes_for_top_k'] : []),

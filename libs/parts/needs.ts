@@ -3,7 +3,7 @@ import type { Column } from '#catalog';
 import { present } from '#common';
 import { arrayOf, scalarType } from '#kernel';
 import type { Expr, Setting } from '#sql';
-import { backfilledColumns, storedColumns } from './evolution.ts';
+import { backfilledColumns, derivedOf, storedColumns } from './evolution.ts';
 import { type FittedIndex, nestOf } from './fitting.ts';
 import type { ColumnSize, PartIndex } from './format.ts';
 import type { PartNeed } from './part-cache.ts';
@@ -88,6 +88,13 @@ export function narrowestColumns({ schema }: TableScan): string[] {
   return candidates.map(({ name }) => name);
 }
 
+/** Whether a projection has all that the statement may read. */
+export function fitsProjection({ schema, slices }: TableScan, columns: ReadonlySet<string>): boolean {
+  const covers = ([name, inputs]: [string, readonly string[]]) =>
+    name.endsWith('.proj') && [...columns].every((it) => inputs.includes(it));
+  return !slices && [...derivedOf(schema)].some(covers);
+}
+
 /** What the kernel reads in place of the columns that a part lacks: their defaults' inputs, and a Nested's lengths. */
 function standIns({ schema }: TableScan, { lacking }: FittedIndex): Set<string> {
   if (lacking.length === 0) return new Set();
@@ -102,7 +109,12 @@ function standIns({ schema }: TableScan, { lacking }: FittedIndex): Set<string> 
 }
 
 /** `indexes` are those of the scan's parts. */
-export function partNeeds(scan: TableScan, indexes: readonly FittedIndex[], columns: ReadonlySet<string>): PartNeed[] {
+export function partNeeds(
+  scan: TableScan,
+  indexes: readonly FittedIndex[],
+  columns: ReadonlySet<string>,
+  usesProjections = false,
+): PartNeed[] {
   const indexed = columnsNamed(
     scan.schema,
     definitionOf(scan.schema).indexes.flatMap(({ expr }) => namesIn(expr)),
@@ -116,6 +128,7 @@ export function partNeeds(scan: TableScan, indexes: readonly FittedIndex[], colu
     const isRead = (name: string) => columns.has(name) || smallest.includes(name) || others.has(name);
     const bundles = index.bundles.filter(({ neededBy }) => {
       if (neededBy === 'indexes') return usesIndexes;
+      if (neededBy === 'projections') return usesProjections;
       return neededBy === 'all' || neededBy.some(isRead);
     });
     return { part, index, bundles };

@@ -4,7 +4,7 @@ import { crc32 } from 'node:zlib';
 import type { Column } from '#catalog';
 import { type Bytes, invariant } from '#common';
 import type { ObjectStore } from '#vfs';
-import { type Bundle, encodeIndex, type PartObject, type StoredFile } from './format.ts';
+import { type Bundle, encodeIndex, type PartObject, pathOf, type StoredFile } from './format.ts';
 import { columnsWritten, type LocalFile, layOut } from './layout.ts';
 import { decodeMarks, rowsByBlock } from './marks.ts';
 
@@ -32,7 +32,7 @@ export async function packPart(
     const stored: StoredFile[] = [];
     for (const { name, bytes, marks: marksName } of files) {
       const blockBytes = Math.min(blockBytesMax, blockBytesMin * Math.ceil((bytes + 1) / blocksWanted / blockBytesMin));
-      const checksums = yield* readBlocks(join(directory, name), bytes, blockBytes);
+      const checksums = yield* readBlocks(join(directory, pathOf(name)), bytes, blockBytes);
       const marks = marksName && bytes > blockBytes && decodeMarks(await readFile(join(directory, marksName)));
       if (marks) granuleRows = marks.map(({ rows }) => rows);
       const rows = marks ? rowsByBlock(marks, bytes, blockBytes) : undefined;

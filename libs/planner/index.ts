@@ -42,6 +42,7 @@ export {
 } from './outline.ts';
 export { ParameterValues } from './parameter-values.ts';
 export { mapParameters, parametersIn, unsetParameter } from './parameters.ts';
+export { withPartNames } from './part-column.ts';
 export { pruneParts } from './prune.ts';
 export { qualifyNames } from './qualify.ts';
 export { columnsOf, Declined, decline, isPure, isPureCall, orReason, Resolver, unlessDeclined } from './resolve.ts';

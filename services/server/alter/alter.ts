@@ -17,7 +17,10 @@ const isMutation = (command: AlterCommand): command is MutationCommand =>
 const isAboutPartition = (command: AlterCommand): command is PartitionCommand =>
   'partition' in command && !isMutation(command);
 
-function stepsOf({ commands, text }: Statement & { kind: 'alter' }, context: Context): Step[] {
+const textBytesMax = 1000;
+
+function stepsOf({ commands, text: whole }: Statement & { kind: 'alter' }, context: Context): Step[] {
+  const text = whole.slice(0, textBytesMax);
   const steps: Step[] = [];
   let [schema, mutations]: [SchemaCommand[], MutationCommand[]] = [[], []];
   for (const command of commands) {
@@ -31,7 +34,7 @@ function stepsOf({ commands, text }: Statement & { kind: 'alter' }, context: Con
     } else {
       const run = schema;
       mutations = [];
-      if (run.push(command) === 1) steps.push((table, scope) => changeSchema(run, table, scope));
+      if (run.push(command) === 1) steps.push((table, scope) => changeSchema(run, text, table, scope));
     }
   }
   const setsTtl = commands.some(

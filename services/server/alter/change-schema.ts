@@ -15,6 +15,7 @@ const openRounds = 2;
 
 export async function changeSchema(
   commands: readonly SchemaCommand[],
+  text: string,
   table: Table,
   context: Context,
 ): Promise<Version | undefined> {
@@ -30,10 +31,18 @@ export async function changeSchema(
     const { id: tableId, schemaVersion, dataVersion, parts, detachedParts = [] } = current;
     const replace = (kind: 'changeParts' | 'changeDetached') => (part: Part) => {
       const add = converted.get(part.id);
-      return add ? { kind, tableId, add, remove: [part.id] } : [];
+      return add
+        ? {
+            kind,
+            tableId,
+            add: add.map((it, index) => ({ ...it, name: index === 0 ? part.name : undefined })),
+            remove: [part.id],
+          }
+        : [];
     };
     return [
       { kind: 'alterTable', tableId, schemaVersion, dataVersion, set: { schema } },
+      ...(converted.size > 0 ? [{ kind: 'noteMutation', tableId, command: text } as const] : []),
       ...parts.flatMap(replace('changeParts')),
       ...detachedParts.flatMap(replace('changeDetached')),
     ];

@@ -5,6 +5,7 @@ import { QueryError } from '#common';
 import {
   asMergeTree,
   definitionOf,
+  derivedOf,
   engineOf,
   expiriesOf,
   isLocalSetting,
@@ -53,10 +54,10 @@ function requireSameStructure(...schemas: readonly [TableSchema, TableSchema]): 
 
 /** All that decides what a part's files mean. */
 function layoutOf(schema: TableSchema): string {
-  const { engine, indexes, orderBy, primaryKey, settings } = asMergeTree(definitionOf(schema));
+  const { engine, indexes, projections, orderBy, primaryKey, settings } = asMergeTree(definitionOf(schema));
   const columns = storedColumns(schema).map(({ id, name }) => [id, name]);
   const granularity = settings.filter((setting) => isLocalSetting(setting) && setting.name.includes('granularity'));
-  return JSON.stringify([columns, engine, indexes, keyText(primaryKey ?? orderBy), granularity]);
+  return JSON.stringify([columns, engine, indexes, projections, keyText(primaryKey ?? orderBy), granularity]);
 }
 
 /** The changes that add the rows, in their order. */
@@ -72,7 +73,7 @@ export async function copyParts(
   const canShare = (part: Part) =>
     isSameLayout &&
     !storedColumns(schema).some((column) => lacksColumn(part, column)) &&
-    !definitionOf(schema).indexes.some(({ name }) => lacksIndex(part, schema, name));
+    ![...derivedOf(schema).keys()].some((name) => lacksIndex(part, schema, name));
   const job = { ...context, warehouse: writeWarehouse(context) };
   const change = { kind: 'changeParts', tableId: target.id, schemaVersion: target.schemaVersion, remove: [] } as const;
   const copies = await forEachPart(parts, async (part) => {

@@ -18,8 +18,6 @@ import { partPicker } from './partition-names.ts';
 /** Holds the parts that are being changed, while the table's own name still means all of it to a subquery. */
 const workDatabase = '_cubehouse_mutation';
 
-const commandBytesMax = 1000;
-
 type Successors = Map<Part, readonly NewPart[]>;
 type Keep = (parts: NewPart[]) => NewPart[];
 
@@ -54,13 +52,15 @@ async function countMatches(
   table: Table,
   context: Context,
 ): Promise<Record<string, number>> {
-  const keys = [identifier('_part')];
-  const source = await over(
-    parts,
-    { columns: [...keys, call('count')], where, groupBy: { kind: 'keys', keys } },
-    table,
-    context,
-  );
+  const planned = await over(parts, { columns: [call('count')], where }, table, context);
+  // Added afterwards, since the worker expects the kernel's `_part` and a plan would give it the catalog's.
+  const keys = [identifier(table.name, '_part')];
+  const query = {
+    ...(planned.query as Select),
+    columns: [...keys, call('count')],
+    groupBy: { kind: 'keys', keys },
+  } as const;
+  const source = { ...planned, query };
   const job = { ...context, warehouse: writeWarehouse(context), table: tableScan(table, []) };
   return write(context, job, (worker) => worker.countMatches(source, context.signal));
 }
@@ -134,7 +134,7 @@ export function mutate(
     return commit(context, (snapshot) => {
       // Were a part without a match merged or changed meanwhile, it might have one now.
       requireInputs(sameTable(table, snapshot), table.parts);
-      return [...swaps, { kind: 'noteMutation', ...guard, command: text.slice(0, commandBytesMax) }];
+      return [{ kind: 'noteMutation', ...guard, command: text }, ...swaps];
     });
   });
 }

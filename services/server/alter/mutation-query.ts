@@ -11,7 +11,16 @@ import {
   nestOf,
   storedColumns,
 } from '#parts';
-import { call, type Expr, fromByteString, identifier, type MutationCommand, stringLiteral } from '#sql';
+import {
+  call,
+  childrenOf,
+  type Expr,
+  fromByteString,
+  identifier,
+  type MutationCommand,
+  mapCommand,
+  stringLiteral,
+} from '#sql';
 
 export interface MutationQuery {
   /** The rows that it changes. Parts without one are left alone. */
@@ -71,8 +80,12 @@ function ofElement(command: MutationCommand & { kind: 'clear' | 'materialize' },
     throw new QueryError(code, `There is no ${element.toLowerCase()} ${fromByteString(name)} in the table`);
   }
   if (element !== 'COLUMN' || names.length === 0) {
-    const builds = kind === 'materialize' && element === 'INDEX';
-    return { affects: (part) => builds && lacksIndex(part, schema, name), values: valuesApartFrom(schema) };
+    // A merge leaves out a projection that one of its inputs lacks, and the catalog does not learn of that.
+    const isMissing = (part: Part) => (element === 'INDEX' ? lacksIndex(part, schema, name) : true);
+    return {
+      affects: (part) => kind === 'materialize' && names.length > 0 && isMissing(part),
+      values: valuesApartFrom(schema),
+    };
   }
   const stored = names.map((it) => requireColumn(schema, it));
   if (kind === 'materialize' && !originOf(schema, name)) {
@@ -86,12 +99,25 @@ function ofElement(command: MutationCommand & { kind: 'clear' | 'materialize' },
   };
 }
 
+/** It would multiply or lose rows. */
+function refuseArrayJoin(expr: Expr): Expr {
+  if (expr.kind === 'call' && (/^(arrayJoin|unnest)$/i.test(expr.name) || expr.over !== undefined)) {
+    throw new QueryError(
+      'UNEXPECTED_EXPRESSION',
+      `${expr.over ? 'A window function' : 'ARRAY JOIN'} is not allowed in mutations`,
+    );
+  }
+  for (const child of childrenOf(expr)) refuseArrayJoin(child);
+  return expr;
+}
+
 export function mutationQuery(
   command: Exclude<MutationCommand, { kind: 'materializeTtl' }>,
   schema: TableSchema,
 ): MutationQuery {
   if ('element' in command) return ofElement(command, schema);
   const { where: matches } = command;
+  mapCommand(command, refuseArrayJoin);
   const affects = () => true;
   if (command.kind === 'delete')
     return { matches, affects, values: valuesApartFrom(schema), keeps: call('isZeroOrNull', matches) };

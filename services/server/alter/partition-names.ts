@@ -1,7 +1,7 @@
 /** What PARTITION and PART name. */
 import type { Part, Table } from '#catalog';
 import { present, QueryError } from '#common';
-import { definitionOf, keyElements, partNames } from '#parts';
+import { definitionOf, keyElements, partName } from '#parts';
 import { checkStandalone } from '#planner';
 import { call, type Expr, fromByteString, type PartitionName, printExpr, stringLiteral } from '#sql';
 import type { Context } from '../context.ts';
@@ -47,8 +47,7 @@ export async function partPicker(
     return (parts) => (id === undefined ? parts : parts.filter(({ partitionId }) => partitionId === id));
   }
   return (parts) => {
-    const names = partNames({ parts });
-    const found = parts.filter(({ id }) => names.get(id) === name.part);
+    const found = parts.filter((part) => partName(part) === name.part);
     if (found.length > 0) return found;
     const message = `There is no part ${fromByteString(name.part)}. Take its name from system.parts or system.detached_parts`;
     throw new QueryError('NO_SUCH_DATA_PART', message);

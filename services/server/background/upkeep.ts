@@ -7,6 +7,7 @@ import type { Claim } from '#catalog';
 import { log } from '#common';
 import type { Storage } from '../context.ts';
 import { metrics } from '../metrics.ts';
+import { pruneQueryLog } from '../query-log.ts';
 import { temporaryUpkeep } from '../statements/temporary.ts';
 import { type MergeOptions, Merger } from './merger.ts';
 
@@ -56,9 +57,10 @@ export function startUpkeep(storage: Storage, options: UpkeepOptions): { close()
     repeatClaimed('collection', collectEveryMs, async () => metrics.deletedObjects.inc(await catalog.collectGarbage())),
     repeat('temporary tables', temporaryIntervalMs, temporaryUpkeep(storage)),
     repeat('retiring uploads', options.sweepIntervalMs, () => catalog.retireUploads()),
-    repeatClaimed('sweep', options.sweepIntervalMs, async () =>
-      metrics.deletedObjects.inc(await catalog.sweepOrphans()),
-    ),
+    repeatClaimed('sweep', options.sweepIntervalMs, async () => {
+      metrics.deletedObjects.inc(await catalog.sweepOrphans());
+      await pruneQueryLog(storage, options.retentionMs);
+    }),
   ];
   return {
     async close() {

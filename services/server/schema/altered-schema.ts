@@ -4,6 +4,8 @@ import { present, QueryError } from '#common';
 import {
   columnsNamed,
   definitionOf,
+  derivedName,
+  derivedOf,
   engineOf,
   expiriesOf,
   isLocalSetting,
@@ -29,7 +31,7 @@ import {
   stringLiteral,
 } from '#sql';
 import type { Context } from '../context.ts';
-import { refuseReserved } from './table-schema.ts';
+import { checkProjectionName, refuseReserved } from './table-schema.ts';
 import { checkedSettings } from './table-settings.ts';
 import { shapesTables, tryDefinition, withoutMoves } from './trial.ts';
 
@@ -100,7 +102,8 @@ function survivors(schema: TableSchema, commands: readonly SchemaCommand[]): Map
 /** What the rows that exist now show for a column that is new to them. */
 function backfillOf(column: ColumnDefinition, after: TableSchema, { kernel }: Context): Column['backfill'] {
   const given = column.default?.expr;
-  if (!given || !isStored(column)) return {};
+  if (!isStored(column)) return undefined;
+  if (!given) return {};
   const expr = atOneTime(given, Date.now());
   if (columnsOf(expr).size === 0 && isPure(expr, kernel.vocabulary)) {
     return { constant: printExpr(call('CAST', expr, stringLiteral(present(column.type)))) };
@@ -123,6 +126,7 @@ export async function alteredSchema(
     mapCommand(command, (expr) => checkStandalone(expr, context.kernel.vocabulary));
     const isGeneral =
       aboutColumns.test(command.kind) || (command.kind === 'drop' && /COLUMN|CONSTRAINT/.test(command.element));
+    if (command.kind === 'addProjection') checkProjectionName(command.projection);
     const hasTtl = 'column' in command && command.column.ttl;
     if (before.kind || ((!isGeneral || hasTtl) && engineOf(before)?.family !== 'mergeTree')) {
       const what = before.kind ? 'A view or a dictionary' : `Engine ${definition.engine?.name}`;
@@ -177,11 +181,14 @@ function withIds(
   });
 
   const stamp = ++lastId;
-  const indexIds = definitionOf(after).indexes.flatMap(({ name, expr }) => {
-    const isKept =
-      definitionOf(before).indexes.some((index) => index.name === name) &&
-      !commands.some((it) => it.kind === 'drop' && it.element === 'INDEX' && it.name === name) &&
-      ![...columnsNamed(after, namesIn(expr))].some((input) => changedInputs.has(input));
+  const [had, has] = [derivedOf(before), derivedOf(after)];
+  const dropped = commands.flatMap((it) =>
+    it.kind === 'drop' && it.element !== 'COLUMN' ? derivedName(it.element, it.name) : [],
+  );
+  const indexIds = [...has].flatMap(([name, inputs]) => {
+    // A projection's files name their columns, and an index's do not.
+    const isSame = name.endsWith('.proj') ? `${had.get(name)}` === `${inputs}` : had.has(name);
+    const isKept = isSame && !dropped.includes(name) && !inputs.some((input) => changedInputs.has(input));
     const id = isKept ? Object.entries(before.indexIds ?? {}).find(([known]) => known === name)?.[1] : stamp;
     return id === undefined ? [] : [[name, id] as const];
   });

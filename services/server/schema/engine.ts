@@ -48,7 +48,14 @@ export async function withCheckedEngine(given: TableDefinition, context: Context
   const info = engineInfo(engine);
   if (!info) throw new QueryError('UNKNOWN_STORAGE', `Table engine ${fromByteString(name)} is not supported`);
   const definition = { ...given, engine };
-  if (info.family === 'mergeTree') return fromOldForm(definition, engine, info.local.args);
+  const withEvaluated = async (count: number) => [
+    ...(await Promise.all(args.slice(0, count).map((it) => evaluated(it, context)))),
+    ...args.slice(count),
+  ];
+  if (info.family === 'mergeTree') {
+    const final = { name, args: await withEvaluated(args.length - info.local.args.length) };
+    return fromOldForm({ ...given, engine: final }, final, info.local.args);
+  }
 
   const { orderBy, partitionBy, primaryKey, sampleBy, ttl, projections, indexes, columns } = definition;
   if (
@@ -69,7 +76,9 @@ export async function withCheckedEngine(given: TableDefinition, context: Context
     throw new QueryError('NUMBER_OF_ARGUMENTS_DOESNT_MATCH', `Engine ${name} takes ${count} arguments`);
   }
   if (info.family !== 'proxy') return definition;
-  const names = await Promise.all(args.slice(0, name === 'Distributed' ? 3 : 2).map((it) => evaluated(it, context)));
   const database = name === 'Merge' && args.length === 1 ? [stringLiteral(context.database)] : [];
-  return { ...definition, engine: { name, args: [...database, ...names, ...args.slice(names.length)] } };
+  return {
+    ...definition,
+    engine: { name, args: [...database, ...(await withEvaluated(name === 'Distributed' ? 3 : 2))] },
+  };
 }

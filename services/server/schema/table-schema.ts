@@ -2,7 +2,7 @@
 import type { TableSchema } from '#catalog';
 import { present, QueryError } from '#common';
 import { checkStandalone, kernelSettings } from '#planner';
-import { mapDefinition, type TableDefinition } from '#sql';
+import { mapDefinition, type Projection, type TableDefinition } from '#sql';
 import type { Context } from '../context.ts';
 import { withCheckedEngine } from './engine.ts';
 import { checkedSettings } from './table-settings.ts';
@@ -16,10 +16,17 @@ export function refuseReserved(columns: readonly { readonly name: string }[]): v
   if (reserved) throw new QueryError('BAD_ARGUMENTS', `The column name ${reserved.name} is reserved`);
 }
 
+/** The kernel makes a folder of the name as it is. */
+export function checkProjectionName({ name }: Projection): void {
+  if (!/^[\w -]+$/.test(name))
+    throw new QueryError('BAD_ARGUMENTS', "A projection's name takes letters, digits, spaces, _ and -");
+}
+
 export async function tableSchema(name: string, given: TableDefinition, context: Context): Promise<TableSchema> {
   const { vocabulary } = context.kernel;
   const definition = await withCheckedEngine(given, context);
   refuseReserved(definition.columns);
+  definition.projections?.forEach(checkProjectionName);
   const isRegexp = (expr: TableDefinition['orderBy']) =>
     expr?.kind === 'call' && expr.name === 'REGEXP' && expr === definition.engine?.args[0];
   mapDefinition(definition, (expr) => (isRegexp(expr) ? expr : checkStandalone(expr, vocabulary)));

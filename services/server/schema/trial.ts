@@ -40,11 +40,14 @@ export const withoutMoves = (ttl: readonly TtlRule[] | undefined) => ttl?.filter
 const afterName = (statement = '') =>
   present(/^CREATE TABLE (?:\w+\.)?(?:`(?:[^`\\]|\\.)*`|\w+) (.*)$/s.exec(statement)?.[1]);
 
+const isGranularity = ({ name }: Setting) => name === 'index_granularity';
+
 /** Puts back what the kernel was not shown. */
 function restored(tried: TableDefinition, given: TableDefinition): TableDefinition {
   const { engine, settings } = given;
   if (engineInfo(present(engine))?.family !== 'mergeTree') return { ...tried, engine, settings, orderBy: undefined };
-  const added = tried.settings.filter(({ name }) => !settings.some((setting) => setting.name === name));
+  const isSet = settings.some(isGranularity);
+  const added = isSet ? [] : tried.settings.filter(isGranularity);
   const moves = given.ttl?.filter(({ kind }) => kind === 'move') ?? [];
   return { ...tried, engine, settings: [...settings, ...added], ttl: [...moves, ...(tried.ttl ?? [])] };
 }

@@ -2,7 +2,7 @@
 import { mkdir, rm } from 'node:fs/promises';
 import type { Part } from '#catalog';
 import { QueryError } from '#common';
-import { partNames, unpackPart } from '#parts';
+import { partName, unpackPart } from '#parts';
 import { isOn, requireTable } from '#planner';
 import { type Statement, toByteString } from '#sql';
 import { partsNamed } from '../alter/partition-names.ts';
@@ -36,7 +36,6 @@ export async function checkTable(statement: Statement & { kind: 'checkTable' }, 
   if (isOn(context.settings, 'check_query_single_value_result', false)) {
     return answerWith('result UInt8', [[Number(damages.every((damage) => !damage))]], context);
   }
-  const names = partNames(table);
-  const rows = parts.map(({ id }, index) => [names.get(id) ?? id, Number(!damages[index]), damages[index] ?? '']);
+  const rows = parts.map((part, index) => [partName(part), Number(!damages[index]), damages[index] ?? '']);
   return answerWith('part_path String, is_passed UInt8, message String', rows, context);
 }
