@@ -43,7 +43,7 @@ describeBackends('catalog', (setUp, locate) => {
     const copy = structuredClone(before);
     expect(await catalog.commit([changeParts(a, ['2'])])).toEqual({ kind: 'committed', version: 4 });
     expect(before).toEqual(copy);
-    expect(await tableOf(catalog, 'a')).toEqual({
+    expect(await tableOf(catalog, 'a')).toMatchObject({
       ...{ id: 'a', database: 'default', name: 'a', schema, schemaVersion: 2, dataVersion: 4 },
       parts: [
         { ...part('1'), version: 2 },

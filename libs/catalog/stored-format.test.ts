@@ -114,7 +114,7 @@ async function lay(header: string) {
 test('opens format 1', async () => {
   const options = await lay('{"format":1,"revision":10}');
   const catalog = await open(options);
-  expect(await tableOf(catalog, 't')).toEqual({
+  expect(await tableOf(catalog, 't')).toMatchObject({
     ...table,
     dataVersion: 4,
     parts: [

@@ -60,3 +60,8 @@ test('a later format is refused by its number', async () => {
   const part = await altered(await pack(filesOf([1])), (bytes) => bytes.writeUInt32LE(3, bytes.length - 8));
   await expect(unpack(part)).rejects.toThrow('has part format 3; this Cubehouse reads up to 2');
 });
+
+test('format 1, which differs only in having no projections, still opens', async () => {
+  const part = await altered(await pack(filesOf([1, 5])), (bytes) => bytes.writeUInt32LE(1, bytes.length - 8));
+  expect(await unpack(part)).toEqual(await unpack(await pack(filesOf([1, 5]))));
+});

@@ -12,6 +12,7 @@ export {
   storedColumns,
 } from './evolution.ts';
 export { fitIndex, nestOf, planFitting } from './fitting.ts';
+export { columnsWritten } from './layout.ts';
 export { isLocalSetting, type LocalPurpose, permissive } from './local-definition.ts';
 export { LocalTable } from './local-table.ts';
 export { type Lookup, lookupRows, mountReading, type Reading } from './lookups.ts';

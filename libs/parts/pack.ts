@@ -5,7 +5,7 @@ import type { Column } from '#catalog';
 import { type Bytes, invariant } from '#common';
 import type { ObjectStore } from '#vfs';
 import { type Bundle, encodeIndex, type PartObject, pathOf, type StoredFile } from './format.ts';
-import { columnsWritten, type LocalFile, layOut } from './layout.ts';
+import { type LocalFile, layOut } from './layout.ts';
 import { decodeMarks, rowsByBlock } from './marks.ts';
 
 const blockBytesMin = 64 << 10;
@@ -19,10 +19,9 @@ export async function packPart(
   store: ObjectStore,
   objectKey: string,
   directory: string,
-  tableColumns: readonly Column[],
+  columns: readonly Column[],
   signal: AbortSignal,
 ): Promise<PartObject> {
-  const columns = await columnsWritten(directory, tableColumns);
   const layout = await layOut(directory, columns);
   let objectBytes = 0;
   let indexOffset = 0;

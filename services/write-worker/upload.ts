@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { NewPart, TableSchema } from '#catalog';
 import { present, settleAll } from '#common';
-import { engineOf, type LocalTable, packPart } from '#parts';
+import { columnsWritten, engineOf, type LocalTable, packPart } from '#parts';
 import { fromByteString } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { measureExpiry } from './expiry.ts';
@@ -76,7 +76,9 @@ export class Upload {
     });
     const packing = settleAll(
       parts.map(({ id, directory }) =>
-        this.#limit(() => packPart(store, keyPrefix + id, directory, schema.columns, signal)),
+        this.#limit(async () =>
+          packPart(store, keyPrefix + id, directory, await columnsWritten(directory, schema.columns), signal),
+        ),
       ),
     );
     const names = parts.map(({ name }) => name);
