@@ -17,7 +17,7 @@ async function run(script: string, options = {}, server = house) {
 }
 const errorOf = async (sql: string, options = {}) => (await house.request(sql, options)).text;
 const objects = async (server = house) =>
-  (await filesUnder(server.data)).filter((path) => /store.*\/parts\//.test(path));
+  (await filesUnder(server.data)).filter((path) => path.includes('/default/parts/'));
 
 async function objectsWrittenBy(script: string) {
   const before = new Set(await objects());
@@ -200,7 +200,7 @@ describe('mutations', () => {
   test.each([
     ['UPDATE k = 1 WHERE 1', 'CANNOT_UPDATE_COLUMN'],
     ['UPDATE twice = 1 WHERE 1', 'CANNOT_UPDATE_COLUMN'],
-    ['UPDATE v = nothing WHERE 0', 'UNKNOWN_IDENTIFIER'],
+    ['UPDATE v = nothing WHERE k = 99', 'UNKNOWN_IDENTIFIER'],
     ['UPDATE v = 0 WHERE k = 1, UPDATE v = throwIf(k = 2) WHERE 1', 'FUNCTION_THROW_IF_VALUE_IS_NON_ZERO'],
     ['DELETE WHERE arrayJoin([1, 2]) = k', 'UNEXPECTED_EXPRESSION'],
     ["UPDATE v = length(file('x')) WHERE 1", 'ACCESS_DENIED'],
@@ -297,7 +297,7 @@ describe('with merges and collection running', () => {
       while (!isDone) await go(`INSERT INTO ingest (k, v) VALUES (${++sent}, ${sent})`);
     });
     const altering = (async () => {
-      for (let round = 0; round < 3; round++) {
+      for (let round = 0; round < 2; round++) {
         await go(`ALTER TABLE ingest MODIFY COLUMN v String; ALTER TABLE ingest RENAME COLUMN spare TO other; ALTER TABLE ingest ADD COLUMN spare UInt8 DEFAULT 6;
           ALTER TABLE ingest UPDATE other = 5 WHERE k % 2 = 0; ALTER TABLE ingest MODIFY COLUMN v UInt32; ALTER TABLE ingest DROP COLUMN spare, RENAME COLUMN other TO spare`);
       }

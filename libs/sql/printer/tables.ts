@@ -71,7 +71,7 @@ function printTtlRule(rule: TtlRule): string {
     case 'recompress':
       return `${time} RECOMPRESS ${printCodecs(rule.codecs)}`;
     case 'move':
-      return `${time} TO ${rule.to} IF EXISTS ${quoteString(rule.name)}`;
+      return `${time} TO ${rule.to} ${quoteString(rule.name)}`;
   }
 }
 
