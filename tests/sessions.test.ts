@@ -12,6 +12,7 @@ const setup = [
   "INSERT INTO t SELECT number, 'v' || toString(number % 3), 1700000000 + number * 3600 FROM numbers(40)",
   'CREATE TABLE u (id UInt32, name String) ENGINE = MergeTree ORDER BY id',
   "INSERT INTO u VALUES (1, 'one'), (2, 'two'), (35, 'many')",
+  'CREATE VIEW keys AS SELECT id FROM u',
   'CREATE DATABASE other',
 ];
 
@@ -106,10 +107,13 @@ describe('a session', () => {
       "SET limit = 1, offset = 1, max_rows_to_read = 1, read_overflow_mode = 'break', create_if_not_exists = 1",
     );
     for (const _ of [1, 2]) await run('CREATE TABLE whole (x UInt8) ORDER BY x');
+    await run('CREATE MATERIALIZED VIEW copied ORDER BY x AS SELECT x FROM whole');
+    await run("SET additional_table_filters = {'whole': 'x = 1'}");
     await run('INSERT INTO whole VALUES (1), (1 + 1), (3)');
     await run('INSERT INTO whole FORMAT CSV\n4\n5\n');
     await run('OPTIMIZE TABLE whole FINAL');
-    expect(await house.query('SELECT sum(x) FROM whole')).toBe('15\n');
+    await run('DELETE FROM whole WHERE x = 2');
+    expect(await house.query('SELECT sum(x), (SELECT sum(x) FROM copied) FROM whole')).toBe('13\t15\n');
   });
 });
 
@@ -188,6 +192,8 @@ describe('settings', () => {
     `SELECT count() FROM t ${filters("'t': 'id IN (SELECT id FROM u)', 'u': 'id > 1'")}`,
     `SELECT count() FROM t ${filters("'t': 'id IN (SELECT id FROM t)'")}`,
     `SELECT (SELECT count() FROM t ${filters("'t': 'id < 5'")}) AS n, count() FROM t`,
+    `SELECT count() FROM t ${filters("'t': 'id IN keys'")}`,
+    `SELECT default.t.id AS n FROM t JOIN u ON t.id = u.id ${filters("'t': 'id < 2'")}`,
     `SELECT count(), 1 AS z FROM t ${filters("'t': 'z = 1'")}`,
     `SELECT count() FROM numbers(9) AS n ${filters("'n': 'number < 2'")}`,
     "SELECT s, count() AS n FROM t GROUP BY s ORDER BY s SETTINGS additional_result_filter = 'n > 13'",
@@ -215,10 +221,21 @@ describe('settings', () => {
     { additional_table_filters: "{'t': 'length(file(\\'x\\')) > 0'}" },
     { additional_result_filter: "length(file('x')) > 0" },
     { format_template_row: 'x' },
+    { max_table_size_to_drop: 1 },
     { apply_deleted_mask: 0 },
     { enable_analyzer: 0 },
   ])('refuses %j', async (settings) => {
     await expect(house.query('SELECT count() FROM t', settings)).rejects.toThrow('ACCESS_DENIED');
+  });
+
+  test('a table filter reaches the table behind a Distributed one', async () => {
+    await house.query('CREATE TABLE spread AS u ENGINE = Distributed(default, default, u)');
+    expect(await house.query(`SELECT id FROM spread ${filters("'spread': 'id > 1', 'u': 'id < 9'")}`)).toBe('2\n');
+  });
+
+  test('a view reads the settings of its reader', async () => {
+    await house.query("CREATE VIEW mine AS SELECT name FROM u WHERE id = getSettingOrDefault('SQL_id', 1)");
+    expect(await house.query('SELECT name FROM mine', { SQL_id: 2 })).toBe('two\n');
   });
 
   test("getSetting reads Cubehouse's own settings, and the user's", async () => {

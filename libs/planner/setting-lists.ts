@@ -47,7 +47,7 @@ export const statementSettings = ['warehouse', 'snapshot_version', 'snapshot_tim
 
 /** They shape or cut short what a SELECT returns, so they must not reach the queries by which we move rows. */
 export const resultSettings = patterns(`
-  limit offset extremes additional_result_filter max_result_* *_overflow_mode *_overflow_mode_leaf
+  additional_table_filters final limit offset extremes additional_result_filter max_result_* *_overflow_mode *_overflow_mode_leaf
   max_rows_to_* max_bytes_to_read* max_bytes_to_sort max_columns_to_read max_partitions_to_read
   force_primary_key force_index_by_date force_data_skipping_indices force_optimize_projection*
   empty_result_for_aggregation_* aggregate_functions_null_for_empty asterisk_include_*
@@ -103,6 +103,7 @@ export const refusedSettings = patterns(`
   ast_fuzzer_* *_fault_probability *_injection_probability ignore_drop_queries_probability discard_query_data
   sleep_in_* sleep_after_* unknown_packet_in_send_data merge_tree_storage_snapshot_sleep_ms
   show_create_query_identifier_* show_table_uuid_*
+  check_referential_table_dependencies alter_partition_verbose_result
   apply_deleted_mask apply_patch_parts parallel_replicas_count parallel_replica_offset
 `);
 

@@ -119,6 +119,11 @@ function forKernel(setting: Setting, vocabulary: Vocabulary): Setting[] {
       return [{ name, value: stringLiteral(printExpr(checkedResultFilter(text, vocabulary))) }];
     case 'schema_inference_hints':
       return [{ name, value: stringLiteral(readingSetting(name, () => checkedStructure(text))) }];
+    // Nothing here limits a drop, so these can only be lifted.
+    case 'max_table_size_to_drop':
+    case 'max_partition_size_to_drop':
+      if (text === '0' || Number(text) >= Number(vocabulary.settings.get(name)?.value)) return [];
+      throw refusal(`Lowering the setting ${name}`);
     case 'compatibility': {
       const kept = Object.entries(keptUnderCompatibility);
       return [setting, ...kept.map(([name, value]) => ({ name, value: stringLiteral(value) }))];

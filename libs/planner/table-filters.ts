@@ -13,7 +13,10 @@ import {
   type Select,
   type Setting,
   type TableExpr,
+  type TableName,
 } from '#sql';
+import { aliasTarget } from './aliases.ts';
+import { membership } from './name-arguments.ts';
 import { findTable, type Namespace } from './names.ts';
 import { readingSetting, settingText } from './settings.ts';
 
@@ -53,16 +56,24 @@ export function tableFiltersOf(settings: readonly Setting[]): Filters {
   );
 }
 
-function filterOf({ source, alias }: TableExpr, filters: Filters, scope: FilterScope): Expr | undefined {
-  if (source.kind === 'subquery') return undefined;
-  const names = [alias];
-  if (source.kind === 'table') {
-    const current = scope.namespace.database;
-    if (source.database === undefined && scope.isCommon(source.name)) return undefined;
-    const { database = current, name } = source;
-    names.push(`${database}.${name}`, database === current ? name : undefined);
-  }
-  return filters.find(([table]) => names.includes(table))?.[1];
+function filterOf(
+  { source, alias }: TableExpr,
+  filters: Filters,
+  { namespace, isCommon }: FilterScope,
+): Expr | undefined {
+  const find = (...names: (string | undefined)[]) => filters.find(([table]) => names.includes(table))?.[1];
+  if (source.kind !== 'table') return source.kind === 'tableFunction' ? find(alias) : undefined;
+  if (source.database === undefined && isCommon(source.name)) return undefined;
+  const spellings = ({ database = namespace.database, name }: TableName) => [
+    `${database}.${name}`,
+    ...(database === namespace.database ? [name] : []),
+  ];
+  const own = find(alias, ...spellings(source));
+  // ClickHouse's shards get the setting too, and apply it to the table that they read.
+  const table = findTable(namespace, source);
+  const target = table && definitionOf(table.schema).engine?.name === 'Distributed' ? aliasTarget(table) : undefined;
+  const ofTarget = target && find(...spellings(target));
+  return own && ofTarget ? call('and', own, ofTarget) : (own ?? ofTarget);
 }
 
 /** The copies of the setting that hold inside a filter's own subqueries. */
@@ -82,15 +93,27 @@ function markedAsWithinFilter(query: Query, settings: readonly Setting[]): Selec
   return { kind: 'select', columns: [everyColumn], from: { source: { kind: 'subquery', query } }, settings: [copy] };
 }
 
+/** In `x IN name`, the name is a table's unless the filtered table has such a column. */
+function withSetAsQuery(expr: Expr, { source }: TableExpr, namespace: Namespace): Expr {
+  const set = expr.kind === 'call' && membership.test(expr.name) ? expr.args[1] : undefined;
+  if (expr.kind !== 'call' || set?.kind !== 'identifier' || set.path.length > 2) return expr;
+  const [name = '', database] = set.path.toReversed();
+  const named: TableName = { kind: 'table', database, name };
+  const columns = (source.kind === 'table' && findTable(namespace, source)?.schema.columns) || [];
+  if (columns.some((column) => column.name === name) || !findTable(namespace, named)) return expr;
+  const query: Select = { kind: 'select', columns: [everyColumn], from: { source: named } };
+  return { ...expr, args: expr.args.with(1, { kind: 'subquery', query }) };
+}
+
 /** A filter sees only its table's columns, whatever aliases the query has. */
-function qualified(filter: Expr, table: TableExpr, settings: readonly Setting[]): Expr {
+function qualified(filter: Expr, table: TableExpr, { settings, namespace }: FilterScope): Expr {
   const ownName = table.source.kind === 'table' ? table.source.name : '';
   const qualify = (expr: Expr, parameters: readonly string[]): Expr => {
     if (expr.kind === 'subquery') return { ...expr, query: markedAsWithinFilter(expr.query, settings) };
     if (expr.kind === 'alias') throw new QueryError('BAD_ARGUMENTS', `A filter in ${settingName} cannot have an alias`);
     if (expr.kind !== 'identifier') {
       const inScope = expr.kind === 'lambda' ? [...parameters, ...expr.parameters] : parameters;
-      return mapChildren(expr, (child) => qualify(child, inScope));
+      return mapChildren(withSetAsQuery(expr, table, namespace), (child) => qualify(child, inScope));
     }
     if (parameters.includes(expr.path[0] ?? '')) return expr;
     const qualifierLength = expr.path.slice(0, Math.min(2, expr.path.length - 1)).indexOf(ownName) + 1;
@@ -122,9 +145,10 @@ export function withTableFilters(select: Select, scope: FilterScope): Select {
   if (filters.length === 0 || !from) return select;
   if (!select.joins?.length && !from.columnAliases) {
     const filter = filterOf(from, filters, scope);
-    const condition = filter && qualified(filter, from, scope.settings);
+    const condition = filter && qualified(filter, from, scope);
     return condition ? { ...select, where: where ? call('and', condition, where) : condition } : select;
   }
+  const aliases = new Map<string, string>();
   const wrap = (table: TableExpr): TableExpr => {
     if (!filterOf(table, filters, scope)) return table;
     const { columnAliases, ...inner } = table;
@@ -133,8 +157,16 @@ export function withTableFilters(select: Select, scope: FilterScope): Select {
       columns: [everyColumn, ...hiddenColumns(table, select, scope.namespace)],
       from: inner,
     };
-    const alias = table.alias ?? (table.source.kind === 'table' ? table.source.name : undefined);
+    const { source } = table;
+    const alias = table.alias ?? (source.kind === 'table' ? source.name : undefined);
+    if (source.kind === 'table' && alias)
+      aliases.set(`${source.database ?? scope.namespace.database}\0${source.name}`, alias);
     return { source: { kind: 'subquery', query }, alias, columnAliases };
   };
-  return mapSelect(select, { table: wrap });
+  const requalify = (expr: Expr): Expr => {
+    if (expr.kind !== 'identifier') return mapChildren(expr, requalify);
+    const alias = expr.path.length > 2 ? aliases.get(expr.path.slice(0, 2).join('\0')) : undefined;
+    return alias ? identifier(alias, ...expr.path.slice(2)) : expr;
+  };
+  return mapSelect(mapSelect(select, { table: wrap }), { expr: requalify });
 }

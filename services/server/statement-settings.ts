@@ -84,7 +84,11 @@ export function settingsOf(
     !closing.some(({ name, value }) => name === setting.name && value === undefined) &&
     // It is the server's zone anyway, and shortcuts decline under any other.
     !(setting.name === 'session_timezone' && settingText(setting) === 'UTC');
-  return { settings, kernelSettings: kernelSettings(outer.filter(reaches), vocabulary) };
+  const movesRows = query === undefined && /^(insert|alter|create|modify|optimize)/.test(statement.kind);
+  return {
+    settings: movesRows ? settings.filter(({ name }) => !resultSettings.test(name)) : settings,
+    kernelSettings: kernelSettings(outer.filter(reaches), vocabulary),
+  };
 }
 
 /** Applies `create_if_not_exists`. */

@@ -23,6 +23,7 @@ import {
   statementSettings,
   unlessDeclined,
   visitDeep,
+  withPartNames,
 } from '#planner';
 import { printQuery, printTableSource, type Query, type Statement, type TableExpr, toByteString } from '#sql';
 import { primed } from '../compute/primed.ts';
@@ -70,8 +71,9 @@ export async function plan(query: Query, context: Context): Promise<Planned> {
   const { kernel, constants, database, kernelSettings: settings } = context;
   const { vocabulary } = kernel;
   refuseInnerSettings(query, context);
-  const bound = bindQuery(query, context, vocabulary);
-  const tables = await pruneParts(bound, { constants, vocabulary, settings });
+  const unnamed = bindQuery(query, context, vocabulary);
+  const tables = await pruneParts(unnamed, { constants, vocabulary, settings });
+  const bound = { ...unnamed, query: withPartNames(unnamed.query, tables) };
   for (const { id, parts } of tables) context.onRead?.(tableRead(bound, id), parts);
   const { isAboutSystem, awaitsRows } = systemTablesIn(bound.query);
   const guarded = guardedQuery(bound, vocabulary);

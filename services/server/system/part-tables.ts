@@ -1,7 +1,7 @@
 /** The system tables that describe stored rows. */
 import type { Part, Table } from '#catalog';
 import { present } from '#common';
-import { engineOf, isStored, keyElements, namesIn, partNames, rangeTerms } from '#parts';
+import { engineOf, isStored, keyElements, namesIn, partName, rangeTerms } from '#parts';
 import { quoteIdentifier } from '#sql';
 import { ColumnFacts } from './column-facts.ts';
 import { engineName, type StoredRelation, storedRelations, writtenOf } from './relations.ts';
@@ -13,19 +13,23 @@ function partsIn(pick: (table: Table) => readonly Part[]) {
   return (reading: Reading) =>
     storedRelations(reading)
       .filter(({ table }) => engineOf(table.schema)?.family === 'mergeTree')
-      .flatMap((relation) => {
-        const parts = pick(relation.table);
-        return parts.map((part) => ({ relation, part, parts }));
-      });
+      .flatMap((relation) => pick(relation.table).map((part) => ({ relation, part })));
 }
 
 interface PartRow {
   readonly relation: StoredRelation;
   readonly part: Part;
-  readonly parts: readonly Part[];
 }
 
-const nameOf = ({ part, parts }: PartRow) => partNames({ parts }).get(part.id);
+const nameOf = ({ part }: PartRow) => partName(part);
+
+/** A part's name is its partition, its first and last block, its level, and perhaps the mutation that wrote it. */
+function nameNumber(index: 0 | 1 | 2 | 3) {
+  return ({ part }: PartRow) => {
+    const numbers = (part.name?.slice(part.partitionId.length + 1) ?? '0_0_0').split('_');
+    return Number(numbers[index] ?? numbers[0]);
+  };
+}
 
 /** An end of the range of the date or time that the partition key reads, in its own units. 0 if it reads none. */
 function partitionBound({ relation, part }: PartRow, family: 'date' | 'dateTime', end: 0 | 1): number {
@@ -58,10 +62,10 @@ export const partTables = {
       'min_time DateTime': (row) => partitionBound(row, 'dateTime', 0),
       'max_time DateTime': (row) => partitionBound(row, 'dateTime', 1),
       'partition_id String': ({ part }) => part.partitionId,
-      'min_block_number Int64': ({ part }) => part.version,
-      'max_block_number Int64': ({ part }) => part.version,
-      'level Nullable(UInt32)': unknown,
-      'data_version UInt64': ({ part }) => part.version,
+      'min_block_number Int64': nameNumber(0),
+      'max_block_number Int64': nameNumber(1),
+      'level UInt32': nameNumber(2),
+      'data_version UInt64': nameNumber(3),
       'primary_key_bytes_in_memory Nullable(UInt64)': unknown,
       ...ofRelation,
       'engine String': ({ relation }) => engineName(relation),
@@ -114,9 +118,9 @@ export const partTables = {
       'disk String': () => 'default',
       'path String': ({ part }) => part.objectKey,
       'reason Nullable(String)': () => '',
-      'min_block_number Nullable(Int64)': ({ part }) => part.version,
-      'max_block_number Nullable(Int64)': ({ part }) => part.version,
-      'level Nullable(UInt32)': unknown,
+      'min_block_number Nullable(Int64)': nameNumber(0),
+      'max_block_number Nullable(Int64)': nameNumber(1),
+      'level Nullable(UInt32)': nameNumber(2),
     },
   ),
 
@@ -128,7 +132,7 @@ export const partTables = {
       ),
     {
       ...ofRelation,
-      'mutation_id String': ({ version }) => `mutation_${version}.txt`,
+      'mutation_id String': ({ block }) => `mutation_${block}.txt`,
       'command String': ({ command }) => command,
       'create_time DateTime': ({ timeMs }) => seconds(timeMs),
       'parts_to_do_names Array(String)': () => [],
