@@ -38,6 +38,7 @@ export class Target {
     try {
       const response = await fetch(`${this.#url}/?${search}`, {
         method: 'POST',
+        headers: { 'Accept-Encoding': 'identity' },
         body: new Uint8Array(data ?? Buffer.from(sql, 'latin1')),
         signal: AbortSignal.timeout(statementMsMax),
       });

@@ -17,7 +17,8 @@ const harmlessFunctions = names(`
   isConstant toColumnTypeName dumpColumnStructure lowCardinalityIndices lowCardinalityKeys
   financialNetPresentValueExtended obfuscateQuery getSetting getSettingOrDefault
   currentDatabase currentSchemas currentUser authenticatedUser currentRoles enabledRoles defaultRoles
-  version revision timezone serverTimezone uptime hostName displayName connectionId shardNum shardCount
+  currentProfiles enabledProfiles defaultProfiles buildId
+  version revision timezone serverTimezone uptime hostName displayName connectionId connectionID shardNum shardCount
 `);
 
 /** Deterministic by the kernel's account, but they read the host, its memory, or SQL hidden in a string. */

@@ -58,7 +58,7 @@ export interface SplitContext {
 const isStored = ({ source }: TableExpr) =>
   source.kind === 'table' && source.database?.startsWith(internalPrefix) === true;
 /** Those of the first stage, and virtual columns, which tell how one worker holds its share. */
-const reservedNames = new RegExp(`^(${stagePrefix}|_part)`);
+const reservedNames = new RegExp(`^(${stagePrefix}|_part|_block_|_disk_name)`);
 const repeatableAggregate = /^(count|sum|avg|min|max|uniqExact|countDistinct)(If)?$/;
 
 /** The SELECT to split is the query itself, or lies under a chain of subqueries in FROM. */
