@@ -1,6 +1,7 @@
 /** Prints each failure as it comes, and the count at the end. */
 
 const shownCharactersMax = 400;
+const contextCharacters = 40;
 
 export const brief = (text: string) => text.trim().replace(/\s+/g, ' ').slice(0, shownCharactersMax);
 
@@ -9,7 +10,12 @@ export function firstDifference(actual: string, expected: string): { line: numbe
   if (actual === expected) return undefined;
   const [ours, theirs] = [actual.split('\n'), expected.split('\n')];
   const line = [...ours, undefined].findIndex((text, index) => text !== theirs[index]);
-  const show = (text?: string) => JSON.stringify(text?.slice(0, shownCharactersMax)) ?? 'nothing';
+  const column = [...(ours[line] ?? '')].findIndex((char, index) => char !== theirs[line]?.[index]);
+  const start = Math.max(0, (column < 0 ? (ours[line]?.length ?? 0) : column) - contextCharacters);
+  const show = (text?: string) =>
+    text === undefined
+      ? 'nothing'
+      : JSON.stringify((start > 0 ? '...' : '') + text.slice(start, start + 3 * contextCharacters));
   return { line, text: `line ${line + 1} is ${show(ours[line])}, not ${show(theirs[line])}` };
 }
 

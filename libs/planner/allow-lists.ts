@@ -51,16 +51,6 @@ export const kernelSystemTables = names(`
   settings merge_tree_settings time_zones collations keywords codecs
 `);
 
-export const tableEngines = names('MergeTree');
-
-/** These shape how a part is laid out. The rest govern storage and merges, which are ours. */
-export const tableSettings = names(`
-  index_granularity index_granularity_bytes min_index_granularity_bytes enable_mixed_granularity_parts
-  min_bytes_for_wide_part min_rows_for_wide_part min_compress_block_size max_compress_block_size
-  allow_nullable_key allow_suspicious_indices allow_floating_point_partition_key
-  ratio_of_defaults_for_sparse_serialization compress_marks compress_primary_key
-`);
-
 /** They fetch a schema from a host, or follow paths in their input. */
 const refusedFormats = names('AvroConfluent DWARF');
 

@@ -3,9 +3,7 @@ export {
   allowedFormat,
   kernelSystemTables,
   refusal,
-  tableEngines,
   tableFunctions,
-  tableSettings,
 } from './allow-lists.ts';
 export { applySettings, foldLimitSettings } from './apply-settings.ts';
 export { type BoundQuery, bindQuery, selectAllFrom } from './bind.ts';

@@ -1,8 +1,9 @@
 /** Turns a scan's result into the answer: here if it is small and plain, else by a query that the kernel runs on it. */
 import { present } from '#common';
-import { encodeNative, scalarType } from '#kernel';
+import { encodeNative, encodeParcels, scalarType } from '#kernel';
 import { anyFieldType, type ReadStatistics } from '#planner';
 import { integerLiteral, type Select, type TableFunction } from '#sql';
+import { isParcelFormat } from '#wire';
 import type { Relation } from '../compile/operator.ts';
 import { fieldName, fieldStructure, type Plan } from '../plan/plan.ts';
 import { evaluator } from './evaluate.ts';
@@ -36,14 +37,16 @@ function writeNative(
   { header }: Plan,
   readers: Relation['fields'],
   records: Uint32Array,
-  { isPartial }: OutputOptions,
+  { format, isPartial }: OutputOptions,
+  beforeLimit: number | undefined,
 ): Uint8Array | undefined {
   const columns = header.flatMap(({ name, type: typeName }, index) => {
     const [type, read] = [scalarType(typeName), present(readers[index])];
-    const isWritable = type && type.name !== 'Nothing' && (isPartial || !type.lowCardinality);
+    const isWritable = type && type.name !== 'Nothing' && (isPartial || isParcelFormat(format) || !type.lowCardinality);
     return isWritable ? { name, type, valueAt: (row: number) => read(records[row] as number) } : [];
   });
   if (columns.length < header.length) return undefined;
+  if (isParcelFormat(format)) return encodeParcels(columns, records.length, beforeLimit);
   return records.length > 0 ? encodeNative(columns, records.length) : new Uint8Array();
 }
 
@@ -56,12 +59,13 @@ export function finish(plan: Plan, relation: Relation, statistics: ReadStatistic
   const selected =
     steps.selection && (isSmall || !needsSort) ? selectRecords(relation, steps.selection, steps) : undefined;
 
-  if (selected && steps.columns && options.format === 'Native') {
+  if (selected && steps.columns && (options.format === 'Native' || isParcelFormat(options.format))) {
     const body = writeNative(
       plan,
       steps.columns.map((term) => evaluator(term, fields)),
       selected.records,
       options,
+      steps.limit === undefined ? undefined : selected.beforeLimit,
     );
     if (body) return { kind: 'written', body, statistics };
   }

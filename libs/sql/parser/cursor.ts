@@ -41,14 +41,14 @@ export class Cursor {
   #rereadTokens = 0;
   #failedAt = -1;
   #expected = new Set<string>();
-  readonly #identifiers: ReadonlyMap<string, string> | undefined;
+  readonly #parameters: ReadonlyMap<string, string> | undefined;
 
-  constructor(text: string, identifiers?: ReadonlyMap<string, string>) {
+  constructor(text: string, parameters?: ReadonlyMap<string, string>) {
     this.text = text.slice(0, limits.queryBytesMax + 1);
     this.#source = { text: this.text };
     this.token = nextToken(this.#source, undefined);
     this.#tokens = [this.token];
-    this.#identifiers = identifiers;
+    this.#parameters = parameters;
   }
 
   /** Runs a whole parse. A mismatch is reported at the furthest token that any attempt reached. */
@@ -118,14 +118,21 @@ export class Cursor {
   name(): string {
     if (isName(this.token)) return this.advance().value;
     if (!this.atNameParameter()) this.fail('identifier');
-    this.advance();
-    const parameter = this.advance().value;
-    this.expect(':');
-    this.advance();
-    this.expect('}');
-    const value = this.#identifiers?.get(parameter);
+    const value = this.parameterValue(() => this.advance());
     if (value) return value;
-    throw new QueryError('UNKNOWN_QUERY_PARAMETER', `Substitution \`${fromByteString(parameter)}\` is not set`);
+    throw new QueryError('BAD_QUERY_PARAMETER', 'A parameter of the type Identifier cannot be empty');
+  }
+
+  /** Reads `{name:Type}`, and returns the text that the client gave for it. */
+  parameterValue(skipType: () => unknown): string {
+    this.expect('{');
+    const name = this.advance().value;
+    this.expect(':');
+    skipType();
+    this.expect('}');
+    const value = this.#parameters?.get(name);
+    if (value !== undefined) return value;
+    throw new QueryError('UNKNOWN_QUERY_PARAMETER', `Substitution \`${fromByteString(name)}\` is not set`);
   }
 
   /** `AS name`, or where `implicit` just the name. */

@@ -1,5 +1,6 @@
 import type { Call, Literal, Setting } from '../ast.ts';
 import { boolLiteral, floatLiteral, integerLiteral, nullLiteral, stringLiteral } from '../build.ts';
+import { unescapeText } from '../escaped-text.ts';
 import { type Cursor, isName, notImplemented } from './cursor.ts';
 
 /** The value of a number token, or nothing if it is too large for a Float64. */
@@ -79,5 +80,11 @@ function parseSetting(c: Cursor): Setting {
   if (!c.accept('=')) return { name, value: boolLiteral(true) };
   if (c.accept('DEFAULT')) return { name, value: undefined };
   if (c.at('DISK', '(')) notImplemented('A custom disk');
-  return { name, value: parseConstant(c) };
+  if (!c.at('{') || !isName(c.peek(1)) || c.peek(2).key !== ':') return { name, value: parseConstant(c) };
+  // The setting's own type decides how the text is read.
+  return { name, value: stringLiteral(unescapeText(c.parameterValue(() => skipType(c)))) };
+}
+
+function skipType(c: Cursor): void {
+  while (!c.at('}') && !c.atEnd() && c.token.kind !== 'error') c.advance();
 }
