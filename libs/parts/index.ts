@@ -15,6 +15,7 @@ export { fitIndex, nestOf, planFitting } from './fitting.ts';
 export { columnsWritten } from './layout.ts';
 export { isLocalSetting, type LocalPurpose, permissive } from './local-definition.ts';
 export { LocalTable } from './local-table.ts';
+export { behindMask, callsLookup, lookupFunctions, maskLookups } from './lookup-defaults.ts';
 export { type Lookup, lookupRows, mountReading, type Reading } from './lookups.ts';
 export type { Mount } from './mounting.ts';
 export { type MountOptions, Mounts } from './mounts.ts';

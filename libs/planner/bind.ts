@@ -2,12 +2,13 @@
 import type { Table } from '#catalog';
 import { memoize, QueryError } from '#common';
 import type { Vocabulary } from '#kernel';
-import { definitionOf, engineOf, type Lookup, localDatabase } from '#parts';
+import { definitionOf, engineOf, type Lookup, localDatabase, lookupFunctions } from '#parts';
 import {
   type Call,
   childrenOf,
   type Expr,
   fromByteString,
+  integerLiteral,
   limits,
   mapChildren,
   mapSelect,
@@ -29,10 +30,10 @@ import { named } from './conform.ts';
 import { expandRelations } from './expand.ts';
 import { lookupOf } from './lookups.ts';
 import { insertedDatabase, markOf } from './marks.ts';
-import { lookupFunctions, membership, nameIn, tableNamed } from './name-arguments.ts';
+import { membership, nameIn, tableNamed } from './name-arguments.ts';
 import { displayName, findTable, type Namespace, requireTable } from './names.ts';
 import { unsetParameter } from './parameters.ts';
-import { isOn, kernelSettings } from './settings.ts';
+import { findSetting, isOn, kernelSettings } from './settings.ts';
 import { isSystemDatabase, systemSource } from './system-tables.ts';
 
 export interface BoundQuery {
@@ -72,6 +73,8 @@ interface Budget {
   expandedBytes: number;
 }
 
+const serialRowsMax = 1_000_000;
+
 export function bindQuery(
   query: Query,
   namespace: Namespace & { readonly settings?: readonly Setting[] },
@@ -110,13 +113,28 @@ class Binder {
 
   bind(query: Query, settings: readonly Setting[], depth: number): BoundQuery {
     const names = { commonTables: new Set<string>(), values: new Set<string>(), lambdas: new Set<string>() };
+    const bound = this.#query(query, { ...names, qualifiers: new Map(), settings, depth });
     return {
-      query: this.#query(query, { ...names, qualifiers: new Map(), settings, depth }),
+      query: this.#inArrivalOrder(bound, settings),
       reads: this.#reads,
       lookups: [...this.#lookups.values()],
       settings: this.#settings,
       hasSharedAliases: this.#hasSharedAliases,
     };
+  }
+
+  /** One thread gives the rows of a Log or Memory table as they came. A large table keeps its threads. */
+  #inArrivalOrder(query: Query, settings: readonly Setting[]): Query {
+    const [read, other] = this.#reads;
+    if (!read || other || read.soleReader !== query || engineOf(read.table.schema)?.family !== 'log') return query;
+    const rows = read.table.parts.reduce((sum, part) => sum + part.rows, 0);
+    const isSet = findSetting([...settings, ...this.#settings], 'max_threads') !== undefined;
+    if (isSet || read.table.parts.length < 2 || rows > serialRowsMax) return query;
+    read.soleReader = {
+      ...query,
+      settings: [...(query.settings ?? []), { name: 'max_threads', value: integerLiteral(1) }],
+    };
+    return read.soleReader;
   }
 
   #query(query: Query, outer: Scope): Query {

@@ -65,7 +65,7 @@ export interface Flow {
   /** Those after the destination's own. */
   readonly tables: readonly TableScan[];
   readonly views: readonly FlowView[];
-  /** If there are views, all that they and the insert's own query read. */
+  /** All that views, defaults and the insert's own query read. Absent if only that query reads anything. */
   readonly reading?: Reading;
   /** Set if each insert's rows are to be hashed. */
   readonly hashedColumns?: readonly ResultColumn[];

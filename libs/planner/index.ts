@@ -42,7 +42,7 @@ export { ParameterValues } from './parameter-values.ts';
 export { mapParameters, parametersIn, unsetParameter } from './parameters.ts';
 export { withPartNames } from './part-column.ts';
 export { pruneParts } from './prune.ts';
-export { qualifyNames } from './qualify.ts';
+export { qualifyLookup, qualifyNames } from './qualify.ts';
 export { columnsOf, Declined, decline, isPure, isPureCall, orReason, Resolver, unlessDeclined } from './resolve.ts';
 export {
   customSettings,

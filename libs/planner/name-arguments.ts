@@ -23,8 +23,5 @@ export function tableNamed(text: string): TableName {
     : { kind: 'table', database: text.slice(0, dot), name: text.slice(dot + 1) };
 }
 
-/** Their first argument names a dictionary or a Join table. */
-export const lookupFunctions = /^(dict(Get\w*|Has|IsIn)|joinGet(OrNull)?)$/;
-
 /** Their second argument may name a table. */
 export const membership = /^(global)?(not)?(null)?in(ignoreset)?$/i;

@@ -1,4 +1,5 @@
 /** Gives every table in a stored query its database, so that the query means the same to every reader. */
+import { lookupFunctions } from '#parts';
 import {
   type Call,
   type Expr,
@@ -12,7 +13,7 @@ import {
 } from '#sql';
 import { commonTablesIn, commonTablesInBody } from './common-tables.ts';
 import { visitDeep } from './deep.ts';
-import { lookupFunctions, membership, nameIn, tableNamed } from './name-arguments.ts';
+import { membership, nameIn, tableNamed } from './name-arguments.ts';
 import { findTable, type Namespace } from './names.ts';
 
 /** The names that are values, and so not tables after IN. */

@@ -1,14 +1,15 @@
 import type { NewPart, TableSchema } from '#catalog';
 import { peek, present, QueryError, untilAborted } from '#common';
-import { definitionOf, type TableScan, tableScan } from '#parts';
-import { type Destination, type Flow, findSetting, requireTable, type WriteWorker, type Written } from '#planner';
+import { definitionOf, type TableScan } from '#parts';
+import { type Destination, findSetting, requireTable, type WriteWorker, type Written } from '#planner';
 import { fromByteString, type Identifier, type Matcher, type Query, type Statement } from '#sql';
 import { type Context, done, type Outcome } from '../context.ts';
 import type { InsertData } from '../insert-data.ts';
 import { momentOf } from '../snapshots.ts';
+import { withBoundDefaults } from '../views/lookup-defaults.ts';
 import { deduplicatingTables, hashedColumns } from '../writes/deduplication.ts';
 import { smallInsertBytesMax } from '../writes/groups.ts';
-import { flowOf, planInsert } from '../writes/insert-plan.ts';
+import { outletOf, planInsert } from '../writes/insert-plan.ts';
 import { hasToken, type PlannedInsert, storeAlone } from '../writes/inserted.ts';
 import { resendable } from '../writes/resendable.ts';
 import { write, writeWarehouse } from '../writes/write.ts';
@@ -39,15 +40,17 @@ export function listedColumns(schema: TableSchema, list?: readonly (Identifier |
 }
 
 export async function writeQuery(
-  table: TableScan,
+  given: TableScan,
   columns: readonly string[],
   query: Query,
   context: Context,
 ): Promise<NewPart[]> {
   const { database, kernelSettings: settings, client, signal } = context;
   const { fragment } = await plan(query, context);
+  const { table, lookups } = withBoundDefaults(given, context);
+  const source = { ...fragment, lookups: [...(fragment.lookups ?? []), ...lookups] };
   return write(context, { warehouse: writeWarehouse(context), table, client, signal }, (worker, to) =>
-    worker.insertSelect(to, { database, columns, settings }, fragment, signal),
+    worker.insertSelect(to, { database, columns, settings }, source, signal),
   );
 }
 
@@ -77,13 +80,11 @@ export async function insert(
   if (hasToken(planned)) return done;
 
   const fragment = source.kind === 'query' ? (await plan(source.query, context)).fragment : undefined;
-  const flow: Flow = {
-    ...(await flowOf(insertPlan, context, fragment)),
-    hashedColumns: deduplicating.length > 0 ? hashedColumns(inlet, columns) : undefined,
-  };
+  const { table, flow: bound } = await outletOf(insertPlan, context, fragment);
+  const flow = { ...bound, hashedColumns: deduplicating.length > 0 ? hashedColumns(inlet, columns) : undefined };
   const request = { database, columns, settings };
   const alone = async (work: (worker: WriteWorker, to: Destination) => Promise<Written>, canRepeat?: () => boolean) => {
-    const target = { warehouse: writeWarehouse(context), table: tableScan(inlet, []), client, canRepeat, signal };
+    const target = { warehouse: writeWarehouse(context), table, client, canRepeat, signal };
     return storeAlone(planned, await write(context, target, (worker, to) => work(worker, { ...to, flow })));
   };
   if (source.kind === 'query') return alone((worker, to) => worker.insertQuery(to, request, present(fragment), signal));
@@ -91,7 +92,7 @@ export async function insert(
   const { format } = source;
   const { head, rest, ended } = await peek(untilAborted(data, signal), smallInsertBytesMax);
   if (ended && !transaction)
-    return context.groups.add({ ...planned, flow, insert: { ...request, format, data: head } });
+    return context.groups.add({ ...planned, table, flow, insert: { ...request, format, data: head } });
   const stream = resendable(head, rest);
   return alone((worker, to) => worker.insertData(to, request, format, stream.read(), signal), stream.rewind);
 }

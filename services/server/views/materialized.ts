@@ -8,6 +8,7 @@ import {
   fromByteString,
   identifier,
   type Query,
+  quoteString,
   type ViewDefinition,
   type ViewStatement,
 } from '#sql';
@@ -56,16 +57,32 @@ function requireColumns(given: readonly ColumnDefinition[], { columns }: TableSc
   throw new QueryError('THERE_IS_NO_COLUMN', fromByteString(message));
 }
 
+/** A value that cannot become its column's type would otherwise fail every insert into the source. */
+async function checkTypes(
+  given: readonly ColumnDefinition[],
+  { columns }: TableSchema,
+  { kernel }: Context,
+): Promise<void> {
+  const casts = given.flatMap(({ name, type = '' }) => {
+    const wanted = columns.find((column) => column.name === name)?.type ?? type;
+    const value = `materialize(defaultValueOfTypeName(${quoteString(type)}))`;
+    return wanted === type ? [] : `_CAST(${value}, ${quoteString(wanted)})`;
+  });
+  if (casts.length > 0) await (await kernel.process()).run(`SELECT ${casts.join(', ')} FROM numbers(0)`);
+}
+
 const isLenient = ({ settings }: Context) => isOn(settings, 'allow_materialized_view_with_bad_select', false);
 
 /** Of a view that writes into another table. */
-async function schemaWithTarget(view: ViewDefinition, context: Context): Promise<TableSchema> {
+async function schemaWithTarget(view: ViewDefinition, isNew: boolean, context: Context): Promise<TableSchema> {
   const { query, to, definition } = view;
   const target = (isLenient(context) ? findTable : requireTable)(context, present(to));
   if (target) refuseCycle(sourceOf(query, context), target, context);
   const listed = definition.columns.length > 0 ? await spelledOut(definition.columns, context) : undefined;
   const given = (isLenient(context) && listed) || (await resultColumns(query, context));
-  if (target && !isLenient(context)) requireColumns(given, target.schema);
+  // MODIFY QUERY may run ahead of the ALTER that gives the target a column.
+  if (target && isNew && !isLenient(context)) requireColumns(given, target.schema);
+  if (target) await checkTypes(given, target.schema, context);
   return viewSchema('materializedView', view, schemaOfColumns(listed ?? given, definition.comment), context);
 }
 
@@ -128,7 +145,7 @@ export async function createMaterializedView(statement: Creation, context: Conte
   checkQuery(query);
   const { to, definition } = statement.view;
   const view = { ...statement.view, query, ...(to && { to: { database: context.database, ...to } }) };
-  if (to) return create(context, statement, async () => ({ schema: await schemaWithTarget(view, context) }));
+  if (to) return create(context, statement, async () => ({ schema: await schemaWithTarget(view, true, context) }));
 
   const hasColumns = definition.columns.length > 0;
   const given = hasColumns && isLenient(context) && !populate ? [] : await resultColumns(query, context);
@@ -138,6 +155,7 @@ export async function createMaterializedView(statement: Creation, context: Conte
     context,
   );
   if (!isLenient(context)) requireColumns(given, own);
+  await checkTypes(given, own, context);
   const schema = await viewSchema('materializedView', view, own, context);
   const source = sourceOf(query, context);
   const fill = (snapshot: Snapshot) => {
@@ -173,7 +191,7 @@ export async function modifyQuery(
     requireColumns(await resultColumns(query, context), table.schema);
   }
   const schema = await (view.to
-    ? schemaWithTarget(view, context)
+    ? schemaWithTarget(view, false, context)
     : viewSchema('materializedView', view, table.schema, context));
   const version = await commit(context, (snapshot) => [
     { kind: 'alterTable', tableId: table.id, schemaVersion: sameTable(table, snapshot).schemaVersion, set: { schema } },

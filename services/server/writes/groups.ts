@@ -3,12 +3,12 @@
  * and many clients make few parts and few commits. Each is answered only once its group is durable.
  */
 import { memoize, onceAborted, present } from '#common';
-import { tableScan } from '#parts';
-import type { Flow, SmallInsert } from '#planner';
+import type { SmallInsert } from '#planner';
 import { withQueryId } from '#rpc';
 import { done, type Outcome, type Storage } from '../context.ts';
 import { commitAppends } from './append.ts';
 import { Duplicate, discard, Expired } from './commit.ts';
+import type { Outlet } from './insert-plan.ts';
 import { appendsOf, type HashedInsert, hasToken, type PlannedInsert, storeAlone, storedToken } from './inserted.ts';
 import { write, writeWarehouse } from './write.ts';
 
@@ -18,8 +18,7 @@ const groupInsertsMax = 256;
 const groupBytesMax = 16 << 20;
 const expiriesMax = 2;
 
-export interface GroupedInsert extends PlannedInsert {
-  readonly flow: Flow;
+export interface GroupedInsert extends PlannedInsert, Outlet {
   readonly insert: SmallInsert;
 }
 
@@ -83,7 +82,7 @@ export class InsertGroups {
     const storage = this.#storage;
     // Its views read what every member is entitled to see.
     const lead = entries.reduce((a, b) => (b.plan.snapshot.version > a.plan.snapshot.version ? b : a));
-    const table = tableScan(present(lead.plan.tables[0]), []);
+    const { table } = lead;
     const flow = { ...lead.flow, hashedColumns: entries.find((it) => it.flow.hashedColumns)?.flow.hashedColumns };
     const target = { warehouse: writeWarehouse(lead.context), table, client: table.id, signal };
     const inserts = entries.map(({ insert }) => insert);

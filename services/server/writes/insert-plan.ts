@@ -1,7 +1,16 @@
 /** Where the rows of an insert go: through aliases to their table, and through materialized views to theirs. */
 import type { Snapshot, Table } from '#catalog';
 import { present, QueryError } from '#common';
-import { definitionOf, engineOf, holdsParts, isStored, localDatabase, type TableScan, tableScan } from '#parts';
+import {
+  definitionOf,
+  engineOf,
+  holdsParts,
+  isStored,
+  localDatabase,
+  type Reading,
+  type TableScan,
+  tableScan,
+} from '#parts';
 import {
   aliasTarget,
   checkNesting,
@@ -22,6 +31,7 @@ import {
 import { fromByteString, identifier, printExpr, type Query } from '#sql';
 import type { Context } from '../context.ts';
 import { plan } from '../statements/select.ts';
+import { withBoundDefaults } from '../views/lookup-defaults.ts';
 
 export interface InsertPlan {
   readonly snapshot: Snapshot;
@@ -143,30 +153,36 @@ function joinScans(scans: readonly TableScan[], snapshot: Snapshot): TableScan[]
   return [...byTable.values()];
 }
 
-/** Binds the plan's views. `source` is the query of an INSERT SELECT. */
-export async function flowOf(
+/** The first table of a plan, and what becomes of its rows. */
+export interface Outlet {
+  readonly table: TableScan;
+  readonly flow: Flow;
+}
+
+/** Binds the plan's views and defaults. `source` is the query of an INSERT SELECT. */
+export async function outletOf(
   { snapshot, tables, views }: InsertPlan,
   context: Context,
   source?: Fragment,
-): Promise<Flow> {
+): Promise<Outlet> {
   const ofViews = { ...context, snapshot, temporaryDatabase: undefined };
+  const bound = tables.map((table) => withBoundDefaults(tableScan(table, []), ofViews));
   const fragments = await Promise.all(views.map(async ({ query }) => (await plan(query, ofViews)).fragment));
   const all = source ? [source, ...fragments] : fragments;
-  const [first, ...others] = all.map(({ query }) => query);
-  const rest = others.map((query) => ({ operator: 'UNION', query }) as const);
-  return {
-    tables: tables.slice(1).map((table) => tableScan(table, [])),
-    views: views.map((view, index) => ({ ...view, query: present(fragments[index]).query })),
-    reading:
-      first && fragments.length > 0
-        ? {
-            query: { kind: 'setOperation', first, rest },
-            tables: joinScans(
-              all.flatMap((fragment) => fragment.tables),
-              snapshot,
-            ),
-            lookups: all.flatMap(({ lookups = [] }) => lookups),
-          }
-        : undefined,
+  const [first = { kind: 'select', columns: [] }, ...others] = all.map(({ query }) => query);
+  const reading: Reading = {
+    query: { kind: 'setOperation', first, rest: others.map((query) => ({ operator: 'UNION', query })) },
+    tables: joinScans(
+      all.flatMap((fragment) => fragment.tables),
+      snapshot,
+    ),
+    lookups: [...all, ...bound].flatMap(({ lookups = [] }) => lookups),
   };
+  const [table, ...targets] = bound.map((it) => it.table);
+  const flow = {
+    tables: targets,
+    views: views.map((view, index) => ({ ...view, query: present(fragments[index]).query })),
+    reading: views.length > 0 || bound.some(({ lookups }) => lookups.length > 0) ? reading : undefined,
+  };
+  return { table: present(table), flow };
 }

@@ -8,7 +8,7 @@ import { type Context, done, type Outcome } from '../context.ts';
 import { type Append, commitAppends } from './append.ts';
 import { Duplicate, discard, sizeOf } from './commit.ts';
 import { blocksOf, withoutRepeats } from './deduplication.ts';
-import { flowOf, type InsertPlan, overInsertedRows } from './insert-plan.ts';
+import { type InsertPlan, outletOf, overInsertedRows } from './insert-plan.ts';
 import { write, writeWarehouse } from './write.ts';
 
 export interface PlannedInsert {
@@ -65,16 +65,12 @@ async function feedLate(view: Table, { table, parts }: Append, snapshot: Snapsho
     database,
     settings: [],
   };
-  const flow = await flowOf({ snapshot, tables: [table, view], main: table, views }, context, source);
-  // With no engine, the table passes the rows on and does not keep them again.
-  const { columns } = definitionOf(table.schema);
-  const definition = printTableDefinition({
-    columns: columns.map((it) => ({ ...it, ttl: undefined })),
-    indexes: [],
-    constraints: [],
-    settings: [],
-  });
-  const inlet = tableScan({ ...table, schema: { ...table.schema, definition } }, []);
+  // As a Null table, it passes the rows on and does not keep them again.
+  const columns = definitionOf(table.schema).columns.map((column) => ({ ...column, ttl: undefined }));
+  const engine = { name: 'Null', args: [] };
+  const definition = printTableDefinition({ columns, engine, indexes: [], constraints: [], settings: [] });
+  const tables = [{ ...table, schema: { ...table.schema, definition } }, view];
+  const { table: inlet, flow } = await outletOf({ snapshot, tables, main: table, views }, context, source);
   const insert = { database, columns: names, settings: asStored };
   const written = await write(
     context,
