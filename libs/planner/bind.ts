@@ -259,17 +259,24 @@ class Binder {
       throw new QueryError('ILLEGAL_FINAL', `Storage ${engine} doesn't support FINAL`);
     }
     const isLoaded = schema.kind === 'dictionary' && !mark;
-    const database =
-      mark === 'inserted' ? insertedDatabase : isLoaded ? this.#lookup(stored, scope).database : localDatabase(stored);
+    const local = isLoaded
+      ? this.#lookup(stored, scope)
+      : { database: mark === 'inserted' ? insertedDatabase : localDatabase(stored), name: stored.name };
     if (mark !== 'inserted' && !isLoaded) this.#reads.push({ table: stored });
     for (const column of schema.columns) scope.values.add(column.name);
-    const isKnownByAlias = table.alias === `${stored.database}.${name.name}` || mark === 'inserted';
+    const alias = table.alias ?? (local.name === name.name ? undefined : name.name);
+    const isKnownByAlias = alias === `${stored.database}.${name.name}` || mark === 'inserted' || isLoaded;
     scope.qualifiers.set(
       JSON.stringify([stored.database, name.name]),
-      isKnownByAlias ? [table.alias ?? name.name] : [database, name.name],
+      isKnownByAlias ? [alias ?? name.name] : [local.database, name.name],
     );
     const final = folds && isOn(scope.settings, 'final', false);
-    return { ...table, source: { ...name, database }, ...(final && { final }) };
+    return {
+      ...table,
+      source: { ...name, database: local.database, name: local.name },
+      ...(alias && { alias }),
+      ...(final && { final }),
+    };
   }
 
   #namedTable(table: TableExpr, name: TableName, scope: Scope): TableExpr {

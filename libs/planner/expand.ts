@@ -63,18 +63,23 @@ export function expandRelations(select: Select, scope: ExpansionScope): Select {
 
 const nameOf = ({ database, name }: Table): TableName => ({ kind: 'table', database, name });
 const subquery = (query: Query) => ({ kind: 'subquery', query }) as const;
+const isCalled = ({ alias, source }: TableExpr, name: string) =>
+  (alias ?? (source.kind === 'table' && source.name)) === name;
 const oneShard = new Map([['_shard_num', call('toUInt32', integerLiteral(1))]]);
 
 /** One step. What it puts in FROM may need another. */
 class Expansion {
   readonly #select: Select;
   readonly #scope: ExpansionScope;
+  readonly #tables: readonly TableExpr[];
   /** Applied to each of the SELECT's own expressions, from the leaves up. */
   readonly #rewrites: ((expr: Expr) => Expr)[] = [];
 
   constructor(select: Select, scope: ExpansionScope) {
     this.#select = select;
     this.#scope = scope;
+    const joined = (select.joins ?? []).flatMap((join) => (join.kind === 'join' ? join.table : []));
+    this.#tables = select.from ? [select.from, ...joined] : [];
   }
 
   run(): Select {
@@ -118,7 +123,7 @@ class Expansion {
     if (of.source.kind === 'tableFunction') return this.#tableFunction(of, of.source);
     const table = this.#relation(of.source);
     if (!table) return of;
-    const alias = of.alias ?? table.name;
+    const alias = of.alias ?? this.#freeName(of, table);
     const engine = definitionOf(table.schema).engine?.name;
     const expanded = markOf(of.source) ? of : this.#expanded({ ...of, alias }, table);
     if (engine !== 'Merge' || expanded === of) {
@@ -131,6 +136,12 @@ class Expansion {
     checkNesting(this.#scope.depth, table);
     this.#scope.onReplaced(table, alias);
     return expanded;
+  }
+
+  /** A table can be joined to itself with no alias, and the subquery in its place cannot. */
+  #freeName(of: TableExpr, { database, name }: Table): string {
+    const earlier = this.#tables.slice(0, this.#tables.indexOf(of)).filter((other) => isCalled(other, name));
+    return earlier.length === 0 ? name : `${database}.${name}${earlier.length > 1 ? earlier.length : ''}`;
   }
 
   /** Undefined for a table that is read as it is stored. */
@@ -163,20 +174,11 @@ class Expansion {
     if (isSystemDatabase(name.database ?? '')) return { ...of, source: name };
     const target = requireTable(this.#scope.namespace, name);
     // In a join, the target's own name could be taken for that of another table.
-    if (readAlike(schema, target.schema) && !this.#hasNamesake(of, target)) return { ...of, source: name };
+    const hasNamesake = this.#tables.some((other) => other.source !== of.source && isCalled(other, target.name));
+    if (readAlike(schema, target.schema) && !hasNamesake) return { ...of, source: name };
     const mentions = this.#mentions(of);
     const member = { table: target, from: { source: name, final: of.final, sample: of.sample } };
     return this.#conformed(of, conformTables(wantedColumns(schema, mentions), [member], mentions));
-  }
-
-  #hasNamesake(of: TableExpr, { name }: Table): boolean {
-    const { from, joins = [] } = this.#select;
-    return [from, ...joins.map((join) => (join.kind === 'join' ? join.table : undefined))].some(
-      (other) =>
-        other &&
-        other.source !== of.source &&
-        (other.alias ?? (other.source.kind === 'table' && other.source.name)) === name,
-    );
   }
 
   #member({ final, sample }: TableExpr, table: Table) {
@@ -288,7 +290,7 @@ function withArguments(query: Query, { name: view, args }: TableFunction): Query
   return filled;
 }
 
-/** All rows of a Join table are stored. Unless it is an ALL or RIGHT join, the first of each key counts. */
+/** All rows of a Join table are stored. Unless it is an ALL or RIGHT join, one row of each key counts. */
 function firstOfEachKey(
   of: TableExpr,
   table: Table,
@@ -300,7 +302,9 @@ function firstOfEachKey(
     kind: 'select',
     columns: readableColumns(table.schema).map(({ name }) => identifier(name)),
     from: { source: markAs('stored', nameOf(table)) },
-    orderBy: [{ expr: arrival, descending: false }],
+    orderBy: [
+      { expr: arrival, descending: isOn(definitionOf(table.schema).settings, 'join_any_take_last_row', false) },
+    ],
     limitBy: { count: integerLiteral(1), by: keys.map((key) => identifier(nameIn(key, ''))) },
   };
   return { ...of, source: subquery(query) };

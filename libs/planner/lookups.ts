@@ -30,13 +30,17 @@ function sourceOption({ source }: DictionaryDefinition, ...keys: string[]): stri
   return (value && nameIn(value, '')) || undefined;
 }
 
+/** EXPRESSION takes its SQL in a string too. */
+const asExpression = (expr: Expr) =>
+  expr.kind === 'literal' && expr.type === 'string' ? parseExpression(expr.value) : expr;
+
 /** The query that gives a dictionary its rows. `own` is its database. */
 export function dictionaryQuery(dictionary: DictionaryDefinition, snapshot: Snapshot, own: string): Query {
   const database = sourceOption(dictionary, 'DB', 'DATABASE') ?? own;
   const [table, where, text] = ['TABLE', 'WHERE', 'QUERY'].map((key) => sourceOption(dictionary, key));
   if (table !== undefined && text === undefined) {
     const columns = dictionary.attributes.map(({ name, expression }) =>
-      expression ? named(expression, name) : identifier(name),
+      expression ? named(asExpression(expression), name) : identifier(name),
     );
     const from = { source: { kind: 'table', name: table } } as const;
     const filter = where !== undefined && { where: parseExpression(where) };
@@ -95,7 +99,9 @@ function stateOf(table: Table, { query, reads, lookups }: BoundSource): string {
 }
 
 export function lookupOf(table: Table, snapshot: Snapshot, bind: (query: Query) => BoundSource): Lookup {
-  const { id, name, database: own, schema } = table;
+  const { id, database: own, schema } = table;
+  // The kernel cuts a dictionary's full name at its dots.
+  const name = table.name.replace(/[.`]/g, '_');
   const dictionary = dictionaryOf(schema);
   const columns = readableColumns(schema).map(({ name, type }) => ({ name, type }));
   const bound = bind(
@@ -104,7 +110,7 @@ export function lookupOf(table: Table, snapshot: Snapshot, bind: (query: Query) 
       : {
           kind: 'select',
           columns: columns.map((column) => identifier(column.name)),
-          from: { source: { kind: 'table', database: own, name } },
+          from: { source: { kind: 'table', database: own, name: table.name } },
         },
   );
   const digest = createHash('sha256').update(stateOf(table, bound)).digest('hex');
@@ -115,7 +121,8 @@ export function lookupOf(table: Table, snapshot: Snapshot, bind: (query: Query) 
     return { id, kind: 'dictionary', database, name, definition: kernelDictionary(dictionary, database, name), source };
   }
   const engine = present(definitionOf(schema).engine);
-  const settings = [{ name: 'persistent', value: integerLiteral(0) }];
+  const useNulls = definitionOf(schema).settings.filter((setting) => setting.name === 'join_use_nulls');
+  const settings = [{ name: 'persistent', value: integerLiteral(0) }, ...useNulls];
   const definition = printTableDefinition({ columns, indexes: [], constraints: [], engine, settings });
   return { id, kind: 'join', database, name, definition, source };
 }

@@ -15,12 +15,17 @@ export function nameIn(argument: Expr | undefined, database: string): string {
   throw new QueryError('BAD_ARGUMENTS', `Expected a name, a string literal or currentDatabase(), and found ${found}`);
 }
 
-/** `t` or `db.t`. */
+/** `t` or `db.t`. A name that has a dot is in backticks. */
 export function tableNamed(text: string): TableName {
-  const dot = text.indexOf('.');
-  return dot < 0
-    ? { kind: 'table', name: text }
-    : { kind: 'table', database: text.slice(0, dot), name: text.slice(dot + 1) };
+  const [, first = text, second] = /^(`[^`]+`|[^.]*)(?:\.(.*))?$/s.exec(text) ?? [];
+  const bare = (name: string) => name.replace(/^`(.*)`$/s, '$1');
+  return second === undefined
+    ? { kind: 'table', name: bare(first) }
+    : { kind: 'table', database: bare(first), name: bare(second) };
+}
+
+export function textOfName(database: string, name: string): string {
+  return [database, name].map((piece) => (piece.includes('.') ? `\`${piece}\`` : piece)).join('.');
 }
 
 /** Their second argument may name a table. */

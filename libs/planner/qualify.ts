@@ -13,7 +13,7 @@ import {
 } from '#sql';
 import { commonTablesIn, commonTablesInBody } from './common-tables.ts';
 import { visitDeep } from './deep.ts';
-import { membership, nameIn, tableNamed } from './name-arguments.ts';
+import { membership, nameIn, tableNamed, textOfName } from './name-arguments.ts';
 import { findTable, type Namespace } from './names.ts';
 
 /** The names that are values, and so not tables after IN. */
@@ -35,7 +35,7 @@ function valuesIn(query: Query, namespace: Namespace): Set<string> {
 export function qualifyLookup(call: Call, database: string): Call {
   if (!lookupFunctions.test(call.name) || call.args[0]?.kind === 'parameter') return call;
   const { database: own = database, name } = tableNamed(nameIn(call.args[0], database));
-  return { ...call, args: call.args.with(0, stringLiteral(`${own}.${name}`)) };
+  return { ...call, args: call.args.with(0, stringLiteral(textOfName(own, name))) };
 }
 
 export function qualifyNames(whole: Query, { snapshot, database }: Namespace): Query {
@@ -64,7 +64,7 @@ export function qualifyNames(whole: Query, { snapshot, database }: Namespace): Q
       const argument = args[at];
       if (args.length !== at + 1 || (argument?.kind !== 'identifier' && argument?.kind !== 'literal')) return args;
       const { database: given = database, name } = tableNamed(nameIn(argument, database));
-      return args.with(at, stringLiteral(`${given}.${name}`));
+      return args.with(at, stringLiteral(textOfName(given, name)));
     };
     if (source.name === 'merge') return { ...source, args: args.length === 1 ? [own, ...args] : args };
     if (source.name === 'dictionary') return { ...source, args: qualified(0) };

@@ -23,6 +23,7 @@ export function hashingObjects(
   database: string,
   source: string,
   columns: readonly ResultColumn[],
+  settings: string,
 ): { table: string; statements: string[] } {
   const table = `${database}.hashes`;
   const structure = '(__tag String, __hash UInt64)';
@@ -30,7 +31,7 @@ export function hashingObjects(
   const statements = [
     `CREATE TABLE ${table} ${structure} ENGINE = Memory`,
     `CREATE MATERIALIZED VIEW ${database}.hashing TO ${table} ${structure}
-     AS SELECT getSetting('${tagSetting}') AS __tag, sum(${ofRow}) AS __hash FROM ${source}`,
+     AS SELECT getSetting('${tagSetting}') AS __tag, sum(${ofRow}) AS __hash FROM ${source} SETTINGS ${settings}`,
   ];
   return { table, statements };
 }

@@ -4,7 +4,7 @@ import { present, settleAll } from '#common';
 import type { KernelProcess } from '#kernel';
 import { definitionOf, holdsParts, LocalTable, permissive, scratchDatabase, type TableScan } from '#parts';
 import { type Destination, type FlowView, insertedDatabase, mapDeep } from '#planner';
-import { printQuery, printTableDefinition, quoteIdentifier } from '#sql';
+import { integerLiteral, printQuery, printSettings, printTableDefinition, quoteIdentifier, type Setting } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { hashesIn, hashingObjects } from './hash-rows.ts';
 import { mergeAll } from './merge.ts';
@@ -17,6 +17,8 @@ export interface StagingOptions {
   readonly process: KernelProcess;
   readonly store: ObjectStore;
   readonly signal: AbortSignal;
+  /** The views run with these, after the insert's own. */
+  readonly viewSettings: readonly Setting[];
   /** Points a view's SQL at the mounted tables that it reads. */
   localize?(sql: string): string;
 }
@@ -73,6 +75,11 @@ export class Staging {
     return present(this.#stages[0]?.kept).local;
   }
 
+  get #settings(): string {
+    const unchecked = { name: 'allow_materialized_view_with_bad_select', value: integerLiteral(1) };
+    return printSettings([...this.#options.viewSettings, unchecked]);
+  }
+
   get #kept() {
     return this.#stages.flatMap(({ kept }) => kept ?? []);
   }
@@ -104,7 +111,7 @@ export class Staging {
     this.#stages = await settleAll([to.table, ...tables].map((table) => this.#stage(table, to)));
     if (views.length === 0 && !hashedColumns) return;
     const database = this.#newDatabase();
-    const hashing = hashedColumns && hashingObjects(database, this.inlet.name, hashedColumns);
+    const hashing = hashedColumns && hashingObjects(database, this.inlet.name, hashedColumns, this.#settings);
     this.#hashes = hashing?.table;
     const statements = [
       `CREATE DATABASE ${database} ENGINE = Memory`,
@@ -143,6 +150,6 @@ export class Staging {
     const sql = this.#options.localize?.(printQuery(own)) ?? printQuery(own);
     // Given columns, the kernel does not analyse the query until the insert, whose settings and mounts it needs.
     return `CREATE MATERIALIZED VIEW ${database}.${quoteIdentifier(name)} TO ${target.name} (unused UInt8)
-      AS SELECT * FROM (${sql}) SETTINGS allow_materialized_view_with_bad_select = 1`;
+      AS SELECT * FROM (${sql}) SETTINGS ${this.#settings}`;
   }
 }

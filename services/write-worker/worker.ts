@@ -12,11 +12,12 @@ import {
   type Fragment,
   type GroupResult,
   type MergeRequest,
+  resultSettings,
   type SmallInsert,
   type WriteWorker,
   type Written,
 } from '#planner';
-import { integerLiteral, printQuery, printSettings } from '#sql';
+import { integerLiteral, printQuery, printSettings, type Query, type Setting, stringLiteral } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { tagged } from './hash-rows.ts';
 import { inlineDefaults } from './inline-defaults.ts';
@@ -35,6 +36,13 @@ const parallelLoads = 4;
 const ownLimits = ['MEMORY_LIMIT_EXCEEDED', 'TIMEOUT_EXCEEDED'];
 
 const inOrder = { name: 'max_insert_threads', value: integerLiteral(1) };
+
+/** The kernel applies them to the whole of an INSERT SELECT. */
+function closingSettings(query: Query | undefined): readonly Setting[] {
+  return query?.kind === 'setOperation'
+    ? closingSettings(query.rest.at(-1)?.query ?? query.first)
+    : (query?.settings ?? []);
+}
 
 function filling(to: Destination, columns: readonly string[]): Destination {
   return { ...to, table: { ...to.table, schema: inlineDefaults(to.table.schema, columns) } };
@@ -149,7 +157,12 @@ export class LocalWriteWorker implements WriteWorker {
         ...insert,
         settings: [...insert.settings, ...added, ...(hashedColumns ? [tagged(String(index))] : [])],
       }));
-      const options = { process: mount?.process ?? (await kernel.process()), store, signal, localize: mount?.localize };
+      // What shapes the result of an INSERT SELECT's own query must not cut short those of its views.
+      const viewSettings = [...inserts.flatMap(({ settings }) => settings), ...closingSettings(source?.query)]
+        .filter(({ name }) => resultSettings.test(name))
+        .map(({ name }) => ({ name, value: stringLiteral(kernel.vocabulary.settings.get(name)?.value ?? '') }));
+      const process = mount?.process ?? (await kernel.process());
+      const options = { process, store, signal, viewSettings, localize: mount?.localize };
       const { parts, hashes } = await Staging.run(to, options, (staging) => fill(staging, own, mount));
       return { parts, hashes: inserts.map((_, index) => hashes.get(String(index)) ?? '') };
     } finally {

@@ -21,8 +21,9 @@ import { formatted, schemaOfColumns } from './view-schema.ts';
 const textOptions = /^(DB|DATABASE|TABLE|WHERE|QUERY|USER|INVALIDATE_QUERY|UPDATE_FIELD)$/;
 /** They say how to connect, or how to notice a change. Nothing connects, and every change is seen. */
 const numberOptions = /^(PORT|SECURE|UPDATE_LAG)$/;
-/** They bear only on how fast it loads. */
-const neutralSettings = /^(max_threads|max_block_size|dictionary_use_async_executor|check_dictionary_primary_key)$/;
+/** They bear only on how it loads. */
+const neutralSettings =
+  /^(max_threads|max_block_size|max_result_(bytes|rows)|dictionary_use_async_executor|check_dictionary_primary_key)$/;
 
 const unsupported = (what: string) => new QueryError('NOT_IMPLEMENTED', `${what} is not supported`);
 
@@ -36,9 +37,11 @@ function checkedOption(key: string, value: Expr, database: string): Expr {
   throw unsupported(`A dictionary over another host (${fromByteString(host)})`);
 }
 
-/** The options of a layout that the kernel sees are sizes and switches. */
+/** The options of a layout that the kernel sees name no file. */
 function checkLayout({ name, options }: DictionaryClause): void {
-  const other = options.find(([, value]) => value.kind !== 'literal' || value.type === 'string');
+  const other = options.find(
+    ([key, value]) => value.kind !== 'literal' || (value.type === 'string' && key !== 'RANGE_LOOKUP_STRATEGY'),
+  );
   if (other && !name.includes('CACHE')) throw unsupported(`The option ${other[0]} of a dictionary's layout`);
 }
 

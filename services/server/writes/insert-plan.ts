@@ -25,6 +25,7 @@ import {
   markAs,
   requireTable,
   resolveAlias,
+  resultSettings,
   viewOf,
   viewsFedBy,
 } from '#planner';
@@ -165,7 +166,12 @@ export async function outletOf(
   context: Context,
   source?: Fragment,
 ): Promise<Outlet> {
-  const ofViews = { ...context, snapshot, temporaryDatabase: undefined };
+  const ofViews = {
+    ...context,
+    snapshot,
+    temporaryDatabase: undefined,
+    settings: context.settings.filter(({ name }) => !resultSettings.test(name)),
+  };
   const bound = tables.map((table) => withBoundDefaults(tableScan(table, []), ofViews));
   const fragments = await Promise.all(views.map(async ({ query }) => (await plan(query, ofViews)).fragment));
   const all = source ? [source, ...fragments] : fragments;
