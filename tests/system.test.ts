@@ -50,7 +50,7 @@ test.each([
   `SELECT name, engine, is_temporary, create_table_query, engine_full, as_select, partition_key, sorting_key,
      primary_key, sampling_key, total_rows, parts, comment, has_own_data FROM system.tables WHERE database = 'd' ORDER BY table`,
   `SELECT * EXCEPT ('bytes|serialization_hint|statistics') FROM system.columns WHERE database = 'd' ORDER BY table, position`,
-  `SELECT table, name, level, min_block_number, data_version, marks, part_type, partition, partition_id, rows, active, min_date, max_date, engine FROM system.parts
+  `SELECT table, name, level, min_block_number, data_version, assumeNotNull(marks), part_type, partition, partition_id, rows, active, min_date, max_date, engine FROM system.parts
      WHERE database = 'd' ORDER BY ALL`,
   "SELECT table, column, type, sum(rows) FROM system.parts_columns WHERE database = 'd' GROUP BY ALL ORDER BY ALL",
   "SELECT name, engine, engine_full, comment FROM system.databases WHERE database = 'd'",
