@@ -101,6 +101,16 @@ describe('a session', () => {
     await expect(house.query('SELECT 1 SETTINGS max_threads = 1', { profile: 'readonly' })).rejects.toThrow('READONLY');
   });
 
+  test('feeds a materialized view all that INSERT SELECT stores', async () => {
+    await house.query('CREATE TABLE fed (x UInt8) ORDER BY x');
+    await house.query('CREATE MATERIALIZED VIEW tripled ORDER BY x AS SELECT x FROM fed ARRAY JOIN [1, 2, 3] AS n');
+    await house.query('INSERT INTO fed SELECT number FROM numbers(5)', {
+      limit: 2,
+      additional_table_filters: "{'fed': '0'}",
+    });
+    expect(await house.query('SELECT count(), (SELECT count() FROM tripled) FROM fed')).toBe('2\t6\n');
+  });
+
   test('stores every inserted row under settings that cut results short', async () => {
     const run = newSession();
     await run(
@@ -156,6 +166,7 @@ describe('a query parameter', () => {
     const sql = 'SELECT name FROM {table:Identifier} WHERE id IN {ids:Array(UInt32)} ORDER BY id LIMIT {n:UInt8}';
     expect(await run(sql)).toBe('one\n');
     expect(await run(sql, { param_n: 2 })).toBe('one\nmany\n');
+    expect(await run("SELECT getSetting('max_threads') SETTINGS max_threads = {n:UInt8}")).toBe('1\n');
     await run("SET TIME ZONE 'Asia/Tokyo'");
     expect(await run('SELECT toUInt32({at:DateTime}), toUInt32({at:DateTime64(3)})')).toBe('86400\t86400\n');
   });

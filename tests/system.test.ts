@@ -50,7 +50,7 @@ test.each([
   `SELECT name, engine, is_temporary, create_table_query, engine_full, as_select, partition_key, sorting_key,
      primary_key, sampling_key, total_rows, parts, comment, has_own_data FROM system.tables WHERE database = 'd' ORDER BY table`,
   `SELECT * EXCEPT ('bytes|serialization_hint|statistics') FROM system.columns WHERE database = 'd' ORDER BY table, position`,
-  `SELECT table, name, level, min_block_number, data_version, assumeNotNull(marks), part_type, partition, partition_id, rows, active, min_date, max_date, engine FROM system.parts
+  `SELECT table, name, level, min_block_number, data_version, marks, part_type, partition, partition_id, rows, active, min_date, max_date, engine FROM system.parts
      WHERE database = 'd' ORDER BY ALL`,
   "SELECT table, column, type, sum(rows) FROM system.parts_columns WHERE database = 'd' GROUP BY ALL ORDER BY ALL",
   "SELECT name, engine, engine_full, comment FROM system.databases WHERE database = 'd'",
@@ -188,6 +188,8 @@ describe('system.query_log', () => {
   test('shows a failure, and obeys log_queries', async () => {
     await house.request('SELECT * FROM nothing', { query_id: 'bad' });
     expect(await logged('bad', 'type, exception_code')).toBe('ExceptionBeforeStart\t60\n');
+    await house.request("/* load */ INSERT INTO t (a VALUES ('private')", { query_id: 'cut' });
+    expect(await logged('cut', 'query, exception_code')).toBe('/* load */ INSERT INTO t (a \t62\n');
     await house.query('SELECT 1', { query_id: 'quiet', log_queries: 0 });
     expect(await logged('quiet', 'type')).toBe('');
   });

@@ -48,6 +48,8 @@ interface Segment {
 const logBytesMax = 32 << 20;
 const segmentBytesMax = 2 << 20;
 const segmentAgeMsMax = 60_000;
+/** A server that is stopping waits no longer for the store. */
+const writeMsMax = 10_000;
 const textBytesMax = 100_000;
 
 const prefixOf = ({ catalog }: Storage) => `${catalog.tenant}/query-log/1/`;
@@ -153,7 +155,11 @@ export class QueryLog {
 
   async #write({ id, statements, bytes }: Segment): Promise<void> {
     const body = await promisify(gzip)(JSON.stringify(statements), { level: 1 });
-    await this.#storage.store.put(`${prefixOf(this.#storage)}${id}.${bytes}.json.gz`, body);
+    await this.#storage.store.put(
+      `${prefixOf(this.#storage)}${id}.${bytes}.json.gz`,
+      body,
+      AbortSignal.timeout(writeMsMax),
+    );
     if (bytes > segmentBytesMax) await pruneQueryLog(this.#storage, Infinity);
   }
 

@@ -30,7 +30,7 @@ import { Processes } from './processes.ts';
 import { QueryLog } from './query-log.ts';
 import { type Session, type SessionRequest, Sessions } from './sessions.ts';
 import { momentOf, pinnedSnapshot } from './snapshots.ts';
-import { StatementRecord } from './statement-record.ts';
+import { StatementRecord, withoutData } from './statement-record.ts';
 import { changed, readOnlyLevel, settingsOf, skippingTaken } from './statement-settings.ts';
 import { set, use } from './statements/session.ts';
 import { dropTemporaryTables } from './statements/temporary.ts';
@@ -152,11 +152,7 @@ export class Server {
     try {
       return parseStatement(text, parametersOf(request, session));
     } catch (error) {
-      // What follows a bad INSERT may be its data.
-      const sql = text.slice(
-        0,
-        /^\s*insert\b/i.test(text) ? Math.max(text.search(/\b(values|format)\b/i), 0) : undefined,
-      );
+      const sql = withoutData(text);
       const record = new StatementRecord({ queryId, sql, database: databaseOf(request, session), kind: '', door });
       this.#log(record, asQueryError(error));
       throw error;

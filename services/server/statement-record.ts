@@ -6,6 +6,12 @@ import type { Outcome } from './context.ts';
 import { infoOf, type Running, type StatementInfo } from './processes.ts';
 import type { Counts, LoggedStatement } from './query-log.ts';
 
+/** Of text that did not parse, the part that cannot be an INSERT's data. */
+export function withoutData(text: string): string {
+  const insert = text.search(/\binsert\s+into\b/i);
+  return insert < 0 ? text : text.slice(0, Math.max(text.search(/\b(values|format)\b/i), insert));
+}
+
 export class StatementRecord {
   readonly running: Running;
   /** Those that it reads or inserts into. */
