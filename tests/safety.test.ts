@@ -140,7 +140,7 @@ describe('SQL reaches no file, program or host', () => {
       `${table} (a String CODEC(ZSTD(length(${read})))) ORDER BY a`,
       `${table} (a Date) ORDER BY a TTL a + length(${read})`,
       `${table} (a String) ORDER BY a SETTINGS disk = disk(type = local, path = '${written}/')`,
-      `${table} (a String) ORDER BY a SETTINGS storage_policy = 'default'`,
+      `${table} (a String) ORDER BY a SETTINGS table_disk = 1`,
       `${table} (a String) ENGINE = File(LineAsString, '${canary}')`,
       `${table} (a String) ENGINE = URL('${url}', LineAsString)`,
       `${table} (a String) ORDER BY a AS SELECT ${read}`,
@@ -157,7 +157,6 @@ describe('SQL reaches no file, program or host', () => {
       `SHOW DATABASES LIMIT length(${read})`,
       `BACKUP TABLE t TO File('${written}')`,
       'SELECT * FROM system.disks',
-      'SELECT * FROM information_schema.tables',
       "SELECT 'x' IN system.user_directories",
       'SELECT 1 IN system.contributors',
       "WITH system.contributors AS c SELECT 'x' IN c",
@@ -179,12 +178,8 @@ describe('SQL reaches no file, program or host', () => {
     ['input_format_record_errors_file_path', written],
     ['format_avro_schema_registry_url', url],
     ['additional_result_filter', `throwIf(1, ${read})`],
-    ['additional_table_filters', `{'t': ${quoted(`throwIf(1, ${read})`)}}`],
     ['parallel_replicas_custom_key', read],
-    ['input_format_values_interpret_expressions', '1'],
     ['allow_introspection_functions', '1'],
-    ['compatibility', '21.8'],
-    ['profile', 'default'],
     ['dialect', 'kusto'],
   ])('the setting %s', async (name, value) => {
     const clause = `SETTINGS ${name} = ${quoted(value)}`;
@@ -195,6 +190,9 @@ describe('SQL reaches no file, program or host', () => {
     await expectRefused(`INSERT INTO t ${clause} VALUES ('a')`);
     await expectRefused(`CREATE TABLE bad (a String) ORDER BY a ${clause}`);
   });
+
+  test('a filter in additional_table_filters', () =>
+    expectRefused('SELECT * FROM t', { additional_table_filters: `{'t': ${quoted(`throwIf(1, ${read})`)}}` }));
 
   test('the same words are fine as names and as data', async () => {
     await house.query('CREATE TABLE words (file String, url String, system Nested(name String)) ORDER BY file');

@@ -120,7 +120,7 @@ describe('tables', () => {
     const table = `${name}.${name}`;
     await both(
       `CREATE DATABASE ${name}`,
-      `CREATE TABLE ${table} (${name} Int8) ENGINE = MergeTree PARTITION BY modulo(${name}, 2) ORDER BY ${name}`,
+      `CREATE TABLE ${table} (${name} Int8) ENGINE = MergeTree PARTITION BY ${name} % 2 ORDER BY ${name}`,
       `INSERT INTO ${table} (${name}) VALUES (1), (2)`,
       `INSERT INTO ${table} SELECT ${name} + 2 FROM ${table}`,
       `OPTIMIZE TABLE ${table} FINAL`,
@@ -151,8 +151,8 @@ describe('tables', () => {
   test('defaults, codecs, indexes and constraints', async () => {
     await both(
       `CREATE TABLE full (id UInt32 CODEC(Delta, ZSTD(3)), raw String EPHEMERAL 'e', s String DEFAULT upper(raw) COMMENT 'é',
-         twice MATERIALIZED multiply(id, 2), next ALIAS plus(id, 1), INDEX i s TYPE bloom_filter GRANULARITY 1, CONSTRAINT small CHECK less(id, 10))
-       ENGINE = MergeTree PARTITION BY (modulo(twice, 3), s) PRIMARY KEY id ORDER BY (id, s) COMMENT 'all of them'`,
+         twice MATERIALIZED id * 2, next ALIAS id + 1, INDEX i s TYPE bloom_filter GRANULARITY 1, CONSTRAINT small CHECK id < 10)
+       ENGINE = MergeTree PARTITION BY (twice % 3, s) PRIMARY KEY id ORDER BY (id, s) COMMENT 'all of them'`,
       'INSERT INTO full (id) VALUES (1)',
       "INSERT INTO full (id, raw) VALUES (2, 'x')",
       "INSERT INTO full VALUES (3, 'y'), (4, DEFAULT), (5, NULL)",
@@ -335,8 +335,8 @@ describe('queries', () => {
     ['INSERT INTO ids SELECT nothing FROM t', 404, 'UNKNOWN_IDENTIFIER'],
     ['CREATE TABLE bad (a Int8) ORDER BY b', 404, 'UNKNOWN_IDENTIFIER'],
     ['CREATE TABLE bad (a Integer8) ORDER BY a', 404, 'UNKNOWN_TYPE'],
-    ['CREATE TABLE bad (a Int8) ENGINE = Log', 404, 'UNKNOWN_STORAGE'],
-    ["CREATE DATABASE bad COMMENT 'lost'", 501, 'NOT_IMPLEMENTED'],
+    ['CREATE TABLE bad (a Int8) ENGINE = EmbeddedRocksDB', 404, 'UNKNOWN_STORAGE'],
+    ['BACKUP TABLE t TO Null', 501, 'NOT_IMPLEMENTED'],
   ])('%s fails with %i %s', async (sql, status, name) => {
     const response = await house.request(sql);
     expect(response.text).toMatch(new RegExp(`^Code: \\d+\\. DB::Exception: .*\\(${name}\\) \\(version`, 's'));

@@ -15,9 +15,6 @@ describe('with a small cache', () => {
   });
   afterAll(() => house.stop());
 
-  const partsOf = async (table: string) =>
-    (await house.query(`SELECT name FROM system.parts WHERE table = '${table}'`)).split('\n').filter(Boolean);
-
   /** The data files in the cache and in the kernel's tables. Hard links count once. */
   async function bytesOnDisk() {
     const paths = (await filesUnder(`${house.data}/cache`)).filter((path) => path.endsWith('.bin'));
@@ -74,9 +71,10 @@ describe('with a small cache', () => {
       altered: async (path) => writeFile(path, (await readFile(path)).fill(7, 400, 404)),
     }),
   )('a part whose object is %s is an error until the object is back', async (name, damage) => {
+    const folder = `${house.data}/storage/default/parts`;
+    const earlier = await readdir(folder).catch(() => []);
     await house.query(`CREATE TABLE ${name} PARTITION BY x % 2 ORDER BY x AS SELECT number AS x FROM numbers(1000)`);
-    const [folder, id] = [`${house.data}/storage`, (await partsOf(name))[0]];
-    const path = `${folder}/${(await readdir(folder, { recursive: true })).find((key) => key.endsWith(id))}`;
+    const path = `${folder}/${(await readdir(folder)).find((key) => !earlier.includes(key))}`;
     const original = await readFile(path);
     await damage(path);
     const sum = `SELECT sum(x) FROM ${name}`;

@@ -228,6 +228,7 @@ describe('partitions', () => {
     ]);
     await run('EXCHANGE TABLES live AND stage; TRUNCATE live; ALTER TABLE stage ATTACH PARTITION 3');
     expect([await rows('live'), await rows('stage')]).toEqual(['[]\n', '[3,10]\n']);
+    expect(await errorOf('ALTER TABLE stage REPLACE PARTITION 3 FROM live')).toContain('no rows in that partition');
     expect(await errorOf('ALTER TABLE stage DROP PARTITION 257')).toContain('CANNOT_CONVERT_TYPE');
   });
 

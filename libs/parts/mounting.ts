@@ -79,6 +79,15 @@ const noReadingThrough = ['merge_tree_min_rows_for_seek', 'merge_tree_min_bytes_
 
 const noProjections = { name: 'optimize_use_projections', value: integerLiteral(0) };
 
+const oneThread = { name: 'max_threads', value: integerLiteral(1) };
+const smallRowsMax = 100_000;
+
+/** Several threads would return its inserts in any order, and ClickHouse reads so few rows on one. */
+function isSmallLog(scans: readonly TableScan[]): boolean {
+  if (!scans.some(({ schema, parts }) => parts.length > 1 && engineOf(schema)?.family === 'log')) return false;
+  return scans.flatMap(({ parts }) => parts).reduce((sum, { rows }) => sum + rows, 0) <= smallRowsMax;
+}
+
 export async function mountScans(scans: readonly TableScan[], context: MountContext): Promise<Mount> {
   const { store, cache, process, signal } = context;
   const indexes = await cache.indexesOf(
@@ -118,6 +127,7 @@ export async function mountScans(scans: readonly TableScan[], context: MountCont
       settings: [
         ...ready.flatMap(({ guards }) => guards),
         ...(ready.some(({ fetched }) => fetched.size > 0) ? noReadingThrough : []),
+        ...(isSmallLog(scans) ? [oneThread] : []),
         ...restriction(ready),
       ],
       localize: (sql) => ready.reduce(redirect, sql),

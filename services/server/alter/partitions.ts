@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import type { Change, Part, Snapshot, Table, Version } from '#catalog';
 import { QueryError } from '#common';
 import { engineOf } from '#parts';
-import { requireTable } from '#planner';
+import { isOn, requireTable } from '#planner';
 import type { PartitionCommand, PartitionName } from '#sql';
 import type { Context } from '../context.ts';
 import { commit, sameTable, withUploads } from '../writes/commit.ts';
@@ -54,6 +54,16 @@ async function betweenTables(
   if (partitionId === undefined && kind === 'replaceFrom')
     throw new QueryError('SUPPORT_IS_DISABLED', 'REPLACE PARTITION takes one partition, and not ALL');
   const parts = from.parts.filter((part) => (partitionId ?? part.partitionId) === part.partitionId);
+  if (
+    parts.length === 0 &&
+    kind === 'replaceFrom' &&
+    !isOn(context.settings, 'allow_replace_partition_from_empty_source', false)
+  ) {
+    throw new QueryError(
+      'BAD_ARGUMENTS',
+      'The source has no rows in that partition. To empty it, use DROP PARTITION or set allow_replace_partition_from_empty_source',
+    );
+  }
   return withUploads(context, async (keep) => {
     const copies = await copyParts({ from, parts, target }, keep, context);
     return commit(context, (snapshot: Snapshot): Change[] => {

@@ -106,8 +106,7 @@ function modelledOn(model: Table, definition: TableDefinition): TableDefinition 
     return { ...definition, columns: columns.map((column) => ({ ...column, ttl: undefined })), constraints };
   }
   const settings = definition.settings.length > 0 ? definition.settings : own.settings;
-  const keys = definition.orderBy && !definition.primaryKey && { primaryKey: undefined };
-  return { ...own, ...definition, ...keys, columns, indexes, constraints, projections, settings };
+  return { ...own, ...definition, columns, indexes, constraints, projections, settings };
 }
 
 /** With the model's ids the two tables can share parts. */
