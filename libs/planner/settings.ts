@@ -4,6 +4,7 @@ import type { Vocabulary } from '#kernel';
 import {
   type Expr,
   fromByteString,
+  integerLiteral,
   parseColumnDefinitions,
   parseExpression,
   printExpr,
@@ -117,6 +118,10 @@ function forKernel(setting: Setting, vocabulary: Vocabulary): Setting[] {
       return [setting];
     case 'additional_result_filter':
       return [{ name, value: stringLiteral(printExpr(checkedResultFilter(text, vocabulary))) }];
+    // Unlike others, the kernel does not always take these as text, which is how a URL gives them.
+    case 'limit':
+    case 'offset':
+      return [/^\d{1,19}$/.test(text) ? { name, value: integerLiteral(BigInt(text)) } : setting];
     case 'schema_inference_hints':
       return [{ name, value: stringLiteral(readingSetting(name, () => checkedStructure(text))) }];
     // Nothing here limits a drop, so these can only be lifted.
