@@ -140,3 +140,47 @@ test('restores a backup of format 1', async () => {
 test('refuses an embedded store of a newer format', async () => {
   await expect(open(await lay('{"format":99}'))).rejects.toMatchObject({ codeName: 'UNKNOWN_FORMAT_VERSION' });
 });
+
+test('opens format 2, on top of format 1', async () => {
+  const options = await lay('{"format":2,"revision":12}');
+  const schema = {
+    columns: [...table.schema.columns, { id: 2, name: 'y', type: 'UInt8', backfill: { constant: "CAST(1, 'UInt8')" } }],
+    definition: '(x UInt8, y UInt8 DEFAULT 1) ENGINE = MergeTree ORDER BY x',
+    lastId: 3,
+  };
+  const tableId = 'T';
+  const all = [
+    { kind: 'createDatabase', id: 'E', name: 'e', comment: 'why' },
+    { kind: 'alterTable', tableId, schemaVersion: 1, dataVersion: 4, databaseId: 'E', set: { name: 'u', schema } },
+    { kind: 'renameDatabase', id: 'E', name: 'f' },
+    { kind: 'changeParts', tableId, add: [], remove: ['merged'] },
+    { kind: 'changeDetached', tableId, add: [part('merged')], remove: [] },
+    {
+      kind: 'changeParts',
+      tableId,
+      add: [{ ...part('appended'), id: 'copy', partitionId: 'p' }],
+      remove: [],
+      copiedFrom: tableId,
+    },
+    { kind: 'dropParts', tableId, partitionId: 'all' },
+    { kind: 'noteMutation', tableId, command: 'DELETE WHERE x' },
+    { kind: 'changeParts', tableId, add: [{ ...part('mutated'), partitionId: 'p', lastId: 3 }], remove: ['copy'] },
+    { kind: 'noteBlocks', tableId, blocks: [['p', 'hash']], countMax: 5, sinceMs: 0 },
+  ];
+  const level = new ClassicLevel(options.location);
+  const record = { format: 2, timeMs: 50, action: { kind: 'commit', changes: all } };
+  await level.put('cubehouse/default/catalog/log/altered', `12 ${JSON.stringify(record)}`);
+  await level.put('cubehouse/default/catalog/meta/head', '12 ');
+  await level.close();
+
+  const database = (await (await open(options)).snapshot()).databases.get('f');
+  expect(database?.comment).toBe('why');
+  expect(database?.tables.get('u')).toMatchObject({
+    database: 'f',
+    schema,
+    parts: [{ id: 'mutated', name: 'p_3_3_0_4', lastId: 3 }],
+    detachedParts: [{ id: 'merged' }],
+    mutations: [{ version: 5, command: 'DELETE WHERE x' }],
+    recentBlocks: [['p', 'hash', 50]],
+  });
+});
