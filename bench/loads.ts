@@ -3,12 +3,11 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { Readable } from 'node:stream';
 import type { Files } from './flights.ts';
-import { checkAnswer, figure, median, printTable, timed } from './measure.ts';
+import { checkAnswer, figure, median, peakMegabytes, printTable, timed } from './measure.ts';
 import type { Cubehouse, System } from './systems.ts';
 
 const runs = 3;
 const largeInsertBytes = 2e9;
-const sampleIntervalMs = 50;
 
 const digest = (table: string) => ({
   name: 'digest',
@@ -46,16 +45,6 @@ export async function benchLoads(systems: readonly System[], files: Files): Prom
   printTable(['load, ms', ...systems.map(({ name }) => name), 'time v ClickHouse'], rows);
 }
 
-/** Of a process and its children. */
-function residentBytes(pid: number): number {
-  const lines = execFileSync('ps', ['-A', '-o', 'pid=,ppid=,rss=']).toString().trim().split('\n');
-  const processes = lines.map((line) => line.trim().split(/\s+/).map(Number));
-  return processes.reduce(
-    (sum, [own, parent, kilobytes = 0]) => sum + (own === pid || parent === pid ? 1024 * kilobytes : 0),
-    0,
-  );
-}
-
 /** Streams the CSV file repeatedly, as one insert, into a server that has done nothing else. */
 export async function benchLargeInsert(cubehouse: Cubehouse, files: Files, rowsInFile: number): Promise<void> {
   const { size } = await stat(files.csv);
@@ -64,13 +53,11 @@ export async function benchLargeInsert(cubehouse: Cubehouse, files: Files, rowsI
     for (let copy = 0; copy < copies; copy++) yield* createReadStream(files.csv, { highWaterMark: 1 << 20 });
   }
   await cubehouse.create('large');
-  let peak = 0;
-  const sampler = setInterval(() => {
-    peak = Math.max(peak, residentBytes(cubehouse.pid));
-  }, sampleIntervalMs);
-  await cubehouse.send('INSERT INTO large FORMAT CSV', Readable.from(repeated())).finally(() => clearInterval(sampler));
+  const peak = await peakMegabytes(cubehouse.pid, () =>
+    cubehouse.send('INSERT INTO large FORMAT CSV', Readable.from(repeated())),
+  );
   checkAnswer('The large insert', await cubehouse.send('SELECT count() FROM large'), `${copies * rowsInFile}\n`);
   console.log(
-    `One insert of ${((copies * size) / 1e9).toFixed(1)} GB: at most ${Math.round(peak / 1e6)} MB resident, server and kernel together.`,
+    `One insert of ${((copies * size) / 1e9).toFixed(1)} GB: at most ${peak} MB resident, server and kernel together.`,
   );
 }

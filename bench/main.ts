@@ -2,9 +2,10 @@ import { mkdir, rm } from 'node:fs/promises';
 import { availableParallelism, cpus } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Session } from 'chdb';
-import { Option, program } from 'commander';
+import { Argument, Option, program } from 'commander';
 import { benchCatalog } from './catalog.ts';
 import { benchCold } from './cold.ts';
+import { benchDoors } from './doors.ts';
 import { realRows, writeFlights } from './flights.ts';
 import { benchLargeInsert, benchLoads } from './loads.ts';
 import { figure } from './measure.ts';
@@ -12,14 +13,16 @@ import { benchScaling } from './scaling.ts';
 import { benchScans } from './scans.ts';
 import { openClickHouse, openDuckDb, startCubehouse } from './systems.ts';
 
-const allParts = ['memory', 'loads', 'scans', 'cold', 'scaling', 'catalog'];
-const { copies, parts, only } = program
+const allParts = ['memory', 'loads', 'scans', 'cold', 'scaling', 'catalog', 'doors'];
+program
   .name('npm run bench --')
+  .addArgument(new Argument('[parts...]', 'what to measure').choices(allParts))
+  .addOption(new Option('--parts <names...>', 'the same').choices(allParts).default(allParts))
   .option('--copies <n>', 'times that the 3,000,000 real flights are repeated', Number, 5)
-  .addOption(new Option('--parts <names...>', 'what to measure').choices(allParts).default(allParts))
   .option('--only <pattern>', 'the queries to time', '')
-  .parse()
-  .opts<{ copies: number; parts: string[]; only: string }>();
+  .parse();
+const { copies, only, ...options } = program.opts<{ copies: number; parts: string[]; only: string }>();
+const parts = program.args.length > 0 ? program.args : options.parts;
 
 process.env.AWS_EC2_METADATA_DISABLED = 'true';
 const home = resolve('.bench');
@@ -28,30 +31,42 @@ await rm(scratch, { recursive: true, force: true });
 await mkdir(scratch, { recursive: true });
 
 const session = new Session(join(scratch, 'clickhouse'));
-const files = await writeFlights(session, home, copies);
 const clickhouse = openClickHouse(session);
-const duckdb = await openDuckDb(scratch, files.parquet);
-const cubehouse = await startCubehouse(join(scratch, 'cubehouse'));
-const systems = [cubehouse, clickhouse, duckdb];
-try {
-  console.log(
-    `${(copies * realRows).toLocaleString('en-US')} flights on ${availableParallelism()} cores of ${cpus()[0]?.model}.`,
-  );
-  console.log(`Cubehouse was ready in ${figure(cubehouse.readyMs)} ms.`);
-  if (parts.includes('memory')) await benchLargeInsert(cubehouse, files, copies * realRows);
-  if (parts.includes('loads')) await benchLoads(systems, files);
-  if (parts.includes('scans')) {
-    for (const system of systems) {
-      await system.create('flights');
-      await system.load('flights', files.parquet, 'Parquet');
-      await system.settle();
+
+async function benchEngines(): Promise<void> {
+  const files = await writeFlights(session, home, copies);
+  const duckdb = await openDuckDb(scratch, files.parquet);
+  const cubehouse = await startCubehouse(join(scratch, 'cubehouse'));
+  const systems = [cubehouse, clickhouse, duckdb];
+  try {
+    console.log(
+      `${(copies * realRows).toLocaleString('en-US')} flights on ${availableParallelism()} cores of ${cpus()[0]?.model}.`,
+    );
+    console.log(`Cubehouse was ready in ${figure(cubehouse.readyMs)} ms.`);
+    if (parts.includes('memory')) await benchLargeInsert(cubehouse, files, copies * realRows);
+    if (parts.includes('loads')) await benchLoads(systems, files);
+    if (parts.includes('scans')) {
+      for (const system of systems) {
+        await system.create('flights');
+        await system.load('flights', files.parquet, 'Parquet');
+        await system.settle();
+      }
+      await benchScans(cubehouse, clickhouse, duckdb, new RegExp(only));
     }
-    await benchScans(cubehouse, clickhouse, duckdb, new RegExp(only));
+    if (parts.includes('cold')) await benchCold(session, files, join(scratch, 'cold'));
+    if (parts.includes('scaling')) await benchScaling(files, scratch, new RegExp(only));
+    if (parts.includes('catalog')) await benchCatalog(scratch);
+  } finally {
+    await cubehouse.close();
+    await duckdb.close();
   }
-  if (parts.includes('cold')) await benchCold(session, files, join(scratch, 'cold'));
-  if (parts.includes('scaling')) await benchScaling(files, scratch, new RegExp(only));
-  if (parts.includes('catalog')) await benchCatalog(scratch);
+}
+
+try {
+  if (parts.some((part) => part !== 'doors')) await benchEngines();
+  if (parts.includes('doors'))
+    await benchDoors(session, await writeFlights(session, home, 1), scratch, new RegExp(only));
 } finally {
-  for (const system of systems) await system.close();
+  await clickhouse.close();
   await rm(scratch, { recursive: true, force: true });
 }

@@ -1,3 +1,7 @@
+import { execFileSync } from 'node:child_process';
+
+const sampleIntervalMs = 50;
+
 export async function timed<T>(work: () => Promise<T>): Promise<{ ms: number; value: T }> {
   const started = performance.now();
   const value = await work();
@@ -41,3 +45,23 @@ export function printTable(header: readonly string[], rows: readonly (readonly s
 }
 
 export const figure = (value: number) => value.toFixed(value < 100 ? 1 : 0);
+
+/** Of a process and its children. */
+function residentBytes(pid: number): number {
+  const lines = execFileSync('ps', ['-A', '-o', 'pid=,ppid=,rss=']).toString().trim().split('\n');
+  const processes = lines.map((line) => line.trim().split(/\s+/).map(Number));
+  return processes.reduce(
+    (sum, [own, parent, kilobytes = 0]) => sum + (own === pid || parent === pid ? 1024 * kilobytes : 0),
+    0,
+  );
+}
+
+/** The most memory that a process and its children held while `work` ran. */
+export async function peakMegabytes(pid: number, work: () => Promise<unknown>): Promise<number> {
+  let peak = residentBytes(pid);
+  const sampler = setInterval(() => {
+    peak = Math.max(peak, residentBytes(pid));
+  }, sampleIntervalMs);
+  await work().finally(() => clearInterval(sampler));
+  return Math.round(peak / 1e6);
+}

@@ -29,6 +29,7 @@ export interface System {
 
 export interface Cubehouse extends System {
   readonly pid: number;
+  readonly url: string;
   readonly readyMs: number;
   /** The route of the last query. */
   route(): string;
@@ -49,7 +50,7 @@ export async function startCubehouse(directory: string, command = ['serve'], var
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   const [line] = await once(createInterface(child.stdout), 'line');
-  const url = /http:\S+/.exec(line)?.[0];
+  const url = /http:\S+/.exec(line)?.[0] ?? '';
   const readyMs = performance.now() - started;
   const agent = new Agent({ keepAlive: true });
   let route = '';
@@ -69,6 +70,7 @@ export async function startCubehouse(directory: string, command = ['serve'], var
   return {
     name: 'Cubehouse',
     pid: child.pid ?? 0,
+    url,
     readyMs,
     route: () => route,
     send,
