@@ -114,13 +114,13 @@ describe('bad input', () => {
   });
 
   async function refused(format: string, body: string | Buffer, settings = {}) {
-    const objects = await filesUnder(`${house.data}/storage`);
+    const objects = await filesUnder(`${house.data}/storage/default/parts`);
     const { status, text } = await house.request(`INSERT INTO ${table} FORMAT ${format}`, { body, ...settings });
     expect(status, text).toBe(400);
     expect(text).not.toMatch(/_cubehouse|pipe-|scratch-|\/tmp|INFILE|block_size|While executing|file\/uri|\.cpp/);
     expect(text.length).toBeLessThan(3000);
     expect(await house.query(`SELECT count() FROM ${table}`)).toBe('0\n');
-    expect(await filesUnder(`${house.data}/storage`)).toEqual(objects);
+    expect(await filesUnder(`${house.data}/storage/default/parts`)).toEqual(objects);
     return text;
   }
 

@@ -1,5 +1,5 @@
 /** Replaces the views and aliases that one SELECT reads with what they stand for. The binder then binds that. */
-import type { Table } from '#catalog';
+import type { Table, TableSchema } from '#catalog';
 import { present, QueryError } from '#common';
 import { definitionOf, engineOf } from '#parts';
 import {
@@ -24,6 +24,7 @@ import {
   castTo,
   conformQuery,
   conformTables,
+  type Member,
   named,
   readAlike,
   readableColumns,
@@ -36,6 +37,7 @@ import { type Mentions, mentionsOf } from './mentions.ts';
 import { nameIn, tableNamed } from './name-arguments.ts';
 import { findTable, requireTable } from './names.ts';
 import { mapParameters, unsetParameter } from './parameters.ts';
+import { withFiltersOf } from './push-down.ts';
 import { isOn } from './settings.ts';
 import { viewOf } from './stored-views.ts';
 import { isSystemDatabase } from './system-tables.ts';
@@ -155,12 +157,11 @@ class Expansion {
     if (engine?.name !== 'Merge') return undefined;
     const tables = mergedTables(this.#scope.namespace.snapshot, engine.args, table.database);
     const members = tables.filter(({ id }) => id !== table.id).map((member) => this.#member(of, member));
-    const mentions = this.#mentions(of);
-    return this.#conformed(of, conformTables(wantedColumns(schema, mentions), members, mentions));
+    return this.#readThrough(of, schema, members);
   }
 
   #view(of: TableExpr, { schema }: Table): TableExpr {
-    const body = subquery(present(viewOf(schema)).query);
+    const body = subquery(this.#filtered(schema, present(viewOf(schema)).query));
     const { final, sample, ...kept } = of;
     if (schema.columns.length === 0) return { ...kept, source: body };
     // A subquery's columns win over outer aliases, but its functions do not. The kernel lets no alias into view().
@@ -176,9 +177,18 @@ class Expansion {
     // In a join, the target's own name could be taken for that of another table.
     const hasNamesake = this.#tables.some((other) => other.source !== of.source && isCalled(other, target.name));
     if (readAlike(schema, target.schema) && !hasNamesake) return { ...of, source: name };
-    const mentions = this.#mentions(of);
     const member = { table: target, from: { source: name, final: of.final, sample: of.sample } };
-    return this.#conformed(of, conformTables(wantedColumns(schema, mentions), [member], mentions));
+    return this.#readThrough(of, schema, [member]);
+  }
+
+  #filtered(schema: TableSchema, query: Query): Query {
+    return this.#scope.hasSharedAliases ? query : withFiltersOf(this.#select, schema, query, this.#scope);
+  }
+
+  #readThrough(of: TableExpr, schema: TableSchema, members: readonly Member[]): TableExpr {
+    const mentions = this.#mentions(of);
+    const { query, hidden } = conformTables(wantedColumns(schema, mentions), members, mentions);
+    return this.#conformed(of, { query: this.#filtered(schema, query), hidden });
   }
 
   #member({ final, sample }: TableExpr, table: Table) {

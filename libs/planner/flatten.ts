@@ -7,7 +7,6 @@ import type { Vocabulary } from '#kernel';
 import { call, type Expr, identifier, mapChildren, mapSelect, type Query, type Select, type Setting } from '#sql';
 import { isClockCall } from './clock.ts';
 import { castTo, named } from './conform.ts';
-import { mentionsOf } from './mentions.ts';
 import { findTable, type Namespace } from './names.ts';
 import { callsIn } from './outline.ts';
 import { columnsOf, Declined, decline, isPureCall, Resolver } from './resolve.ts';
@@ -19,20 +18,26 @@ export interface FlattenScope {
 }
 
 /** They change what a name or `*` stands for, or apply to the view's own SELECT. */
-const aboutNames = /^(prefer_column_name_to_alias|asterisk_include_|additional_table_filters)/;
+export const changesNames = (settings: readonly Setting[]) =>
+  settings.some(({ name }) => /^(prefer_column_name_to_alias|asterisk_include_|additional_table_filters)/.test(name));
+
+export function unlessDeclinedNow<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof Declined) return undefined;
+    throw error;
+  }
+}
+
 const simpleClauses = ['kind', 'columns', 'from', 'where'];
 
 /** Undefined unless it is certain to give the same result. The names in `select` must mean what they seem to. */
 export function flattenView(select: Select, view: Table, body: Query, scope: FlattenScope): Select | undefined {
   if (body.kind !== 'select' || Object.keys(body).some((clause) => !simpleClauses.includes(clause))) return undefined;
-  if (select.prewhere || scope.settings.some(({ name }) => aboutNames.test(name))) return undefined;
+  if (select.prewhere || changesNames(scope.settings)) return undefined;
   const base = body.from?.source.kind === 'table' ? findTable(scope.namespace, body.from.source) : undefined;
-  try {
-    return base && flatten(select, view, body, base, scope.vocabulary);
-  } catch (error) {
-    if (error instanceof Declined) return undefined;
-    throw error;
-  }
+  return base && unlessDeclinedNow(() => flatten(select, view, body, base, scope.vocabulary));
 }
 
 /** By name, each column of a SELECT as an expression over its table. */
@@ -72,25 +77,29 @@ function flatten(select: Select, view: Table, body: Select, base: Table, vocabul
   const used = new Set<string>();
   mapSelect({ ...select, columns }, { expr: (expr) => columnsOf(outer.resolve(expr), used) && expr });
 
-  const computed = view.schema.columns.flatMap(({ name, type }) => {
-    if (!used.has(name)) return [];
+  const computed = new Map<string, Expr>();
+  for (const { name, type } of view.schema.columns.filter((column) => used.has(column.name))) {
     const expr = definitions.get(name) ?? decline('the view lacks a column');
     const source = expr.kind === 'identifier' ? base.schema.columns.find((it) => it.name === expr.path[0]) : undefined;
-    if (source?.type === type && source.name === name) return [];
-    if (outer.isAlias(name)) decline('an alias would have two meanings');
-    return named(source?.type === type ? qualify(expr) : castTo(qualify(expr), type), name);
-  });
-  const isQualified = [...mentionsOf(select).names].some((name) => name.includes('.'));
-  if (computed.length > 0 && (isQualified || (select.groupBy?.kind ?? 'keys') !== 'keys' || select.interpolate))
-    decline('a computed column would not be found by its alias');
+    if (source?.type === type && source.name === name) continue;
+    if (outer.isAlias(name) || name.includes('.')) decline('an alias would have two meanings');
+    computed.set(name, source?.type === type ? qualify(expr) : castTo(qualify(expr), type));
+  }
+  if (computed.size > 0 && ((select.groupBy?.kind ?? 'keys') !== 'keys' || select.interpolate))
+    decline('a clause tells a column from its expression');
+  // A qualified name would find the table's column, and not the alias.
+  const unqualify = (expr: Expr): Expr => {
+    const [first, name = ''] = expr.kind === 'identifier' ? expr.path : [];
+    return first === alias && computed.has(name) ? identifier(name) : mapChildren(expr, unqualify);
+  };
+  const reader = mapSelect({ ...select, columns }, { expr: unqualify });
 
-  const where =
-    filter && select.where ? call('and', qualify(filter), select.where) : filter ? qualify(filter) : select.where;
+  const [only, other] = [filter && qualify(filter), reader.where].flatMap((it) => it ?? []);
+  const aliases = [...computed].map(([name, expr]) => named(expr, name));
   return {
-    ...select,
-    ...(computed.length > 0 && { with: [...computed, ...(select.with ?? [])] }),
-    columns,
+    ...reader,
+    ...(aliases.length > 0 && { with: [...aliases, ...(reader.with ?? [])] }),
     from: body.from && { ...body.from, alias },
-    ...(where && { where }),
+    ...(only && { where: other ? call('and', only, other) : only }),
   };
 }

@@ -27,7 +27,9 @@ export function inlineDefaults(schema: TableSchema, listed: readonly string[]): 
   const columns = definition.columns.map((column) => {
     if (!isListed.has(column.name) || !column.default?.expr) return column;
     const expr = inline(column.default.expr, []);
-    return expr === column.default.expr ? column : { ...column, default: { ...column.default, expr } };
+    // The reader knows no MATERIALIZED column. The server has checked that this one may be given.
+    const kind = column.default.kind === 'MATERIALIZED' ? 'DEFAULT' : column.default.kind;
+    return expr === column.default.expr && kind === column.default.kind ? column : { ...column, default: { kind, expr } };
   });
   const isChanged = columns.some((column, index) => column !== definition.columns[index]);
   return isChanged ? { ...schema, definition: printTableDefinition({ ...definition, columns }) } : schema;

@@ -3,7 +3,7 @@ import { Readable } from 'node:stream';
 import pLimit from 'p-limit';
 import type { NewPart } from '#catalog';
 import { type Bytes, present, QueryError, settleAll, untilAborted } from '#common';
-import { type Kernel, outputClause } from '#kernel';
+import { type Kernel, outputClause, type Vocabulary } from '#kernel';
 import { engineOf, type Mount, type Mounts, mountReading } from '#parts';
 import {
   allowedFormat,
@@ -42,6 +42,11 @@ function closingSettings(query: Query | undefined): readonly Setting[] {
   return query?.kind === 'setOperation'
     ? closingSettings(query.rest.at(-1)?.query ?? query.first)
     : (query?.settings ?? []);
+}
+
+function atDefault(name: string, { settings }: Vocabulary): Setting {
+  const text = settings.get(name)?.value ?? '';
+  return { name, value: /^-?\d+$/.test(text) ? integerLiteral(BigInt(text)) : stringLiteral(text) };
 }
 
 function filling(to: Destination, columns: readonly string[]): Destination {
@@ -160,7 +165,7 @@ export class LocalWriteWorker implements WriteWorker {
       // What shapes the result of an INSERT SELECT's own query must not cut short those of its views.
       const viewSettings = [...inserts.flatMap(({ settings }) => settings), ...closingSettings(source?.query)]
         .filter(({ name }) => resultSettings.test(name))
-        .map(({ name }) => ({ name, value: stringLiteral(kernel.vocabulary.settings.get(name)?.value ?? '') }));
+        .map(({ name }) => atDefault(name, kernel.vocabulary));
       const process = mount?.process ?? (await kernel.process());
       const options = { process, store, signal, viewSettings, localize: mount?.localize };
       const { parts, hashes } = await Staging.run(to, options, (staging) => fill(staging, own, mount));

@@ -1,7 +1,7 @@
 import type { NewPart, TableSchema } from '#catalog';
 import { peek, present, QueryError, untilAborted } from '#common';
 import { definitionOf, type TableScan } from '#parts';
-import { type Destination, findSetting, requireTable, type WriteWorker, type Written } from '#planner';
+import { type Destination, findSetting, isOn, requireTable, type WriteWorker, type Written } from '#planner';
 import { fromByteString, type Identifier, type Matcher, type Query, type Statement } from '#sql';
 import { type Context, done, type Outcome } from '../context.ts';
 import type { InsertData } from '../insert-data.ts';
@@ -39,6 +39,13 @@ export function listedColumns(schema: TableSchema, list?: readonly (Identifier |
   });
 }
 
+function refuseMaterialized(schema: TableSchema, listed: readonly string[], { settings }: Context): void {
+  const column = definitionOf(schema).columns.find((it) => it.default?.kind === 'MATERIALIZED' && listed.includes(it.name));
+  if (!column || isOn(settings, 'insert_allow_materialized_columns', false)) return;
+  const message = `Cannot insert column ${fromByteString(column.name)}, because it is MATERIALIZED column`;
+  throw new QueryError('ILLEGAL_COLUMN', message);
+}
+
 export async function writeQuery(
   given: TableScan,
   columns: readonly string[],
@@ -66,6 +73,7 @@ export async function insert(
   const insertPlan = planInsert(named, snapshot, context);
   const inlet = present(insertPlan.tables[0]);
   const columns = listedColumns(named.schema, statement.columns);
+  refuseMaterialized(inlet.schema, columns, context);
   if (source.kind === 'data') {
     const typed = (name: string) =>
       [inlet, named].flatMap(({ schema }) => schema.columns).find((it) => it.name === name);
