@@ -202,3 +202,18 @@ test('INSERT takes EPHEMERAL, Nested and, if allowed, MATERIALIZED columns', asy
   await run('INSERT INTO t (m) VALUES (5)', { insert_allow_materialized_columns: 1 });
   expect(await run('SELECT *, m FROM t')).toBe('A [1] 4,  [] 5');
 });
+
+test('INSERT takes rows through input(), and drops them into null()', async () => {
+  await run(`CREATE TABLE t (word String, total UInt64) ORDER BY word;
+    CREATE MATERIALIZED VIEW copy ENGINE = Log AS SELECT total FROM t`);
+  const sql = "INSERT INTO t SELECT upper(s), sum(n) FROM input('s String, n UInt8') GROUP BY s FORMAT CSV";
+  await run(sql, { body: 'a,1\nb,2\na,3\n' });
+  expect(await errorOf(sql, { body: 'a,x\n' })).toMatch(/at row 1/);
+  expect([await run('SELECT * FROM t ORDER BY word'), await run('SELECT sum(total) FROM copy')]).toEqual([
+    'A 4, B 2',
+    '6',
+  ]);
+  await run("INSERT INTO FUNCTION null('n UInt8') SELECT 1");
+  expect(await errorOf("INSERT INTO FUNCTION null('n UInt8') FORMAT TSV x")).toMatch(/at row 1/);
+  expect(await errorOf("INSERT INTO FUNCTION file('absent.txt') SELECT 1")).toMatch(/ACCESS_DENIED/);
+});

@@ -60,7 +60,7 @@ describe('views', () => {
     'SELECT sum(y2) FROM d.nested WHERE k = 2',
     "SELECT * FROM d.grouped WHERE s = 'c'",
     "SELECT * FROM d.grouped WHERE top = 2 AND s > 'a' ORDER BY s",
-    "SELECT * FROM d.both WHERE k = 2 ORDER BY s",
+    'SELECT * FROM d.both WHERE k = 2 ORDER BY s',
     'SELECT swapped.x + 1, sum(swapped.k) FROM d.swapped GROUP BY swapped.x ORDER BY 1',
     'SELECT * FROM d.first WHERE x > 1',
     'SELECT place FROM d.numbered WHERE k = 10',
@@ -164,6 +164,15 @@ describe('tables that stand for others', () => {
     await house.query("INSERT INTO d.front (k) VALUES ('8')");
     expect(await house.query('SELECT * FROM d.sink')).toBe('8\tfront\tsink\n');
     expect(await house.query('SELECT *, toTypeName(k) FROM d.front')).toBe('8\tfront\tString\n');
+  });
+
+  test('a Join table can keep the last row of a key, and be changed', async () => {
+    await house.query(
+      'CREATE TABLE d.latest (k UInt8, v UInt8) ENGINE = Join(ANY, LEFT, k) SETTINGS join_any_take_last_row = 1',
+    );
+    await house.query('INSERT INTO d.latest VALUES (1, 1), (2, 1), (1, 2)');
+    await house.query('ALTER TABLE d.latest DELETE WHERE k = 2');
+    expect(await house.query("SELECT joinGet(d.latest, 'v', 1), joinGet(d.latest, 'v', 2)")).toBe('2\t0\n');
   });
 
   test('a Log gives rows in the order of their arrival', async () => {

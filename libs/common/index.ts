@@ -1,4 +1,5 @@
 export { batched } from './batch.ts';
+export type { Peeked } from './bytes.ts';
 export { type Bytes, peek, prepend, untilAborted } from './bytes.ts';
 export { asQueryError, type ErrorJson, type ErrorName, invariant, present, QueryError } from './errors.ts';
 export { log } from './log.ts';

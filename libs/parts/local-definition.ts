@@ -3,6 +3,7 @@ import type { TableSchema } from '#catalog';
 import { integerLiteral, type Setting, stringLiteral, type TableDefinition } from '#sql';
 import { asMergeTree } from './engines.ts';
 import { backfilledColumns } from './evolution.ts';
+import { maskLookups } from './lookup-defaults.ts';
 import { definitionOf } from './schema.ts';
 
 export interface LocalPurpose {
@@ -44,7 +45,7 @@ const fixed = [
 
 export function localDefinition(schema: TableSchema, { isStored, appliesTtl }: LocalPurpose): TableDefinition {
   const definition = asMergeTree(definitionOf(schema));
-  const columns = isStored ? backfilledColumns(schema) : definition.columns;
+  const columns = (isStored ? backfilledColumns(schema) : definition.columns).map(maskLookups);
   return {
     ...definition,
     columns: appliesTtl ? columns : columns.map((column) => ({ ...column, ttl: undefined })),

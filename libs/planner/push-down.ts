@@ -23,7 +23,9 @@ export function withFiltersOf(reader: Select, schema: TableSchema, query: Query,
   const isSteady = (expr: Expr, allowsAggregates: boolean) =>
     callsIn(expr).every(
       (it) =>
-        isPureCall(it, vocabulary) || isClockCall(it) || (allowsAggregates && vocabulary.findFunction(it.name)?.aggregate),
+        (allowsAggregates && vocabulary.findFunction(it.name)?.aggregate) ||
+        isPureCall(it, vocabulary) ||
+        isClockCall(it),
     );
   const filters = conjunctsOf(reader.where)
     .flatMap((it) => unlessDeclinedNow(() => new Resolver(reader, schema, vocabulary).resolve(it)) ?? [])
@@ -40,7 +42,10 @@ export function withFiltersOf(reader: Select, schema: TableSchema, query: Query,
       const base = source?.kind === 'table' ? findTable(namespace, source) : undefined;
       const resolver = base && new Resolver(branch, base.schema, vocabulary);
       const columns = branch.columns.flatMap((written) =>
-        (resolver?.resolveColumns([written]) ?? []).map((expr) => ({ expr, written: written.kind === 'matcher' ? expr : written })),
+        (resolver?.resolveColumns([written]) ?? []).map((expr) => ({
+          expr,
+          written: written.kind === 'matcher' ? expr : written,
+        })),
       );
       const conditions = [branch.where, branch.having].flatMap((it) => (it && resolver ? resolver.resolve(it) : []));
       return base && resolver && { base, resolver, columns, conditions };
@@ -52,22 +57,34 @@ export function withFiltersOf(reader: Select, schema: TableSchema, query: Query,
 
   const [first = query, ...others] = branches.map((branch, index): Select => {
     const { base, resolver, columns = [], conditions = [] } = resolved[index] ?? {};
-    const isHarmless = Object.keys(branch).every((it) => harmlessClauses.includes(it)) && (branch.groupBy?.kind ?? 'keys') === 'keys';
+    const isHarmless =
+      Object.keys(branch).every((it) => harmlessClauses.includes(it)) && (branch.groupBy?.kind ?? 'keys') === 'keys';
     const alias = branch.from?.alias ?? base?.name ?? '';
-    if (!base || !isHarmless || ![...columns.map(({ expr }) => expr), ...conditions].every((it) => isSteady(it, true))) return branch;
+    if (!base || !isHarmless || ![...columns.map(({ expr }) => expr), ...conditions].every((it) => isSteady(it, true)))
+      return branch;
     if (resolver?.isAlias(alias) || base.schema.columns.some(({ name }) => name.split('.')[0] === alias)) return branch;
     /** The table's column that has the same values and type as one of the result's. */
     const origin = (name: string) => {
       const expr = columns[names.indexOf(name)]?.expr;
       const type = schema.columns.find((column) => column.name === name)?.type;
-      return base.schema.columns.find((it) => expr?.kind === 'identifier' && it.name === expr.path[0] && it.type === type);
+      return base.schema.columns.find(
+        (it) => expr?.kind === 'identifier' && it.name === expr.path[0] && it.type === type,
+      );
     };
     const overTable = (expr: Expr): Expr =>
-      expr.kind === 'identifier' ? identifier(alias, origin(expr.path.join('.'))?.name ?? '') : mapChildren(expr, overTable);
+      expr.kind === 'identifier'
+        ? identifier(alias, origin(expr.path.join('.'))?.name ?? '')
+        : mapChildren(expr, overTable);
     const pushed = filters.filter((it) => columnsOf(it).size > 0 && [...columnsOf(it)].every(origin)).map(overTable);
     const [only, ...more] = [...conjunctsOf(branch.where), ...pushed];
-    return only && pushed.length > 0 ? { ...branch, where: more.length > 0 ? call('and', only, ...more) : only } : branch;
+    return only && pushed.length > 0
+      ? { ...branch, where: more.length > 0 ? call('and', only, ...more) : only }
+      : branch;
   });
   if (query.kind === 'select') return first;
-  return { ...query, first, rest: query.rest.map((branch, index) => ({ ...branch, query: others[index] ?? branch.query })) };
+  return {
+    ...query,
+    first,
+    rest: query.rest.map((branch, index) => ({ ...branch, query: others[index] ?? branch.query })),
+  };
 }

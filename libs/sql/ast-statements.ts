@@ -7,7 +7,13 @@ import type { ViewStatement } from './ast-views.ts';
 export type InsertSource =
   | { readonly kind: 'query'; readonly query: Query }
   /** `VALUES` is the format `Values`. The data starts at `offset` in the parsed text, and is not read. */
-  | { readonly kind: 'data'; readonly format: string; readonly offset: number };
+  | {
+      readonly kind: 'data';
+      readonly format: string;
+      readonly offset: number;
+      /** Reads the data through `input()`. */
+      readonly query?: Query;
+    };
 
 /** What CREATE does if the name is taken. REPLACE TABLE also requires that it is. */
 export type IfTaken = 'fail' | 'skip' | 'replace' | 'replaceOnly';
@@ -19,6 +25,8 @@ export type StatementBody =
   | {
       readonly kind: 'insert';
       readonly table: TableName;
+      /** INTO FUNCTION. `table` then has its name. */
+      readonly into?: TableFunction;
       readonly columns?: readonly (Identifier | Matcher)[];
       readonly source: InsertSource;
     }

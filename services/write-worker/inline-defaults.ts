@@ -29,7 +29,9 @@ export function inlineDefaults(schema: TableSchema, listed: readonly string[]): 
     const expr = inline(column.default.expr, []);
     // The reader knows no MATERIALIZED column. The server has checked that this one may be given.
     const kind = column.default.kind === 'MATERIALIZED' ? 'DEFAULT' : column.default.kind;
-    return expr === column.default.expr && kind === column.default.kind ? column : { ...column, default: { kind, expr } };
+    return expr === column.default.expr && kind === column.default.kind
+      ? column
+      : { ...column, default: { kind, expr } };
   });
   const isChanged = columns.some((column, index) => column !== definition.columns[index]);
   return isChanged ? { ...schema, definition: printTableDefinition({ ...definition, columns }) } : schema;

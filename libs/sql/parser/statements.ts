@@ -1,4 +1,5 @@
 import { QueryError } from '#common';
+import type { Query, TableExpr } from '../ast.ts';
 import type { Statement, StatementBody } from '../ast-statements.ts';
 import { parseClusterStatement } from './cluster.ts';
 import { type Cursor, type Draft, isName, notImplemented, type Parser } from './cursor.ts';
@@ -9,7 +10,7 @@ import { atQuery, parseExplain, parseQuery } from './queries.ts';
 import { parseSessionStatement } from './session.ts';
 import { parseShowStatement } from './show.ts';
 import { parseSystem } from './system.ts';
-import { parseTableName } from './tables.ts';
+import { parseTableName, parseTableSource } from './tables.ts';
 
 type Insert = Extract<Statement, { kind: 'insert' }>;
 
@@ -60,11 +61,12 @@ function parseInsert(p: Parser): Statement {
   p.expect('INSERT');
   p.expect('INTO');
   p.accept('TABLE');
-  if (p.at('FUNCTION')) notImplemented('INSERT INTO FUNCTION');
-  const head: Draft<Omit<Insert, 'source'>> = {
-    kind: 'insert',
-    table: parseTableName(p),
-  };
+  const target = p.accept('FUNCTION') ? parseTableSource(p) : parseTableName(p);
+  if (target.kind === 'subquery') p.fail('table function');
+  const head: Draft<Omit<Insert, 'source'>> =
+    target.kind === 'table'
+      ? { kind: 'insert', table: target }
+      : { kind: 'insert', table: { kind: 'table', name: target.name }, into: target };
   if (p.at('(') && !atParenthesizedQuery(p)) {
     p.advance();
     const columns = [parseColumnReference(p)];
@@ -74,9 +76,11 @@ function parseInsert(p: Parser): Statement {
   }
   if (p.at('FROM', 'INFILE')) head.clientFile = acceptFile(p, 'FROM');
   if (p.accept('SETTINGS')) head.settings = parseSettings(p);
-  if (atQuery(p)) return { ...head, source: { kind: 'query', query: parseQuery(p) } };
-  if (head.clientFile && p.atEnd())
-    return { ...head, source: { kind: 'data', format: 'Native', offset: p.text.length } };
+  const query = atQuery(p) ? parseQuery(p) : undefined;
+  if (query && !readsInput(query)) return { ...head, source: { kind: 'query', query } };
+  const data = { kind: 'data', ...(query && { query }) } as const;
+  if ((head.clientFile || query) && p.atEnd())
+    return { ...head, source: { ...data, format: 'Native', offset: p.text.length } };
   const values = p.at('VALUES');
   if (!values && !p.accept('FORMAT')) p.fail('VALUES, FORMAT, SELECT');
   if (!isName(p.token)) p.fail('format name');
@@ -84,7 +88,20 @@ function parseInsert(p: Parser): Statement {
   const blanks = values ? /[ \t-\r]*/y : /[ \t\f]*\r?\n?/y;
   blanks.lastIndex = p.token.end;
   blanks.test(p.text);
-  return { ...head, source: { kind: 'data', format: values ? 'Values' : p.token.value, offset: blanks.lastIndex } };
+  return { ...head, source: { ...data, format: values ? 'Values' : p.token.value, offset: blanks.lastIndex } };
+}
+
+function readsInput(query: Query): boolean {
+  if (query.kind === 'setOperation') return [query.first, ...query.rest.map((it) => it.query)].some(readsInput);
+  const tables = [query.from, ...(query.joins ?? []).map((join) => (join.kind === 'join' ? join.table : undefined))];
+  const isInput = ({ source }: TableExpr) =>
+    source.kind === 'subquery'
+      ? readsInput(source.query)
+      : source.kind === 'tableFunction' && /^input$/i.test(source.name);
+  return (
+    tables.some((table) => table && isInput(table)) ||
+    (query.with ?? []).some((item) => item.kind === 'commonTable' && readsInput(item.query))
+  );
 }
 
 function atParenthesizedQuery(c: Cursor): boolean {

@@ -5,10 +5,10 @@ import { needsRewrite } from '#parts';
 import type { SchemaCommand } from '#sql';
 import type { Context } from '../context.ts';
 import { alteredSchema } from '../schema/altered-schema.ts';
-import { writeWarehouse } from '../statements/insert.ts';
 import { commit, Overtaken, sameTable, untilFirst, withUploads } from '../writes/commit.ts';
 import { whileLocked } from '../writes/locks.ts';
 import { convert, forEachPart } from '../writes/rewrite.ts';
+import { writeWarehouse } from '../writes/write.ts';
 
 /** Rounds that catch up with inserts before the last, during which their commits wait. */
 const openRounds = 2;

@@ -17,9 +17,9 @@ import {
 } from '#parts';
 import { type Expr, printExpr } from '#sql';
 import type { Context } from '../context.ts';
-import { writeWarehouse } from '../statements/insert.ts';
 import { expiryOf } from '../writes/merge.ts';
 import { convert, forEachPart } from '../writes/rewrite.ts';
+import { writeWarehouse } from '../writes/write.ts';
 
 export interface Copy {
   readonly from: Table;

@@ -3,15 +3,15 @@ import type { Change, NewPart, Part, Table, Version } from '#catalog';
 import { QueryError } from '#common';
 import { expiriesOf, holdsParts, tableScan } from '#parts';
 import type { Fragment } from '#planner';
+import { markAs } from '#planner';
 import { call, type Expr, identifier, type MutationCommand, mapCommand, type Select } from '#sql';
 import type { Context } from '../context.ts';
 import { atOneTime } from '../schema/altered-schema.ts';
-import { writeWarehouse } from '../statements/insert.ts';
 import { plan } from '../statements/select.ts';
 import { commit, discard, sameTable, withUploads } from '../writes/commit.ts';
 import { requireInputs, writeMerged } from '../writes/merge.ts';
 import { forEachPart, rewrite } from '../writes/rewrite.ts';
-import { write } from '../writes/write.ts';
+import { write, writeWarehouse } from '../writes/write.ts';
 import { mutationQuery } from './mutation-query.ts';
 import { partPicker } from './partition-names.ts';
 
@@ -40,7 +40,7 @@ async function over(
   const query: Select = {
     kind: 'select',
     ...select,
-    from: { source: { kind: 'table', database: workDatabase, name } },
+    from: { source: markAs('stored', { kind: 'table', database: workDatabase, name }) },
   };
   const scope = { ...context, settings, snapshot: { ...context.snapshot, databases } };
   return (await plan(query, scope)).fragment;

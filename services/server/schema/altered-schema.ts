@@ -31,6 +31,8 @@ import {
   stringLiteral,
 } from '#sql';
 import type { Context } from '../context.ts';
+import { refuseIfViewsRead } from '../views/dependents.ts';
+import { maskCommand } from '../views/lookup-defaults.ts';
 import { checkProjectionName, refuseReserved } from './table-schema.ts';
 import { checkedSettings } from './table-settings.ts';
 import { shapesTables, tryDefinition, withoutMoves } from './trial.ts';
@@ -117,9 +119,11 @@ function backfillOf(column: ColumnDefinition, after: TableSchema, { kernel }: Co
 
 export async function alteredSchema(
   table: Table,
-  commands: readonly SchemaCommand[],
+  given: readonly SchemaCommand[],
   context: Context,
 ): Promise<TableSchema> {
+  const commands = given.map((command) => maskCommand(command, table.schema));
+  refuseIfViewsRead(table, commands, context.catalog.latest());
   const before = table.schema;
   const definition = definitionOf(before);
   for (const command of commands) {

@@ -1,6 +1,7 @@
 /** Turns what CREATE TABLE says into a schema. */
 import type { TableSchema } from '#catalog';
 import { present, QueryError } from '#common';
+import { maskLookups } from '#parts';
 import { checkStandalone, kernelSettings } from '#planner';
 import { mapDefinition, type Projection, type TableDefinition } from '#sql';
 import type { Context } from '../context.ts';
@@ -24,7 +25,7 @@ export function checkProjectionName({ name }: Projection): void {
 
 export async function tableSchema(name: string, given: TableDefinition, context: Context): Promise<TableSchema> {
   const { vocabulary } = context.kernel;
-  const definition = await withCheckedEngine(given, context);
+  const definition = await withCheckedEngine({ ...given, columns: given.columns.map(maskLookups) }, context);
   refuseReserved(definition.columns);
   definition.projections?.forEach(checkProjectionName);
   const isRegexp = (expr: TableDefinition['orderBy']) =>

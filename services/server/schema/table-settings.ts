@@ -7,7 +7,7 @@ import type { Context } from '../context.ts';
 
 /** When on, these change what a table shows or accepts, in ways that Cubehouse does not have. */
 const unsupported =
-  /^(enable_block_(number|offset)_column|assign_part_uuids|table_readonly|table_disk|(max|min)_(rows|bytes)_to_keep|enable_replacing_merge_with_cleanup_for_min_age_to_force_merge|join_any_take_last_row)$/;
+  /^(enable_block_(number|offset)_column|assign_part_uuids|table_readonly|table_disk|(max|min)_(rows|bytes)_to_keep|enable_replacing_merge_with_cleanup_for_min_age_to_force_merge)$/;
 const ofOtherEngines =
   /^(disk|storage_policy|persistent|compress|fsync_\w+|skip_unavailable_shards|(bytes|max_delay)_to_\w+_insert|background_insert_\w+|monitor_\w+|flush_on_detach|(max|min)_(rows|bytes)_to_keep|join_any_take_last_row|join_use_nulls)$/;
 

@@ -1,7 +1,7 @@
 /** The kernel validates a definition and spells out its types, on an empty table that lasts a moment. */
 import type { TableSchema } from '#catalog';
 import { present } from '#common';
-import { asMergeTree, engineInfo, isLocalSetting, keyElements, scratchDatabase } from '#parts';
+import { asMergeTree, engineInfo, isLocalSetting, keyElements, maskLookups, scratchDatabase } from '#parts';
 import {
   asOperators,
   mapDefinition,
@@ -15,6 +15,7 @@ import {
   type TtlRule,
 } from '#sql';
 import type { Context } from '../context.ts';
+import { unmaskLookups } from '../views/lookup-defaults.ts';
 
 export interface Trial {
   readonly name: string;
@@ -54,13 +55,13 @@ function restored(tried: TableDefinition, given: TableDefinition): TableDefiniti
 
 export async function tryDefinition(
   { name, definition, settings, alteration }: Trial,
-  { kernel }: Context,
+  context: Context,
 ): Promise<TriedSchema> {
-  const process = await kernel.process();
+  const process = await context.kernel.process();
   // Longer than any database that will hold the table, since the two names share one limit.
   const database = scratchDatabase('trial').padEnd(64, '_');
   const table = `${database}.${quoteIdentifier(name)}`;
-  const local = asMergeTree(definition);
+  const local = asMergeTree({ ...definition, columns: definition.columns.map(maskLookups) });
   // The kernel applies a query's settings when it finds them among a table's, and does not keep them.
   const shown = {
     ...local,
@@ -76,7 +77,10 @@ export async function tryDefinition(
       process.rows(`SELECT create_table_query FROM system.tables WHERE database = '${database}'`),
       process.rows(`SELECT name, type FROM system.columns WHERE database = '${database}' ORDER BY position`),
     ]);
-    const final = restored(parseTableDefinition(afterName(statement)), { ...definition, ...alteration });
+    const final = restored(unmaskLookups(parseTableDefinition(afterName(statement)), context), {
+      ...definition,
+      ...alteration,
+    });
     const text = `CREATE TABLE t ${printTableDefinition(mapDefinition(final, asOperators))}`;
     const types = keyElements(final.partitionBy).map((element) => `, toTypeName(any(${printExpr(element)}))`);
     const [[formatted, ...partitionTypes] = []] = await process.rows(

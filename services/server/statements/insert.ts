@@ -1,21 +1,30 @@
-import type { NewPart, TableSchema } from '#catalog';
-import { peek, present, QueryError, untilAborted } from '#common';
-import { definitionOf, type TableScan } from '#parts';
-import { type Destination, findSetting, isOn, requireTable, type WriteWorker, type Written } from '#planner';
+import type { NewPart, Table, TableSchema } from '#catalog';
+import { type Peeked, peek, present, QueryError, untilAborted } from '#common';
+import { definitionOf, type TableScan, tableScan } from '#parts';
+import {
+  type Destination,
+  type Fragment,
+  findSetting,
+  isOn,
+  requireTable,
+  type WriteWorker,
+  type Written,
+} from '#planner';
 import { fromByteString, type Identifier, type Matcher, type Query, type Statement } from '#sql';
 import { type Context, done, type Outcome } from '../context.ts';
 import type { InsertData } from '../insert-data.ts';
 import { momentOf } from '../snapshots.ts';
 import { withBoundDefaults } from '../views/lookup-defaults.ts';
+import { discard } from '../writes/commit.ts';
 import { deduplicatingTables, hashedColumns } from '../writes/deduplication.ts';
 import { smallInsertBytesMax } from '../writes/groups.ts';
-import { outletOf, planInsert } from '../writes/insert-plan.ts';
+import { type Outlet, outletOf, planInsert } from '../writes/insert-plan.ts';
 import { hasToken, type PlannedInsert, storeAlone } from '../writes/inserted.ts';
+import { functionTable, inputTable } from '../writes/passing-tables.ts';
 import { resendable } from '../writes/resendable.ts';
+import { withTable } from '../writes/transaction.ts';
 import { write, writeWarehouse } from '../writes/write.ts';
-import { plan } from './select.ts';
-
-export { writeWarehouse };
+import { plan as planQuery } from './select.ts';
 
 /** The columns that a list names, with `*` and its EXCEPT expanded. Without a list, those that `*` means. */
 export function listedColumns(schema: TableSchema, list?: readonly (Identifier | Matcher)[]): string[] {
@@ -40,7 +49,9 @@ export function listedColumns(schema: TableSchema, list?: readonly (Identifier |
 }
 
 function refuseMaterialized(schema: TableSchema, listed: readonly string[], { settings }: Context): void {
-  const column = definitionOf(schema).columns.find((it) => it.default?.kind === 'MATERIALIZED' && listed.includes(it.name));
+  const column = definitionOf(schema).columns.find(
+    (it) => it.default?.kind === 'MATERIALIZED' && listed.includes(it.name),
+  );
   if (!column || isOn(settings, 'insert_allow_materialized_columns', false)) return;
   const message = `Cannot insert column ${fromByteString(column.name)}, because it is MATERIALIZED column`;
   throw new QueryError('ILLEGAL_COLUMN', message);
@@ -53,7 +64,7 @@ export async function writeQuery(
   context: Context,
 ): Promise<NewPart[]> {
   const { database, kernelSettings: settings, client, signal } = context;
-  const { fragment } = await plan(query, context);
+  const { fragment } = await planQuery(query, context);
   const { table, lookups } = withBoundDefaults(given, context);
   const source = { ...fragment, lookups: [...(fragment.lookups ?? []), ...lookups] };
   return write(context, { warehouse: writeWarehouse(context), table, client, signal }, (worker, to) =>
@@ -61,46 +72,112 @@ export async function writeQuery(
   );
 }
 
+function announce(data: InsertData, columns: readonly string[], tables: readonly Table[]): void {
+  const all = tables.flatMap(({ schema }) => schema.columns);
+  data.announce?.(
+    columns.map((name) => present(all.find((column) => column.name === name))),
+    tables[0]?.schema,
+  );
+}
+
+/** Has one worker write for this statement alone. */
+function writeAlone(
+  { table, flow }: Pick<Destination, 'table' | 'flow'>,
+  context: Context,
+  work: (worker: WriteWorker, to: Destination) => Promise<Written>,
+  canRepeat?: () => boolean,
+): Promise<Written> {
+  const { client, signal } = context;
+  const target = { warehouse: writeWarehouse(context), table, client, canRepeat, signal };
+  return write(context, target, (worker, to) => work(worker, { ...to, flow }));
+}
+
+function writeData(
+  outlet: Pick<Destination, 'table' | 'flow'>,
+  columns: readonly string[],
+  format: string,
+  { head, rest }: Peeked,
+  context: Context,
+): Promise<Written> {
+  const { database, kernelSettings: settings, signal } = context;
+  const data = resendable(head, rest);
+  const work = (worker: WriteWorker, to: Destination) =>
+    worker.insertData(to, { database, columns, settings }, format, data.read(), signal);
+  return writeAlone(outlet, context, work, data.rewind);
+}
+
+const peekData = (data: InsertData, { signal }: Context) => peek(untilAborted(data, signal), smallInsertBytesMax);
+
+async function hashingOutlet(
+  { plan, columns, deduplicating, context }: PlannedInsert,
+  source?: Fragment,
+): Promise<Outlet> {
+  const { table, flow } = await outletOf(plan, context, source);
+  return { table, flow: deduplicating.length > 0 ? { ...flow, hashedColumns: hashedColumns(table, columns) } : flow };
+}
+
+/** `reader` is the context that the query reads in. */
+async function insertQuery(planned: PlannedInsert, query: Query, reader: Context): Promise<Outcome> {
+  const { columns, context } = planned;
+  const { database, kernelSettings: settings, signal } = context;
+  const { fragment } = await planQuery(query, reader);
+  const work = (worker: WriteWorker, to: Destination) =>
+    worker.insertQuery(to, { database, columns, settings }, fragment, signal);
+  return storeAlone(planned, await writeAlone(await hashingOutlet(planned, fragment), context, work));
+}
+
+async function insertData(planned: PlannedInsert, format: string, data: InsertData): Promise<Outcome> {
+  const { columns, context } = planned;
+  const { database, kernelSettings: settings, transaction, groups } = context;
+  const outlet = await hashingOutlet(planned);
+  const peeked = await peekData(data, context);
+  if (!peeked.ended || transaction)
+    return storeAlone(planned, await writeData(outlet, columns, format, peeked, context));
+  return groups.add({ ...planned, ...outlet, insert: { database, columns, settings, format, data: peeked.head } });
+}
+
+/** The client's rows become parts that are never committed, and the query reads those. */
+async function insertThroughInput(
+  planned: PlannedInsert,
+  written: Query,
+  format: string,
+  data: InsertData,
+): Promise<Outcome> {
+  const { context } = planned;
+  const { table, query } = await inputTable(written, planned.plan.main.database, context);
+  const columns = listedColumns(table.schema);
+  announce(data, columns, [table]);
+  if (hasToken(planned)) return done;
+  const rows = await writeData(
+    { table: tableScan(table, []) },
+    columns,
+    format,
+    await peekData(data, context),
+    context,
+  );
+  const parts = rows.parts.flat().map((part) => ({ ...part, version: context.snapshot.version }));
+  const reader = { ...context, snapshot: withTable(context.snapshot, { ...table, parts }) };
+  return insertQuery(planned, query, reader).finally(() => discard(context, parts));
+}
+
 export async function insert(
-  { source, ...statement }: Statement & { kind: 'insert' },
+  { source, into, ...statement }: Statement & { kind: 'insert' },
   data: InsertData,
   context: Context,
 ): Promise<Outcome> {
-  const { catalog, transaction, database, kernelSettings: settings, client, signal } = context;
+  const { catalog, settings } = context;
   // An insert may read an earlier snapshot, and still writes to the tables of today.
-  const snapshot = momentOf(context.settings) ? catalog.latest() : context.snapshot;
-  const named = requireTable({ ...context, snapshot }, statement.table);
-  const insertPlan = planInsert(named, snapshot, context);
-  const inlet = present(insertPlan.tables[0]);
+  const snapshot = momentOf(settings) ? catalog.latest() : context.snapshot;
+  const named = into ? await functionTable(into, context) : requireTable({ ...context, snapshot }, statement.table);
+  const plan = planInsert(named, snapshot, context);
+  const inlet = present(plan.tables[0]);
   const columns = listedColumns(named.schema, statement.columns);
   refuseMaterialized(inlet.schema, columns, context);
-  if (source.kind === 'data') {
-    const typed = (name: string) =>
-      [inlet, named].flatMap(({ schema }) => schema.columns).find((it) => it.name === name);
-    data.announce?.(
-      columns.map((name) => present(typed(name))),
-      inlet.schema,
-    );
-  }
-  const token = findSetting(context.settings, 'insert_deduplication_token') || undefined;
-  const deduplicating = token === undefined ? deduplicatingTables(insertPlan, source, context.settings) : [];
-  const planned: PlannedInsert = { plan: insertPlan, columns, token, deduplicating, context };
-  if (hasToken(planned)) return done;
-
-  const fragment = source.kind === 'query' ? (await plan(source.query, context)).fragment : undefined;
-  const { table, flow: bound } = await outletOf(insertPlan, context, fragment);
-  const flow = { ...bound, hashedColumns: deduplicating.length > 0 ? hashedColumns(inlet, columns) : undefined };
-  const request = { database, columns, settings };
-  const alone = async (work: (worker: WriteWorker, to: Destination) => Promise<Written>, canRepeat?: () => boolean) => {
-    const target = { warehouse: writeWarehouse(context), table, client, canRepeat, signal };
-    return storeAlone(planned, await write(context, target, (worker, to) => work(worker, { ...to, flow })));
-  };
-  if (source.kind === 'query') return alone((worker, to) => worker.insertQuery(to, request, present(fragment), signal));
-
-  const { format } = source;
-  const { head, rest, ended } = await peek(untilAborted(data, signal), smallInsertBytesMax);
-  if (ended && !transaction)
-    return context.groups.add({ ...planned, table, flow, insert: { ...request, format, data: head } });
-  const stream = resendable(head, rest);
-  return alone((worker, to) => worker.insertData(to, request, format, stream.read(), signal), stream.rewind);
+  const token = findSetting(settings, 'insert_deduplication_token') || undefined;
+  const deduplicating = token === undefined ? deduplicatingTables(plan, source.query, settings) : [];
+  const planned = { plan, columns, token, deduplicating, context };
+  if (source.kind === 'query') return hasToken(planned) ? done : insertQuery(planned, source.query, context);
+  if (source.query) return insertThroughInput(planned, source.query, source.format, data);
+  announce(data, columns, [inlet, named]);
+  return hasToken(planned) ? done : insertData(planned, source.format, data);
 }

@@ -8,7 +8,8 @@ import { partsNamed } from '../alter/partition-names.ts';
 import { type Context, done, type Outcome } from '../context.ts';
 import { currentTable, untilFirst } from '../writes/commit.ts';
 import { merge, partitionsOf } from '../writes/merge.ts';
-import { listedColumns, writeWarehouse } from './insert.ts';
+import { writeWarehouse } from '../writes/write.ts';
+import { listedColumns } from './insert.ts';
 
 type Optimize = Statement & { kind: 'optimize' };
 

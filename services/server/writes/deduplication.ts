@@ -4,7 +4,7 @@ import type { Block, NewPart, Table } from '#catalog';
 import { QueryError } from '#common';
 import { definitionOf, engineOf, isStored, storedColumns } from '#parts';
 import { findSetting, isOn, type ResultColumn, wholeNumber } from '#planner';
-import { fromByteString, type InsertSource, type Query, type Setting } from '#sql';
+import { fromByteString, type Query, type Setting } from '#sql';
 import type { Append } from './append.ts';
 import type { InsertPlan } from './insert-plan.ts';
 
@@ -31,30 +31,30 @@ function isOrderedByAll(query: Query): boolean {
   return !other && only?.expr.kind === 'identifier' && !only.quoted && only.expr.path.join('.') === 'ALL';
 }
 
-function isAsked(source: InsertSource, settings: readonly Setting[]): boolean {
+function isAsked(query: Query | undefined, settings: readonly Setting[]): boolean {
   const general = isOn(settings, 'insert_deduplicate', true);
-  if (source.kind === 'data') {
+  if (!query) {
     const mode = choice(settings, 'deduplicate_insert', ['enable', 'disable', 'backward_compatible_choice']);
     if (mode !== 'backward_compatible_choice') return mode === undefined ? general : mode === 'enable';
     return isOn(settings, 'async_insert', true) ? isOn(settings, 'async_insert_deduplicate', false) : general;
   }
   const modes = ['disable', 'force_enable', 'enable_when_possible', 'enable_even_for_bad_queries'] as const;
   const mode = choice(settings, 'deduplicate_insert_select', modes) ?? 'enable_when_possible';
-  const isStable = isOrderedByAll(source.query);
+  const isStable = isOrderedByAll(query);
   if (mode !== 'force_enable') return general && mode !== 'disable' && (isStable || mode !== 'enable_when_possible');
   if (isStable) return true;
   throw new QueryError('BAD_ARGUMENTS', 'To be deduplicated, INSERT SELECT needs ORDER BY ALL or a token');
 }
 
-/** The tables of the plan that would notice a repeat. */
-export function deduplicatingTables(plan: InsertPlan, source: InsertSource, settings: readonly Setting[]): Table[] {
+/** The tables of the plan that would notice a repeat. `query` is that of an INSERT SELECT. */
+export function deduplicatingTables(plan: InsertPlan, query: Query | undefined, settings: readonly Setting[]): Table[] {
   const reachesViews = isOn(settings, 'deduplicate_blocks_in_dependent_materialized_views', true);
   const tables = (reachesViews ? plan.tables : [plan.main]).filter(windowOf);
-  return tables.length > 0 && isAsked(source, settings) ? tables : [];
+  return tables.length > 0 && isAsked(query, settings) ? tables : [];
 }
 
 /** Those that the insert gives, since defaults can differ in a retry. A view sees no EPHEMERAL, only what it led to. */
-export function hashedColumns({ schema }: Table, listed: readonly string[]): ResultColumn[] {
+export function hashedColumns({ schema }: Pick<Table, 'schema'>, listed: readonly string[]): ResultColumn[] {
   const isVisible = definitionOf(schema).columns.every((column) => isStored(column) || !listed.includes(column.name));
   return storedColumns(schema)
     .filter(({ name }) => !isVisible || listed.includes(name))
