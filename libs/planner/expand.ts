@@ -273,7 +273,7 @@ const isCountOfRows = (expr: Expr): expr is Call =>
   expr.args[0]?.kind === 'matcher';
 
 /** After the cluster's name: `db.t`, `db, t` or a table function, and then perhaps a sharding key. */
-function clusterTarget([first, second]: readonly Expr[], database: string): TableExpr['source'] {
+export function clusterTarget([first, second]: readonly Expr[], database: string): TableExpr['source'] {
   if (!first) return { kind: 'table', database: 'system', name: 'one' };
   if (first.kind === 'call' && !/^(currentDatabase|concat)$/.test(first.name))
     return { kind: 'tableFunction', name: first.name, args: first.args };

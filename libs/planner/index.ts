@@ -13,6 +13,7 @@ export { type Constant, Constants, isPlainMember, listItems } from './constants.
 export { guardedQuery } from './decimal-sums.ts';
 export { mapDeep, visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
+export { clusterTarget } from './expand.ts';
 export type * from './fragments.ts';
 export { dictionaryQuery, kernelDictionary } from './lookups.ts';
 export { insertedDatabase, markAs } from './marks.ts';

@@ -45,15 +45,14 @@ export function unmaskLookups(definition: TableDefinition, { kernel, database }:
 /** The table as an insert's staging table must have it, and the lookups that it then needs. */
 export function withBoundDefaults(
   table: TableScan,
-  context: Context,
+  { snapshot, kernel }: Pick<Context, 'snapshot' | 'kernel'>,
 ): { table: TableScan; lookups: readonly Lookup[] } {
   const definition = definitionOf(table.schema);
   const defaults = definition.columns.map((column) => column.default?.expr).filter(callsLookup);
   if (defaults.length === 0) return { table, lookups: [] };
-  const { snapshot, database, kernel } = context;
   const { query, lookups } = bindQuery(
     { kind: 'select', columns: defaults },
-    { snapshot, database },
+    { snapshot, database: 'default' },
     kernel.vocabulary,
   );
   invariant(query.kind === 'select', 'A SELECT stays one');
