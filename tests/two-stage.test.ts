@@ -60,6 +60,85 @@ describe.skipIf(!canCluster)('three workers', () => {
     await cluster?.stop();
   });
 
+  describe('what a shortcut must leave to the kernel, or do as it does', () => {
+    async function expectOnEveryRoute(...queries: string[]) {
+      for (const sql of queries) {
+        for (const use_compiled_engine of ['1', '0']) await expectAgreement(sql, { use_compiled_engine });
+      }
+    }
+
+    test('FINAL, SAMPLE and ALIAS columns', async () => {
+      await both(`CREATE TABLE latest (k UInt32, v UInt32, twice UInt8 ALIAS v * 2) ENGINE = ReplacingMergeTree
+        ORDER BY intHash32(k) SAMPLE BY intHash32(k)`);
+      await oracle.query('SYSTEM STOP MERGES latest');
+      for (let round = 1; round <= 6; round++) {
+        await both(`INSERT INTO latest SELECT number * ${round}, number + ${round} FROM numbers(200)`);
+      }
+      await expectOnEveryRoute(
+        'SELECT count(), sum(v) FROM latest FINAL WHERE v > 50',
+        'SELECT count(), sum(v) FROM latest SETTINGS final = 1',
+        'SELECT k, v FROM (SELECT * FROM latest FINAL) ORDER BY v DESC, k LIMIT 5',
+        'SELECT count(), sum(b.v) FROM latest AS a JOIN latest AS b FINAL ON a.k = b.k',
+        'SELECT count() FROM latest WHERE (k, v) IN (SELECT k, v FROM latest FINAL)',
+        'SELECT count(), sum(v) FROM latest SAMPLE 1/3 OFFSET 1/2',
+        'SELECT twice % 7 AS r, max(twice) FROM latest WHERE twice > 9 GROUP BY r ORDER BY r',
+        'SELECT *, twice FROM latest ORDER BY twice DESC, k, v LIMIT 3',
+      );
+      expect(await stagesOf('SELECT sum(v) FROM latest FINAL')).toBe('one, because it has FINAL or SAMPLE');
+      expect(await stagesOf('SELECT sum(b.v) FROM latest AS a JOIN latest AS b FINAL ON a.k = b.k')).toMatch(/^two/);
+    });
+
+    test('columns in memory while their table changes', async () => {
+      await both(
+        'CREATE TABLE moving (k UInt32, a UInt8, b UInt8, s String) ENGINE = MergeTree PARTITION BY k % 3 ORDER BY k',
+      );
+      await both(`INSERT INTO moving SELECT number, number % 5, number % 7, toString(number % 3) FROM numbers(300)`);
+      for (const change of [
+        "COMMENT COLUMN a 'first'",
+        'RENAME COLUMN a TO c',
+        'RENAME COLUMN b TO a',
+        'ADD COLUMN b Int32 DEFAULT a - c',
+        'MODIFY COLUMN a Nullable(Int64)',
+        'MODIFY COLUMN s LowCardinality(String)',
+        'UPDATE a = NULL, b = b WHERE k % 2 = 0',
+        'DROP COLUMN b',
+        'ADD COLUMN b UInt16 DEFAULT 9',
+        'DELETE WHERE k < 40',
+        'CLEAR COLUMN s IN PARTITION 1',
+        'DROP PARTITION 2',
+      ]) {
+        await both(`ALTER TABLE moving ${change} SETTINGS mutations_sync = 2`);
+        const names = (await server.query('SELECT * FROM moving LIMIT 0 FORMAT CSVWithNames')).trim().split(',');
+        const totals = names.map((name) => `max(${name}), uniqExact(${name})`);
+        await expectOnEveryRoute(`SELECT s = '1' AS one, ${totals} FROM moving GROUP BY one ORDER BY one`);
+        if (names.includes('"b"')) await expectOnEveryRoute('SELECT count(), sum(b) FROM moving WHERE b > 2');
+      }
+    }, 60_000);
+
+    test('views and dictionaries', async () => {
+      await both('CREATE VIEW busy AS SELECT city, byte + 1 AS load FROM edge WHERE byte > 3');
+      await both('CREATE VIEW peaks AS SELECT city, max(load) AS load FROM busy GROUP BY city');
+      await both(`CREATE DICTIONARY zones (id UInt64, byte UInt8) PRIMARY KEY id
+        SOURCE(CLICKHOUSE(TABLE 'edge')) LAYOUT(HASHED()) LIFETIME(0)`);
+      await expectOnEveryRoute(
+        'SELECT city, sum(load) FROM busy WHERE load < 200 GROUP BY city ORDER BY city LIMIT 9',
+        'SELECT count(), sum(load) FROM peaks',
+        "SELECT dictGet('zones', 'byte', id + 1) % 4 AS z, count() FROM edge GROUP BY z ORDER BY z",
+        "SELECT byte AS b, dictGet('zones', 'byte', b) AS z FROM edge GROUP BY b ORDER BY b LIMIT 5",
+      );
+    });
+
+    test('on one thread, a few unordered groups come as in ClickHouse', async () => {
+      await both(
+        'CREATE TABLE few ENGINE = MergeTree ORDER BY tuple() AS SELECT 1000 - number * 37 % 11 AS n FROM numbers(30)',
+      );
+      await expectOnEveryRoute(
+        'SELECT DISTINCT n FROM few SETTINGS max_threads = 1',
+        'SELECT n, count() FROM few GROUP BY n SETTINGS max_threads = 1',
+      );
+    });
+  });
+
   test.for(['1', '0'])(
     'agree with one and with ClickHouse, with use_compiled_engine = %s',
     { timeout: rounds(120_000) },

@@ -4,6 +4,7 @@ import type { Kernel, NativeColumn } from '#kernel';
 import { Mounts, type Schemas, type TableScan } from '#parts';
 import {
   Constants,
+  checkOrderIsOpen,
   Declined,
   Describer,
   decline,
@@ -108,6 +109,10 @@ export class CompiledEngine {
     const settings = [...fragment.settings, ...own];
     const meaningful = meaningfulSetting(settings, { query, tables }, this.#options.kernel.vocabulary);
     if (meaningful) decline(`it sets ${meaningful}`);
+
+    if (fragment.lookups?.length) decline('it uses a dictionary or a Join table');
+    // The rows of a share, or of partial results, are not the table's own.
+    if (table.parts.length > 0 && !table.isShare) checkOrderIsOpen(select, settings, table);
 
     // The text names the table's id and schema version.
     const sql = printQuery(select);

@@ -45,6 +45,7 @@ export { withPartNames } from './part-column.ts';
 export { pruneParts } from './prune.ts';
 export { qualifyLookup, qualifyNames } from './qualify.ts';
 export { columnsOf, Declined, decline, isPure, isPureCall, orReason, Resolver, unlessDeclined } from './resolve.ts';
+export { checkOrderIsOpen } from './row-order.ts';
 export {
   customSettings,
   ownSettings,
@@ -63,7 +64,7 @@ export {
   settingText,
   wholeNumber,
 } from './settings.ts';
-export { type Split, splitQuery, tableToShare } from './split.ts';
+export { type Split, splitQuery, tableToShare, targetOf } from './split.ts';
 export { dictionaryOf, firstSource, relationKeywords, viewOf, viewsFedBy } from './stored-views.ts';
 export {
   awaitedSystemTable,

@@ -62,7 +62,7 @@ const reservedNames = new RegExp(`^(${stagePrefix}|_part|_block_|_disk_name)`);
 const repeatableAggregate = /^(count|sum|avg|min|max|uniqExact|countDistinct)(If)?$/;
 
 /** The SELECT to split is the query itself, or lies under a chain of subqueries in FROM. */
-function targetOf(query: Query): Select {
+export function targetOf(query: Query): Select {
   if (query.kind !== 'select' || !query.from) decline('it is a set operation, or reads no table');
   if (isStored(query.from)) return query;
   if (query.from.source.kind !== 'subquery') decline('its first table is not a stored one');

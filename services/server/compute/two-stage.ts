@@ -4,6 +4,7 @@ import { present, QueryError } from '#common';
 import { type TableScan, tableScan } from '#parts';
 import {
   type BoundQuery,
+  checkOrderIsOpen,
   decline,
   type Fragment,
   type QueryResult,
@@ -11,6 +12,7 @@ import {
   type Split,
   splitQuery,
   tableToShare,
+  targetOf,
   wholeNumber,
 } from '#planner';
 import { printQuery, printSettings } from '#sql';
@@ -57,6 +59,7 @@ export async function planTwoStages(
   const scan = present(whole.tables.find((table) => table.id === id));
   const rows = scan.parts.reduce((sum, part) => sum + part.rows, 0);
   if (rows === 0 || rows < (wholeNumber(settings, 'min_rows_to_split') ?? rowsToSplitMin)) decline('it reads few rows');
+  checkOrderIsOpen(targetOf(bound.query), [...whole.settings, ...bound.settings], scan);
 
   const shared: TableScan = { ...tableScan(scan, []), isShare: true, isComplete: scan.isComplete };
   const key = `${printQuery(bound.query)} ${printSettings(whole.settings)}`;
