@@ -191,6 +191,14 @@ describe('mutations', () => {
     ).toBe('lou\t97\n1\n');
   });
 
+  test('a part of several slices keeps its rows and their order', async () => {
+    await run(`CREATE TABLE sliced (k UInt8, n UInt32) ORDER BY k; INSERT INTO sliced SETTINGS min_insert_block_size_rows = 2e6 SELECT 1, number FROM numbers(1500000);
+      DELETE FROM sliced WHERE n % 1000 = 0; UPDATE sliced SET n = n + 1 WHERE n = 1499999`);
+    const read =
+      'SELECT count(), sum(n), groupArray(n) = arraySort(groupArray(n)) FROM sliced SETTINGS max_threads = 1';
+    expect(await run(read)).toBe(`1498500\t${(1499999 * 1500000) / 2 - (1000 * 1499 * 1500) / 2 + 1}\t1\n`);
+  });
+
   test('subqueries see the whole table as it was, and what follows from a column is computed again', async () => {
     await run(`CREATE TABLE sums (k UInt8, v UInt8, twice MATERIALIZED 2 * v) PARTITION BY k ORDER BY k; INSERT INTO sums VALUES (1, 1), (2, 5), (3, 9);
       ALTER TABLE sums UPDATE v = v + (SELECT sum(v) FROM sums) WHERE k > 1, DELETE IN PARTITION 3 WHERE v > 10`);

@@ -11,7 +11,7 @@ import { fromByteString, parseExpression, quoteIdentifier, quoteString, toByteSt
 import { derivedOf, lacksColumn, lacksIndex, storedColumns } from './evolution.ts';
 import { type PartIndex, pathOf, projectionOf } from './format.ts';
 import { readStreams, streamsFile } from './layout.ts';
-import { namesIn, type TableScan } from './schema.ts';
+import { escapedName, namesIn, type TableScan } from './schema.ts';
 
 /** A part's index, speaking of columns by their present names. */
 export interface FittedIndex extends PartIndex {
@@ -40,8 +40,6 @@ const rewrittenFiles =
   /^(checksums\.txt|columns\.txt|columns_substreams\.txt|serialization\.json|statistics.*\.(packed|stats)|ttl\.txt)$/;
 
 export const nestOf = (name: string) => /^([^.]+)\../s.exec(name)?.[1];
-const escaped = (name: string) =>
-  name.replace(/\W/g, (char) => `%${char.charCodeAt(0).toString(16).toUpperCase().padStart(2, '0')}`);
 
 export function fitIndex(index: PartIndex, part: Part, schema: TableSchema): FittedIndex {
   const stored = storedColumns(schema);
@@ -90,8 +88,8 @@ export function fitCached(index: PartIndex, part: Part, { schema, schemaVersion 
 }
 
 function renamedStream(stream: string, from: string, to: string): string {
-  if (stream.startsWith(escaped(from))) return escaped(to) + stream.slice(escaped(from).length);
-  return escaped(nestOf(to) ?? to) + stream.slice(escaped(present(nestOf(from))).length);
+  if (stream.startsWith(escapedName(from))) return escapedName(to) + stream.slice(escapedName(from).length);
+  return escapedName(nestOf(to) ?? to) + stream.slice(escapedName(present(nestOf(from))).length);
 }
 
 async function hashesOf(process: KernelProcess, names: readonly string[]): Promise<Map<string, string>> {
@@ -111,7 +109,9 @@ export async function planFitting(index: FittedIndex, head: string, process: Ker
   );
   const files = [...index.head, ...index.bundles.flatMap((bundle) => bundle.files)].map(({ name }) => name);
   const isCompact = files.some((name) => /^data\.c?mrk[34]$/.test(name));
-  const outdated = outdatedIndexes.flatMap((name) => ['', '.dct', '.pst'].map((it) => `skp_idx_${escaped(name)}${it}`));
+  const outdated = outdatedIndexes.flatMap((name) =>
+    ['', '.dct', '.pst'].map((it) => `skp_idx_${escapedName(name)}${it}`),
+  );
   const mentioned = [...streams.keys(), ...streams.values(), ...outdated];
   const hasHashes =
     files.some((name) => hashedStream.test(name)) || mentioned.some((it) => it.length > streamLengthMax);

@@ -24,8 +24,10 @@ export { partName, partNames } from './part-names.ts';
 export {
   columnsNamed,
   definitionOf,
+  escapedName,
   expiriesOf,
   isStored,
+  keyColumns,
   keyElements,
   localDatabase,
   localName,

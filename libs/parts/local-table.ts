@@ -2,17 +2,19 @@ import { writeFileSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Part } from '#catalog';
-import { present } from '#common';
+import { memoizeAsync, present } from '#common';
 import type { KernelProcess } from '#kernel';
 import { fromByteString, printTableDefinition, quoteIdentifier, quoteString } from '#sql';
 import { type LocalPurpose, localDefinition } from './local-definition.ts';
-import type { TableScan } from './schema.ts';
+import { escapedName, type TableScan } from './schema.ts';
 
 export interface Attachment {
   readonly part: Part;
   /** Provides the part's files. */
   fill(directory: string): Promise<void> | void;
 }
+
+const roots = new WeakMap<KernelProcess, Promise<string>>();
 
 /** A MergeTree table in the kernel, alone in its database, with the schema of one of ours. */
 export class LocalTable {
@@ -30,12 +32,16 @@ export class LocalTable {
     purpose: LocalPurpose = {},
   ): Promise<LocalTable> {
     const name = `${database}.${quoteIdentifier(table.name)}`;
-    const [row] = await process.rows(
-      `CREATE DATABASE IF NOT EXISTS ${database} ENGINE = Atomic;
-       CREATE TABLE IF NOT EXISTS ${name} ${printTableDefinition(localDefinition(table.schema, purpose))};
-       SELECT data_paths[1] FROM system.tables WHERE database = '${database}'`,
+    const root = await memoizeAsync(roots, process, async () => {
+      const [row] = await process.rows("SELECT path FROM system.disks WHERE name = 'default'");
+      return fromByteString(present(row?.[0]));
+    });
+    // A database of this engine writes no metadata, and names its folders after its tables.
+    await process.run(
+      `CREATE DATABASE IF NOT EXISTS ${database} ENGINE = Memory;
+       CREATE TABLE IF NOT EXISTS ${name} ${printTableDefinition(localDefinition(table.schema, purpose))}`,
     );
-    return new LocalTable(process, database, name, fromByteString(present(row?.[0])));
+    return new LocalTable(process, database, name, join(root, 'data', database, escapedName(table.name)));
   }
 
   private constructor(process: KernelProcess, database: string, name: string, directory: string) {

@@ -46,6 +46,10 @@ export function scratchDatabase(purpose: 'staging' | 'trial'): string {
   return `${internalPrefix}${purpose}_${randomUUID().replaceAll('-', '')}`;
 }
 
+/** As the kernel writes it in the name of a file. */
+export const escapedName = (name: string) =>
+  name.replace(/\W/g, (char) => `%${char.charCodeAt(0).toString(16).toUpperCase().padStart(2, '0')}`);
+
 export function localName(table: TableScan): string {
   return `${localDatabase(table)}.${quoteIdentifier(table.name)}`;
 }
@@ -93,6 +97,14 @@ export function columnsNamed(schema: TableSchema, names: Iterable<string>): Set<
   return found;
 }
 
+/** The columns by which rows are sorted, partitioned or folded. */
+export function keyColumns(schema: TableSchema): Set<string> {
+  const { orderBy, primaryKey, partitionBy, engine } = definitionOf(schema);
+  // The arguments of these name the sign and the version. A SummingMergeTree's name what it sums.
+  const ofEngine = engine && /Replacing|Collapsing/.test(engine.name) ? engine.args : [];
+  return columnsNamed(schema, [orderBy, primaryKey, partitionBy, ...ofEngine].flatMap(keyElements).flatMap(namesIn));
+}
+
 /** The times at which rows or values go, under the table's TTL and its columns'. */
 export function expiriesOf(schema: TableSchema): { readonly expr: Expr; readonly where?: Expr }[] {
   const { columns, ttl = [] } = definitionOf(schema);
@@ -116,7 +128,7 @@ const termsBySchema = new WeakMap<TableSchema, readonly RangeTerm[]>();
 export function rangeTerms(schema: TableSchema): readonly RangeTerm[] {
   return memoize(termsBySchema, schema, () => {
     const { columns, partitionBy, orderBy } = definitionOf(schema);
-    const keyColumns = new Set([...keyElements(partitionBy), ...keyElements(orderBy)].flatMap(namesIn));
+    const inKeys = new Set([...keyElements(partitionBy), ...keyElements(orderBy)].flatMap(namesIn));
     const term = (id: string, expr: Expr, typeName: string | undefined, inKey: boolean): RangeTerm[] => {
       const type = scalarType(typeName ?? '');
       const isUseful = type && type.family !== 'ordinal' && (inKey || type.family !== 'string');
@@ -124,7 +136,7 @@ export function rangeTerms(schema: TableSchema): readonly RangeTerm[] {
     };
     return [
       ...schema.columns.flatMap(({ id, name, type }, index) =>
-        isStored(present(columns[index])) ? term(`c${id}`, identifier(name), type, keyColumns.has(name)) : [],
+        isStored(present(columns[index])) ? term(`c${id}`, identifier(name), type, inKeys.has(name)) : [],
       ),
       ...keyElements(partitionBy).flatMap((expr, index) =>
         expr.kind === 'identifier' ? [] : term(`p${index}`, expr, schema.partitionTypes?.[index], true),

@@ -2,7 +2,7 @@
 import type { NewPart } from '#catalog';
 import type { Bytes, QueryError } from '#common';
 import type { LocalPurpose, Lookup, Reading, TableScan } from '#parts';
-import type { Query, Setting } from '#sql';
+import type { Assignment, Query, Setting } from '#sql';
 import type { ResultColumn } from './describe.ts';
 
 /** A bound query, and the parts that it reads. */
@@ -112,6 +112,8 @@ export interface MergeRequest {
   readonly deduplicateBy?: readonly string[];
   /** Drops the rows that a ReplacingMergeTree marks as deleted. */
   readonly cleanup?: boolean;
+  /** In place of a merge, gives columns of the one part new values. */
+  readonly assignments?: readonly Assignment[];
   readonly appliesTtl?: boolean;
 }
 

@@ -1,7 +1,7 @@
 /** Finds things in a snapshot by name, with ClickHouse's errors. */
 import type { Database, Snapshot, Table } from '#catalog';
 import { QueryError } from '#common';
-import { fromByteString, type TableFunction, type TableName } from '#sql';
+import { fromByteString, type TableName } from '#sql';
 
 /** What names are resolved against. */
 export interface Namespace {
@@ -10,8 +10,6 @@ export interface Namespace {
   readonly database: string;
   /** Holds the session's temporary tables, which hide others of their names. */
   readonly temporaryDatabase?: string;
-  /** System tables whose rows come from outside the snapshot, by name. */
-  readonly liveTables?: ReadonlyMap<string, TableFunction>;
 }
 
 export function requireDatabase(snapshot: Snapshot, name: string): Database {

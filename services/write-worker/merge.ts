@@ -1,5 +1,6 @@
 import { fitIndex, type LocalTable, planFitting, type TableScan, unpackPart } from '#parts';
 import type { MergeRequest } from '#planner';
+import { printExpr, quoteIdentifier } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { columnList } from './load-data.ts';
 
@@ -32,5 +33,10 @@ export async function mergeParts(
       if (index.changes || request.appliesTtl) (await planFitting(index, directory, staging.process)).apply(directory);
     });
   }
-  await mergeAll(staging, signal, request);
+  if (!request.assignments) return mergeAll(staging, signal, request);
+  const list = request.assignments.map(({ column, expr }) => `${quoteIdentifier(column)} = ${printExpr(expr)}`);
+  await staging.process.run(
+    `ALTER TABLE ${staging.name} UPDATE ${list.join(', ')} WHERE 1 SETTINGS mutations_sync = 1`,
+    { signal },
+  );
 }

@@ -5,9 +5,10 @@ import { needsRewrite } from '#parts';
 import type { SchemaCommand } from '#sql';
 import type { Context } from '../context.ts';
 import { alteredSchema } from '../schema/altered-schema.ts';
+import { alteredView } from '../views/alter-view.ts';
 import { commit, Overtaken, sameTable, untilFirst, withUploads } from '../writes/commit.ts';
 import { whileLocked } from '../writes/locks.ts';
-import { convert, forEachPart } from '../writes/rewrite.ts';
+import { forEachPart, Rewriter } from '../writes/rewrite.ts';
 import { writeWarehouse } from '../writes/write.ts';
 
 /** Rounds that catch up with inserts before the last, during which their commits wait. */
@@ -20,7 +21,9 @@ export async function changeSchema(
   context: Context,
 ): Promise<Version | undefined> {
   const { catalog, signal } = context;
-  const schema = await alteredSchema(table, commands, context);
+  const schema = await (table.schema.kind
+    ? alteredView(table, commands, context, alteredSchema)
+    : alteredSchema(table, commands, context));
   const target = { ...table, schema };
   const converted = new Map<string, NewPart[]>();
   const isPending = (part: Part) => !converted.has(part.id) && needsRewrite(part, table.schema, schema);
@@ -49,13 +52,13 @@ export async function changeSchema(
   };
 
   return withUploads(context, async (keep) => {
+    const rewriter = new Rewriter(context, { ...context, warehouse: writeWarehouse(context) }, keep);
     async function catchUp(): Promise<void> {
       const snapshot = await catalog.snapshot();
       onceAborted(signal, await catalog.pin(snapshot));
       const from = sameTable(table, snapshot);
       await forEachPart(everyPartOf(from).filter(isPending), async (part) => {
-        const job = { ...context, warehouse: writeWarehouse(context) };
-        converted.set(part.id, keep(await convert(context, job, part, { from, target, key: 'id' })));
+        converted.set(part.id, await rewriter.convert(part, from, target, 'id'));
       });
     }
     for (let round = 0; round < openRounds; round++) await catchUp();

@@ -17,8 +17,9 @@ import {
 } from '#parts';
 import { type Expr, printExpr } from '#sql';
 import type { Context } from '../context.ts';
+import type { Keep } from '../writes/commit.ts';
 import { expiryOf } from '../writes/merge.ts';
-import { convert, forEachPart } from '../writes/rewrite.ts';
+import { forEachPart, Rewriter } from '../writes/rewrite.ts';
 import { writeWarehouse } from '../writes/write.ts';
 
 export interface Copy {
@@ -63,7 +64,7 @@ function layoutOf(schema: TableSchema): string {
 /** The changes that add the rows, in their order. */
 export async function copyParts(
   { from, parts, target }: Copy,
-  keep: (parts: NewPart[]) => NewPart[],
+  keep: Keep,
   context: Context,
 ): Promise<(Change & { kind: 'changeParts' })[]> {
   const { schema } = from;
@@ -74,11 +75,10 @@ export async function copyParts(
     isSameLayout &&
     !storedColumns(schema).some((column) => lacksColumn(part, column)) &&
     ![...derivedOf(schema).keys()].some((name) => lacksIndex(part, schema, name));
-  const job = { ...context, warehouse: writeWarehouse(context) };
+  const rewriter = new Rewriter(context, { ...context, warehouse: writeWarehouse(context) }, keep);
   const change = { kind: 'changeParts', tableId: target.id, schemaVersion: target.schemaVersion, remove: [] } as const;
   const copies = await forEachPart(parts, async (part) => {
-    if (!canShare(part))
-      return { ...change, add: keep(await convert(context, job, part, { from, target, key: 'name' })) };
+    if (!canShare(part)) return { ...change, add: await rewriter.convert(part, from, target, 'name') };
     const expiresMs = isSameTtl ? expiryOf(part, from) : 0;
     const own = {
       id: randomUUID(),

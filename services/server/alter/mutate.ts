@@ -1,16 +1,16 @@
 /** Mutations write the parts that they change again, and swap them all in one commit. */
 import type { Change, NewPart, Part, Table, Version } from '#catalog';
-import { QueryError } from '#common';
+import { present, QueryError } from '#common';
 import { expiriesOf, holdsParts, tableScan } from '#parts';
 import type { Fragment } from '#planner';
-import { markAs } from '#planner';
-import { call, type Expr, identifier, type MutationCommand, mapCommand, type Select } from '#sql';
+import { columnsOf, isPure, markAs, visitDeep } from '#planner';
+import { call, type Expr, identifier, integerLiteral, type MutationCommand, mapCommand, type Select } from '#sql';
 import type { Context } from '../context.ts';
 import { atOneTime } from '../schema/altered-schema.ts';
 import { plan } from '../statements/select.ts';
-import { commit, discard, sameTable, withUploads } from '../writes/commit.ts';
+import { commit, discard, type Keep, sameTable, withUploads } from '../writes/commit.ts';
 import { requireInputs, writeMerged } from '../writes/merge.ts';
-import { forEachPart, rewrite } from '../writes/rewrite.ts';
+import { canPatch, forEachPart, Rewriter } from '../writes/rewrite.ts';
 import { write, writeWarehouse } from '../writes/write.ts';
 import { mutationQuery } from './mutation-query.ts';
 import { partPicker } from './partition-names.ts';
@@ -19,7 +19,14 @@ import { partPicker } from './partition-names.ts';
 const workDatabase = '_cubehouse_mutation';
 
 type Successors = Map<Part, readonly NewPart[]>;
-type Keep = (parts: NewPart[]) => NewPart[];
+
+/** Whether the expressions need nothing but the columns of a row: no other table, no set and no dictionary. */
+function areRowWise(exprs: readonly Expr[], { schema }: Table, { kernel }: Context): boolean {
+  let hasSubquery = false;
+  visitDeep({ kind: 'select', columns: exprs }, { expr: ({ kind }) => (hasSubquery ||= kind === 'subquery') });
+  const isColumn = (name: string) => schema.columns.some((column) => column.name === name);
+  return !hasSubquery && exprs.every((expr) => isPure(expr, kernel.vocabulary) && [...columnsOf(expr)].every(isColumn));
+}
 
 /** Plans a SELECT from some of the table's parts. */
 async function over(
@@ -29,8 +36,10 @@ async function over(
   context: Context,
 ): Promise<Fragment> {
   const { name } = table;
+  // Parts that are attached already can be read where they are, unless the query may also read the whole table.
+  const id = areRowWise([...select.columns, select.where ?? []].flat(), table, context) ? table.id : `${table.id}m`;
   // A negative version is never taken for a whole state of the table.
-  const tables = new Map([[name, { ...table, id: `${table.id}m`, database: workDatabase, dataVersion: -1, parts }]]);
+  const tables = new Map([[name, { ...table, id, database: workDatabase, dataVersion: -1, parts }]]);
   const databases = new Map(context.snapshot.databases).set(workDatabase, {
     id: workDatabase,
     name: workDatabase,
@@ -43,7 +52,8 @@ async function over(
     from: { source: markAs('stored', { kind: 'table', database: workDatabase, name }) },
   };
   const scope = { ...context, settings, snapshot: { ...context.snapshot, databases } };
-  return (await plan(query, scope)).fragment;
+  const { fragment } = await plan(query, scope);
+  return { ...fragment, tables: fragment.tables.map((scan) => (scan.id === id ? tableScan(scan, scan.parts) : scan)) };
 }
 
 async function countMatches(
@@ -52,7 +62,7 @@ async function countMatches(
   table: Table,
   context: Context,
 ): Promise<Record<string, number>> {
-  const planned = await over(parts, { columns: [call('count')], where }, table, context);
+  const planned = await over(parts, { columns: [integerLiteral(1)], where }, table, context);
   // Added afterwards, since the worker expects the kernel's `_part` and a plan would give it the catalog's.
   const keys = [identifier(table.name, '_part')];
   const query = {
@@ -75,11 +85,11 @@ async function apply(
 ): Promise<Successors> {
   const job = { ...context, warehouse: writeWarehouse(context) };
   const successorsOf = async (changed: readonly Part[], work: (part: Part) => Promise<NewPart[]>) =>
-    new Map(await forEachPart(changed, async (part) => [part, keep(await work(part))] as const));
+    new Map(await forEachPart(changed, async (part) => [part, await work(part)] as const));
   if (command.kind === 'materializeTtl') {
     if (expiriesOf(table.schema).length === 0)
       throw new QueryError('INCORRECT_QUERY', 'The table has no TTL to materialize');
-    return successorsOf(parts, (part) => writeMerged(context, { ...job, table, parts: [part] }, true));
+    return successorsOf(parts, (part) => writeMerged(context, { ...job, table, parts: [part] }, true).then(keep));
   }
 
   const { matches, affects, values, keeps } = mutationQuery(command, table.schema);
@@ -88,15 +98,38 @@ async function apply(
   // Without their backfills, so that a column which is left out gets its present default.
   const columns = table.schema.columns.map((column) => ({ ...column, backfill: undefined }));
   const target = { ...table, schema: { ...table.schema, columns } };
+  const rewriter = new Rewriter(context, job, keep);
   const rewriteAll = async (inputs: readonly Part[]) => {
     const source = await over(inputs, { columns: [...values.values()], where: keeps }, table, context);
-    return rewrite(context, job, { target, columns: [...values.keys()], source });
+    return rewriter.rewrite({ target, columns: [...values.keys()], source });
   };
   // A mistake in an assignment shows also when no row matches.
   if (changed.length === 0 && command.kind === 'update') await rewriteAll([]);
+  const assignments =
+    'assignments' in command
+      ? command.assignments.map(({ column }) => ({ column, expr: present(values.get(column)) }))
+      : [];
+  // The kernel patches a part in the background, where the statement's settings do not reach.
+  const isSimple =
+    context.kernelSettings.length === 0 &&
+    areRowWise(
+      assignments.map(({ expr }) => expr),
+      table,
+      context,
+    );
   return successorsOf(changed, async (part) => {
     if (keeps && counts?.[part.id] === part.rows) return [];
-    return (await rewriteAll([part])).map((written) => ({ ...written, isFolded: part.isFolded }));
+    const isPatched =
+      isSimple &&
+      canPatch(
+        part,
+        table,
+        assignments.map(({ column }) => column),
+      );
+    return (await (isPatched ? rewriter.patch(part, table, assignments) : rewriteAll([part]))).map((written) => ({
+      ...written,
+      isFolded: part.isFolded,
+    }));
   });
 }
 

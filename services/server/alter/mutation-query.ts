@@ -4,7 +4,7 @@ import { present, QueryError } from '#common';
 import {
   columnsNamed,
   definitionOf,
-  keyElements,
+  keyColumns,
   lacksColumn,
   lacksIndex,
   namesIn,
@@ -29,13 +29,6 @@ export interface MutationQuery {
   /** The new value of each column that is not computed from its default. */
   readonly values: ReadonlyMap<string, Expr>;
   readonly keeps?: Expr;
-}
-
-function keyColumns(schema: TableSchema): Set<string> {
-  const { orderBy, primaryKey, partitionBy, engine } = definitionOf(schema);
-  // The arguments of these name the sign and the version. A SummingMergeTree's name what it sums.
-  const ofEngine = engine && /Replacing|Collapsing/.test(engine.name) ? engine.args : [];
-  return columnsNamed(schema, [orderBy, primaryKey, partitionBy, ...ofEngine].flatMap(keyElements).flatMap(namesIn));
 }
 
 const originOf = (schema: TableSchema, name: string) =>

@@ -17,6 +17,7 @@ import {
 } from '#parts';
 import { atTime, checkStandalone, columnsOf, isPure } from '#planner';
 import {
+  asOperators,
   type ColumnDefinition,
   call,
   type Expr,
@@ -137,7 +138,9 @@ export async function alteredSchema(
       throw new QueryError('NOT_IMPLEMENTED', `${what} does not support ${printSchemaCommand(command)}`);
     }
   }
-  const shown = commands.flatMap((command) => forKernel(command, table)).map((it) => `(${printSchemaCommand(it)})`);
+  const shown = commands
+    .flatMap((command) => forKernel(command, table))
+    .map((it) => `(${printSchemaCommand(mapCommand(it, asOperators))})`);
   const running = [...context.kernelSettings.filter(shapesTables), { name: 'alter_sync', value: integerLiteral(0) }];
   const lastTtl = commands.findLast((it) => it.kind === 'modifyTtl' || (it.kind === 'remove' && it.clause === 'TTL'));
   const alteration = {

@@ -58,8 +58,7 @@ export async function tryDefinition(
   context: Context,
 ): Promise<TriedSchema> {
   const process = await context.kernel.process();
-  // Longer than any database that will hold the table, since the two names share one limit.
-  const database = scratchDatabase('trial').padEnd(64, '_');
+  const database = scratchDatabase('trial');
   const table = `${database}.${quoteIdentifier(name)}`;
   const local = asMergeTree({ ...definition, columns: definition.columns.map(maskLookups) });
   // The kernel applies a query's settings when it finds them among a table's, and does not keep them.
@@ -68,28 +67,26 @@ export async function tryDefinition(
     ttl: withoutMoves(local.ttl),
     settings: [...local.settings.filter(isLocalSetting), ...settings],
   };
+  const keys = keyElements(definition.partitionBy).map(printExpr);
+  const steps = [
+    `CREATE DATABASE ${database} ENGINE = Memory`,
+    `CREATE TABLE ${table} ${printTableDefinition(mapDefinition(shown, asOperators))}`,
+    ...(alteration?.sql ? [`ALTER TABLE ${table} ${alteration.sql}`] : []),
+    `SELECT create_table_query FROM system.tables WHERE database = '${database}'`,
+    ...keys.map((key) => `DESCRIBE (SELECT ${key} FROM ${table}) SETTINGS print_pretty_type_names = 0`),
+    `DESCRIBE ${table} SETTINGS print_pretty_type_names = 0`,
+  ];
   try {
-    await process.run(
-      `CREATE DATABASE ${database} ENGINE = Atomic; CREATE TABLE ${table} ${printTableDefinition(shown)};
-       ${alteration?.sql ? `ALTER TABLE ${table} ${alteration.sql}` : ''}`,
-    );
-    const [[[statement] = []], columns] = await Promise.all([
-      process.rows(`SELECT create_table_query FROM system.tables WHERE database = '${database}'`),
-      process.rows(`SELECT name, type FROM system.columns WHERE database = '${database}' ORDER BY position`),
-    ]);
-    const final = restored(unmaskLookups(parseTableDefinition(afterName(statement)), context), {
-      ...definition,
-      ...alteration,
-    });
-    const text = `CREATE TABLE t ${printTableDefinition(mapDefinition(final, asOperators))}`;
-    const types = keyElements(final.partitionBy).map((element) => `, toTypeName(any(${printExpr(element)}))`);
-    const [[formatted, ...partitionTypes] = []] = await process.rows(
-      `SELECT formatQuerySingleLine(${quoteString(text)}) ${types.length > 0 ? `${types.join('')} FROM ${table}` : ''}`,
-    );
+    const [[statement] = [], ...described] = await process.rows(steps.join('; '));
+    const tried = parseTableDefinition(afterName(statement));
+    const final = restored(unmaskLookups(tried, context), { ...definition, ...alteration });
+    const text = printTableDefinition(mapDefinition(final, asOperators));
+    const isAsTried = text === printTableDefinition(mapDefinition(tried, asOperators));
+    const format = `SELECT formatQuerySingleLine(${quoteString(`CREATE TABLE t ${text}`)})`;
     return {
-      definition: afterName(formatted),
-      columns: columns.map(([column = '', type = '']) => ({ name: column, type })),
-      partitionTypes,
+      definition: afterName(isAsTried ? statement : (await process.rows(format))[0]?.[0]),
+      columns: described.slice(keys.length).map(([column = '', type = '']) => ({ name: column, type })),
+      partitionTypes: described.slice(0, keys.length).map(([, type = '']) => type),
       createdMs: Date.now(),
     };
   } finally {

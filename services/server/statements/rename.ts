@@ -6,11 +6,9 @@ import { displayName, requireDatabase } from '#planner';
 import type { Statement, TableName } from '#sql';
 import type { Context, Outcome } from '../context.ts';
 import { commit } from '../writes/commit.ts';
+import { checkTableName } from './tables.ts';
 
 type Rename = Statement & { kind: 'rename' | 'exchange' };
-
-/** The kernel keeps a table's definition in a file of its name, with three characters for each odd one. */
-const escapedBytesMax = 150;
 
 function changesFor({ kind, pairs }: Rename, snapshot: Snapshot, context: Context): Change[] {
   const placeOf = ({ database = context.database, name }: TableName) => {
@@ -38,9 +36,7 @@ function changesFor({ kind, pairs }: Rename, snapshot: Snapshot, context: Contex
     const [moving, other] = [required(from), kind === 'exchange' ? required(to) : undefined];
     if (!other && holderOf(to))
       throw new QueryError('TABLE_ALREADY_EXISTS', `Table ${displayName(context, to)} already exists`);
-    if (!other && to.name.replace(/\W/g, '...').length > escapedBytesMax) {
-      throw new QueryError('BAD_ARGUMENTS', `A table's name has at most ${escapedBytesMax} bytes`);
-    }
+    checkTableName(to.name);
     put(from, other);
     put(to, moving);
   }

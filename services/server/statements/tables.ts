@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
 import type { Change, NewPart, Snapshot, Table, TableSchema } from '#catalog';
 import { present, QueryError } from '#common';
-import { definitionOf, engineInfo, engineOf, holdsParts } from '#parts';
+import { definitionOf, engineInfo, engineOf, escapedName, holdsParts } from '#parts';
 import { displayName, findSetting, isTemporaryDatabase, requireDatabase, requireTable, selectAllFrom } from '#planner';
 import {
   type ColumnDefinition,
@@ -18,7 +18,7 @@ import {
 import { copyParts } from '../alter/copy.ts';
 import { type Context, done, type Outcome } from '../context.ts';
 import { tableSchema } from '../schema/table-schema.ts';
-import { commit, sizeOf, withUploads } from '../writes/commit.ts';
+import { commit, type Keep, sizeOf, withUploads } from '../writes/commit.ts';
 import { listedColumns, writeQuery } from './insert.ts';
 import { describe } from './select.ts';
 import { ownTemporaryDatabase } from './temporary.ts';
@@ -31,6 +31,14 @@ export async function resultColumns(query: Query, context: Context): Promise<Col
   const text = (body instanceof Uint8Array ? Buffer.from(body) : await buffer(body)).toString();
   const { name: names, type: types }: { name: string[]; type: string[] } = JSON.parse(text);
   return names.map((name, index) => ({ name: toByteString(name), type: printType(toByteString(types[index] ?? '')) }));
+}
+
+/** The kernel makes a folder of a table's name, with three characters for each odd one. */
+const escapedNameBytesMax = 150;
+
+export function checkTableName(name: string): void {
+  if (escapedName(name).length <= escapedNameBytesMax) return;
+  throw new QueryError('ARGUMENT_OUT_OF_BOUND', `The max length of a table name is ${escapedNameBytesMax} bytes`);
 }
 
 export interface Built {
@@ -48,11 +56,12 @@ export async function create(
     ifTaken,
     isTemporary,
   }: { readonly table: TableName; readonly ifTaken: IfTaken; readonly isTemporary?: true },
-  build: (id: string, keep: (parts: NewPart[]) => NewPart[]) => Promise<Built>,
+  build: (id: string, keep: Keep) => Promise<Built>,
 ): Promise<Outcome> {
   if (isTemporary ? table.database !== undefined : isTemporaryDatabase(table.database ?? '')) {
     throw new QueryError('BAD_DATABASE_FOR_TEMPORARY_TABLE', 'A temporary table cannot be inside a database');
   }
+  checkTableName(table.name);
   const database = isTemporary ? ownTemporaryDatabase(context) : (table.database ?? context.database);
   /** Undefined if there is nothing to do. */
   const makeRoom = (snapshot: Snapshot): { databaseId: string; changes: Change[] } | undefined => {

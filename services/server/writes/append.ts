@@ -10,6 +10,7 @@ import {
   currentTable,
   Duplicate,
   discard,
+  type Keep,
   Overtaken,
   sameTable,
   sizeOf,
@@ -18,7 +19,7 @@ import {
 } from './commit.ts';
 import { knownBlocks } from './deduplication.ts';
 import { untilUnlocked } from './locks.ts';
-import { convert, forEachPart } from './rewrite.ts';
+import { forEachPart, Rewriter } from './rewrite.ts';
 
 export interface Append {
   /** As it was when the parts were written. */
@@ -69,27 +70,27 @@ function changesOf(append: Append, snapshot: Snapshot): Change[] {
 }
 
 /** The same rows, for the table as it is now. */
-async function caughtUp(storage: Committer, append: Append, keep: (parts: NewPart[]) => NewPart[]): Promise<Append> {
+async function caughtUp(storage: Committer, append: Append, keep: Keep): Promise<Append> {
   const { catalog, warehouses, signal = new AbortController().signal } = storage;
   const from = append.table;
   await untilUnlocked(catalog, 'committing', from, signal);
   const target = currentTable(from, catalog.latest());
   if (target.schemaVersion === from.schemaVersion) return append;
-  const job = { warehouse: warehouses.choose('write', undefined), client: from.id, signal };
+  const rewriter = new Rewriter(
+    storage,
+    { warehouse: warehouses.choose('write', undefined), client: from.id, signal },
+    keep,
+  );
   const outdated = append.parts.filter((part) => needsRewrite(part, from.schema, target.schema));
   const parts = await forEachPart(append.parts, async (part) =>
-    outdated.includes(part) ? keep(await convert(storage, job, part, { from, target, key: 'id' })) : part,
+    outdated.includes(part) ? rewriter.convert(part, from, target, 'id') : part,
   );
   await discard(storage, outdated);
   return { ...append, table: target, parts: parts.flat() };
 }
 
 /** The append, and one for each view that it has yet to feed. */
-async function withLateViews(
-  append: Append,
-  snapshot: Snapshot,
-  keep: (parts: NewPart[]) => NewPart[],
-): Promise<Append[]> {
+async function withLateViews(append: Append, snapshot: Snapshot, keep: Keep): Promise<Append[]> {
   const late = append.parts.length > 0 ? unfedViews(append, snapshot) : [];
   if (late.length === 0) return [append];
   const { fed, feed } = present(append.views);

@@ -82,11 +82,10 @@ export async function commit(
   }
 }
 
+export type Keep = (parts: NewPart[]) => NewPart[];
+
 /** For parts that are uploaded along the way: `work` passes each lot to `keep`, and they are deleted if it fails. */
-export async function withUploads<T>(
-  storage: Storage,
-  work: (keep: (parts: NewPart[]) => NewPart[]) => Promise<T>,
-): Promise<T> {
+export async function withUploads<T>(storage: Storage, work: (keep: Keep) => Promise<T>): Promise<T> {
   const uploaded: NewPart[] = [];
   try {
     return await work((parts) => {

@@ -1,68 +1,139 @@
-/** Writes the rows of stored parts again, for another schema or another table. */
+/** Writes the rows of stored parts again: changed, for another schema, or for another table. */
 import pLimit from 'p-limit';
-import type { Column, NewPart, Table } from '#catalog';
+import type { NewPart, Table } from '#catalog';
 import { settleAll } from '#common';
-import { isBlank, localDatabase, storedColumns, type TableScan, tableScan } from '#parts';
+import {
+  columnsNamed,
+  definitionOf,
+  derivedOf,
+  isBlank,
+  keyColumns,
+  lacksColumn,
+  lacksIndex,
+  localDatabase,
+  namesIn,
+  sliceRowsMax,
+  slicesOf,
+  storedColumns,
+  type TableScan,
+  tableScan,
+} from '#parts';
 import type { Fragment } from '#planner';
-import { identifier, integerLiteral, type Select } from '#sql';
+import { type Assignment, identifier, integerLiteral, type Select } from '#sql';
 import type { Storage } from '../context.ts';
+import type { Keep } from './commit.ts';
 import { type Write, write } from './write.ts';
 
 const partsAtOnce = 4;
 
-/** Rows keep their order, none is folded, and nothing is computed that was given. */
+/** Rows keep their order, none is folded, nothing is computed that was given, and a slice makes one part. */
 const asTheyAre = Object.entries({
   max_threads: 1,
   max_insert_threads: 1,
   optimize_on_insert: 0,
   insert_allow_materialized_columns: 1,
+  min_insert_block_size_rows: sliceRowsMax,
 }).map(([name, value]) => ({ name, value: integerLiteral(value) }));
 
-export type Job = Pick<Write, 'warehouse' | 'client' | 'signal'>;
+type Job = Pick<Write, 'warehouse' | 'client' | 'signal'>;
 
 export interface Rewrite {
   readonly target: TableScan;
   /** Those that the query gives. */
   readonly columns: readonly string[];
+  /** Its first table is the one part to write again. */
   readonly source: Fragment;
 }
 
-export function rewrite(storage: Storage, job: Job, { target, columns, source }: Rewrite): Promise<NewPart[]> {
-  const settings = [...source.settings, ...asTheyAre];
-  const insert = { database: source.database, columns, settings };
-  return write(storage, { ...job, table: tableScan(target, []) }, (worker, to) =>
-    worker.insertSelect({ ...to, purpose: { isStored: true } }, insert, { ...source, settings }, job.signal),
+/** Whether new values for these columns can leave the files of all the others as they are. */
+export function canPatch(part: NewPart, { schema }: TableScan, names: readonly string[]): boolean {
+  const { columns, projections } = definitionOf(schema);
+  // The kernel would refuse to assign to these, or compute them again.
+  const computed = columns.flatMap(({ name, default: origin }) =>
+    origin?.kind === 'MATERIALIZED' && origin.expr ? [name, ...columnsNamed(schema, namesIn(origin.expr))] : [],
+  );
+  const fixed = new Set([...computed, ...keyColumns(schema)]);
+  const isComplete =
+    !storedColumns(schema).some((column) => lacksColumn(part, column)) &&
+    ![...derivedOf(schema).keys()].some((name) => lacksIndex(part, schema, name));
+  return (
+    part.statistics?.type === 'Wide' &&
+    isComplete &&
+    !projections &&
+    names.length > 0 &&
+    !names.some((name) => fixed.has(name))
   );
 }
 
-/** The part's rows as `target` stores them. Columns are paired by `key`. */
-export function convert(
-  storage: Storage,
-  job: Job,
-  part: NewPart,
-  {
-    from,
-    target,
-    key,
-  }: { readonly from: Table; readonly target: TableScan; readonly key: keyof Column & ('id' | 'name') },
-): Promise<NewPart[]> {
-  const sources = new Map(storedColumns(from.schema).map((column) => [column[key], column]));
-  const pairs = storedColumns(target.schema).flatMap((column) => {
-    const source = sources.get(column[key]);
-    return source && !(key === 'id' && isBlank(part, column)) ? { source: source.name, target: column.name } : [];
-  });
-  const query: Select = {
-    kind: 'select',
-    columns: pairs.map(({ source }) => identifier(source)),
-    from: { source: { kind: 'table', database: localDatabase(from), name: from.name } },
-  };
-  const source = {
-    query,
-    tables: [tableScan(from, [{ ...part, version: from.dataVersion }])],
-    database: 'default',
-    settings: [],
-  };
-  return rewrite(storage, job, { target, columns: pairs.map((pair) => pair.target), source });
+/** One statement's rewrites, of which a few run at a time. */
+export class Rewriter {
+  readonly #storage: Storage;
+  readonly #job: Job;
+  readonly #keep: Keep;
+  readonly #limit = pLimit(partsAtOnce);
+
+  constructor(storage: Storage, { warehouse, client, signal }: Job, keep: Keep) {
+    this.#storage = storage;
+    this.#job = { warehouse, client, signal };
+    this.#keep = keep;
+  }
+
+  /** A large part is written in slices, side by side, unless each would have to run subqueries again. */
+  async rewrite({ target, columns, source }: Rewrite): Promise<NewPart[]> {
+    const [scan, another] = source.tables;
+    const [part] = scan?.parts ?? [];
+    const slices = part && !another ? slicesOf(part) : [];
+    const sources =
+      scan && slices.length > 1
+        ? slices.map(({ part: { id }, index }) => ({ ...source, tables: [{ ...scan, slices: { [id]: [index] } }] }))
+        : [source];
+    const settings = [...source.settings, ...asTheyAre];
+    const insert = { database: source.database, columns, settings };
+    const written = await forEachPart(sources, (each) =>
+      this.#write(tableScan(target, []), (worker, to) =>
+        worker.insertSelect({ ...to, purpose: { isStored: true } }, insert, { ...each, settings }, this.#job.signal),
+      ),
+    );
+    return written.flat();
+  }
+
+  /** Only the assigned columns are encoded anew. See `canPatch`. */
+  async patch(part: NewPart, table: TableScan, assignments: readonly Assignment[]): Promise<NewPart[]> {
+    const scan = tableScan(table, [{ ...part, version: 0 }]);
+    const written = await this.#write(scan, (worker, to) => worker.merge(to, { assignments }, this.#job.signal));
+    // The files of dropped columns are still in it.
+    return written.map((it) => ({ ...it, lastId: part.lastId }));
+  }
+
+  /** The part's rows as `target` stores them. Columns are paired by `key`. */
+  convert(part: NewPart, from: Table, target: TableScan, key: 'id' | 'name'): Promise<NewPart[]> {
+    const sources = new Map(storedColumns(from.schema).map((column) => [column[key], column]));
+    const pairs = storedColumns(target.schema).flatMap((column) => {
+      const source = sources.get(column[key]);
+      return source && !(key === 'id' && isBlank(part, column)) ? { source, column } : [];
+    });
+    // The kernel converts a column as it reads it, so assigning it to itself stores the new type.
+    const retyped = pairs.flatMap(({ source, column }) => (source.type === column.type ? [] : column.name));
+    if (key === 'id' && canPatch(part, target, retyped)) {
+      return this.patch(
+        part,
+        target,
+        retyped.map((column) => ({ column, expr: identifier(column) })),
+      );
+    }
+    const query: Select = {
+      kind: 'select',
+      columns: pairs.map(({ source }) => identifier(source.name)),
+      from: { source: { kind: 'table', database: localDatabase(from), name: from.name } },
+    };
+    const tables = [tableScan(from, [{ ...part, version: from.dataVersion }])];
+    const source = { query, tables, database: 'default', settings: [] };
+    return this.rewrite({ target, columns: pairs.map(({ column }) => column.name), source });
+  }
+
+  #write(table: TableScan, work: Parameters<typeof write<NewPart[]>>[2]): Promise<NewPart[]> {
+    return this.#limit(async () => this.#keep(await write(this.#storage, { ...this.#job, table }, work)));
+  }
 }
 
 /** A few at a time. If one fails, those that have not started are skipped. */
