@@ -147,10 +147,10 @@ describe('ALTER', () => {
   });
 
   test("an index or a projection that takes another's name does not use its files", async () => {
-    await run(`CREATE TABLE indexed (k UInt8, a UInt8, b UInt8, INDEX i a TYPE minmax, PROJECTION p (SELECT sum(a))) ORDER BY k;
+    await run(`CREATE TABLE indexed (k UInt8, a UInt8, b UInt8, FOREIGN KEY (a) REFERENCES d.t (a) ON DELETE SET NULL, INDEX i a TYPE minmax, PROJECTION p (SELECT sum(a))) ORDER BY k;
       INSERT INTO indexed VALUES (1, 10, 20);
-      ALTER TABLE indexed DROP INDEX i, DROP PROJECTION p;
-      ALTER TABLE indexed ADD INDEX i b TYPE minmax, ADD PROJECTION p (SELECT sum(b))`);
+      DROP INDEX i ON indexed; ALTER TABLE indexed DROP PROJECTION p;
+      CREATE INDEX i ON indexed (b) TYPE minmax; ALTER TABLE indexed ADD PROJECTION p (SELECT sum(b))`);
     const kernel = { use_compiled_engine: 0 };
     expect(await run('SELECT k FROM indexed WHERE b = 20; SELECT sum(b) FROM indexed', kernel)).toBe('1\n20\n');
     await run('ALTER TABLE indexed MATERIALIZE PROJECTION p');

@@ -40,6 +40,20 @@ export function parseRowChange(p: Parser, verb: 'DELETE' | 'UPDATE'): StatementB
   return { kind: 'alter', table, commands, text: `${verb} ${p.text.slice(start, p.token.start).trim()}` };
 }
 
+/** What follows `CREATE INDEX` or `DROP INDEX`, which are ALTER by another name. */
+export function parseIndexStatement(p: Parser, verb: 'CREATE' | 'DROP'): StatementBody {
+  const isOptional = verb === 'CREATE' ? p.accept('IF', 'NOT', 'EXISTS') : p.accept('IF', 'EXISTS');
+  const name = p.name();
+  p.expect('ON');
+  const table = parseTableName(p);
+  skipCluster(p);
+  const command: SchemaCommand =
+    verb === 'CREATE'
+      ? { kind: 'addIndex', isOptional, index: parseIndex(p, name) }
+      : { kind: 'drop', element: 'INDEX', isOptional, name };
+  return { kind: 'alter', table, commands: [command], text: p.text };
+}
+
 /** Reads PARTITION or PART and what it names, if it is there. */
 export function acceptPartition(p: Parser): PartitionName | undefined {
   if (p.accept('PART')) return { part: p.string() };

@@ -33,7 +33,7 @@ function parseElements(p: Parser, definition: Draft<TableDefinition>): void {
   const keyColumns: Expr[] = [];
   do {
     if (p.accept('PROJECTION')) projections.push(parseProjection(p));
-    else if (p.at('FOREIGN', 'KEY')) notImplemented('FOREIGN KEY');
+    else if (p.at('FOREIGN', 'KEY')) skipForeignKey(p);
     else if (p.accept('INDEX')) indexes.push(parseIndex(p));
     else if (p.accept('CONSTRAINT')) constraints.push(parseConstraint(p));
     else if (p.accept('PRIMARY', 'KEY')) setKey(p, definition, 'primaryKey');
@@ -49,6 +49,20 @@ function parseElements(p: Parser, definition: Draft<TableDefinition>): void {
   }
   if (!p.accept(')')) p.fail("',', ')'");
   Object.assign(definition, { columns, indexes, constraints }, projections.length > 0 && { projections });
+}
+
+/** ClickHouse reads it and forgets it, too. */
+function skipForeignKey(c: Cursor): void {
+  c.advance(2);
+  c.parenthesizedList(parseColumnName);
+  c.expect('REFERENCES');
+  parseColumnName(c);
+  c.parenthesizedList(parseColumnName);
+  while (c.accept('ON')) {
+    c.expectOneOf(['DELETE', 'UPDATE']);
+    if (c.acceptOneOf(['SET', 'NO'])) c.expectOneOf(['NULL', 'DEFAULT', 'ACTION']);
+    else c.expectOneOf(['RESTRICT', 'CASCADE']);
+  }
 }
 
 const wordsAfterDefault = new Set([',', ')', 'CODEC', 'COMMENT', 'PRIMARY', 'TTL', 'FIRST', 'AFTER']);
@@ -85,8 +99,7 @@ function parseCodec(c: Cursor): Expr {
   return { kind: 'call', name, args: c.parenthesizedList(() => acceptLiteral(c) ?? c.fail('literal')) };
 }
 
-export function parseIndex(p: Parser): SkipIndex {
-  const name = p.name();
+export function parseIndex(p: Parser, name = p.name()): SkipIndex {
   const expr = p.expression();
   p.expect('TYPE');
   const type = parseIndexType(p);

@@ -1,6 +1,6 @@
 /** Statements that create, drop, rename and look after tables and databases. */
 import type { IfTaken, ObjectKind, StatementBody } from '../ast-statements.ts';
-import { acceptPartition, parseAlter, parseRowChange } from './alter.ts';
+import { acceptPartition, parseAlter, parseIndexStatement, parseRowChange } from './alter.ts';
 import { type Cursor, type Draft, notImplemented, type Parser } from './cursor.ts';
 import { parseIfTaken, refuseObject, skipCluster } from './ddl.ts';
 import { parseDefinition, parseStorage } from './definitions.ts';
@@ -15,6 +15,8 @@ type Body<Kind extends StatementBody['kind']> = Draft<StatementBody & { kind: Ki
 const objectKinds: readonly ObjectKind[] = ['TABLE', 'VIEW', 'DICTIONARY'];
 
 export function parseObjectStatement(p: Parser): StatementBody | undefined {
+  if (p.accept('CREATE', 'INDEX')) return parseIndexStatement(p, 'CREATE');
+  if (p.accept('DROP', 'INDEX')) return parseIndexStatement(p, 'DROP');
   if (p.accept('CREATE')) return parseCreate(p);
   if (p.accept('REPLACE', 'TABLE')) return parseCreateTable(p, 'replaceOnly');
   if (p.accept('REPLACE')) return parseCreateView(p, true);

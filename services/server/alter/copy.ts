@@ -48,6 +48,9 @@ function requireSameStructure(...schemas: readonly [TableSchema, TableSchema]): 
   if (differ((schema) => keyText(definitionOf(schema).orderBy ?? definitionOf(schema).primaryKey))) {
     throw new QueryError('BAD_ARGUMENTS', 'Tables have different ordering');
   }
+  if (differ((schema) => keyText(definitionOf(schema).primaryKey ?? definitionOf(schema).orderBy))) {
+    throw new QueryError('BAD_ARGUMENTS', 'Tables have different primary key');
+  }
   if (differ((schema) => keyText(definitionOf(schema).partitionBy))) {
     throw new QueryError('BAD_ARGUMENTS', 'Tables have different partition key');
   }
@@ -55,10 +58,10 @@ function requireSameStructure(...schemas: readonly [TableSchema, TableSchema]): 
 
 /** All that decides what a part's files mean. */
 function layoutOf(schema: TableSchema): string {
-  const { engine, indexes, projections, orderBy, primaryKey, settings } = asMergeTree(definitionOf(schema));
+  const { engine, indexes, projections, settings } = asMergeTree(definitionOf(schema));
   const columns = storedColumns(schema).map(({ id, name }) => [id, name]);
   const granularity = settings.filter((setting) => isLocalSetting(setting) && setting.name.includes('granularity'));
-  return JSON.stringify([columns, engine, indexes, projections, keyText(primaryKey ?? orderBy), granularity]);
+  return JSON.stringify([columns, engine, indexes, projections, granularity]);
 }
 
 /** The changes that add the rows, in their order. */

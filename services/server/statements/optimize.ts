@@ -32,6 +32,7 @@ export async function optimize(statement: Optimize, context: Context): Promise<O
       `OPTIMIZE is not supported by ${engine ? `engine ${engine.name}` : 'a view'}`,
     );
   }
+  const skipsMerged = isOn(context.settings, 'optimize_skip_merged_partitions', false);
   const merged = new Set<string>();
   await untilFirst(async () => {
     const snapshot = await catalog.snapshot();
@@ -42,7 +43,7 @@ export async function optimize(statement: Optimize, context: Context): Promise<O
       parts.length > 1 ||
       deduplicate ||
       cleanup ||
-      ((final || partition) && parts.some((part) => canGain(part, table)));
+      ((final || partition) && (!skipsMerged || parts.some((part) => canGain(part, table))));
     for (const [id, parts] of partitionsOf({ ...table, parts: await partsNamed(partition, table, context) })) {
       if (merged.has(id) || !isWanted(parts)) continue;
       await merge(context, {
