@@ -125,7 +125,9 @@ describe('materialized views', () => {
     await run(`CREATE TABLE src (k UInt8, j UInt8) ORDER BY (); CREATE TABLE dst (k UInt8) ORDER BY k;
       CREATE MATERIALIZED VIEW pipe TO dst AS SELECT k FROM src`);
     const create = (rest: string) => errorOf(`CREATE MATERIALIZED VIEW bad ${rest}`);
-    expect(await create('TO src AS SELECT k FROM dst')).toMatch(/feed its own source/);
+    await create('TO src AS SELECT k FROM dst');
+    expect(await errorOf('INSERT INTO src VALUES (1, 1)')).toMatch(/TOO_DEEP_RECURSION/);
+    await run('DROP VIEW bad');
     expect(await create('TO dst AS SELECT j FROM src')).toMatch(/THERE_IS_NO_COLUMN/);
     expect(await create('TO dst AS SELECT [k] AS k FROM src')).toMatch(/Array\(UInt8\)/);
     expect(await create('TO dst AS SELECT k FROM src UNION ALL SELECT j FROM src')).toMatch(/UNION/);

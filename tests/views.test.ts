@@ -52,6 +52,7 @@ describe('views', () => {
     'SELECT * FROM d.simple ORDER BY k, y',
     'SELECT z, sum(y), sum(k) AS x FROM d.simple GROUP BY z ORDER BY z',
     'SELECT sum(y) AS y FROM d.simple',
+    'SELECT * FROM (SELECT y FROM d.simple UNION ALL SELECT y FROM (SELECT 99 AS y) AS simple) ORDER BY y',
     'SELECT 5 AS x, count() FROM d.simple',
     'SELECT simple.y, d.simple.k FROM d.simple ORDER BY 1, 2',
     'SELECT x, k FROM d.swapped WHERE k > 1 ORDER BY x, k',

@@ -66,6 +66,8 @@ interface Scope {
   readonly settings: readonly Setting[];
   /** How many views, aliases and dictionaries lie around it. */
   readonly depth: number;
+  /** It opens a set operation, so a WITH of its own would reach the other branches. */
+  readonly isFirstBranch?: boolean;
 }
 
 /** Views that each read another twice would double the query at every step. */
@@ -142,7 +144,7 @@ class Binder {
     // The WITH of the first branch reaches the others, and so do the SETTINGS of the last.
     const last = query.rest.at(-1)?.query;
     const settings = [...outer.settings, ...((last?.kind === 'select' && last.settings) || [])];
-    const first = this.#query(query.first, { ...outer, settings });
+    const first = this.#query(query.first, { ...outer, settings, isFirstBranch: true });
     const scope = { ...outer, settings, commonTables: commonTablesIn(query, outer.commonTables) };
     return {
       ...query,
@@ -156,7 +158,7 @@ class Binder {
     const commonTables = commonTablesIn(written, outer.commonTables);
     const settings = written.settings ? [...outer.settings, ...written.settings] : outer.settings;
     // Values and lambdas are shared with subqueries both ways, since their aliases are our columns.
-    const scope = { ...outer, commonTables, qualifiers: new Map(outer.qualifiers), settings };
+    const scope = { ...outer, commonTables, qualifiers: new Map(outer.qualifiers), settings, isFirstBranch: false };
     const isCommon = (name: string) => commonTables.has(name);
     const shared = { namespace: this.#namespace, vocabulary: this.#vocabulary, settings, isCommon };
     const applied = applySettings(written, shared);
@@ -165,6 +167,7 @@ class Binder {
       ...shared,
       depth: outer.depth,
       hasSharedAliases: this.#hasSharedAliases,
+      mayAddWith: !outer.isFirstBranch,
       hasLambdas: scope.lambdas.size > 0,
       onReplaced: (table, alias) => {
         this.#spend(table);

@@ -13,7 +13,9 @@ import {
   mapChildren,
   mapSelect,
   type Query,
+  quoteIdentifier,
   type Select,
+  stringLiteral,
   type TableExpr,
   type TableFunction,
   type TableName,
@@ -49,6 +51,7 @@ export interface ExpansionScope extends FlattenScope {
   readonly hasSharedAliases: boolean;
   /** Whether an alias names a function. */
   readonly hasLambdas: boolean;
+  readonly mayAddWith: boolean;
   isCommon(name: string): boolean;
   /** Says that `table` has been replaced, and is now known by `alias`. */
   onReplaced(table: Table, alias: string): void;
@@ -112,7 +115,8 @@ class Expansion {
     if (table.schema.columns.length === 0 || markOf(present(from).source)) return undefined;
     checkNesting(this.#scope.depth, table);
     const flattened = flattenView(this.#select, table, present(viewOf(table.schema)).query, this.#scope);
-    if (flattened) this.#scope.onReplaced(table, from?.alias ?? table.name);
+    if (!flattened || (flattened.with !== this.#select.with && !this.#scope.mayAddWith)) return undefined;
+    this.#scope.onReplaced(table, from?.alias ?? table.name);
     return flattened;
   }
 
@@ -154,6 +158,7 @@ class Expansion {
     if (target) return this.#alias(of, table, target);
     const { engine } = definitionOf(schema);
     if (engine?.name === 'Join') return firstOfEachKey(of, table, engine.args);
+    if (engine?.name === 'GenerateRandom') return randomRows(of, schema, engine.args);
     if (engine?.name !== 'Merge') return undefined;
     const tables = mergedTables(this.#scope.namespace.snapshot, engine.args, table.database);
     const members = tables.filter(({ id }) => id !== table.id).map((member) => this.#member(of, member));
@@ -298,6 +303,14 @@ function withArguments(query: Query, { name: view, args }: TableFunction): Query
   });
   checkTreeLimits(filled);
   return filled;
+}
+
+function randomRows(of: TableExpr, schema: TableSchema, args: readonly Expr[]): TableExpr {
+  const structure = readableColumns(schema).map(({ name, type }) => `${quoteIdentifier(name)} ${type}`);
+  return {
+    ...of,
+    source: { kind: 'tableFunction', name: 'generateRandom', args: [stringLiteral(structure.join(', ')), ...args] },
+  };
 }
 
 /** All rows of a Join table are stored. Unless it is an ALL or RIGHT join, one row of each key counts. */

@@ -18,7 +18,7 @@ export type * from './fragments.ts';
 export { dictionaryQuery, kernelDictionary } from './lookups.ts';
 export { insertedDatabase, markAs } from './marks.ts';
 export { meaningfulSetting } from './meaning.ts';
-export { nameIn } from './name-arguments.ts';
+export { nameIn, tableNamed } from './name-arguments.ts';
 export {
   allTables,
   displayName,

@@ -10,14 +10,49 @@ import {
   maskLookups,
   type TableScan,
 } from '#parts';
-import { bindQuery, checkStandalone, isKernelDatabase, nameIn, qualifyLookup, refusal } from '#planner';
-import { call, type Expr, mapChildren, printTableDefinition, type SchemaCommand, type TableDefinition } from '#sql';
+import {
+  bindQuery,
+  checkStandalone,
+  findTable,
+  isKernelDatabase,
+  nameIn,
+  qualifyLookup,
+  refusal,
+  tableNamed,
+} from '#planner';
+import {
+  type ColumnDefinition,
+  call,
+  type Expr,
+  mapChildren,
+  printTableDefinition,
+  type SchemaCommand,
+  type TableDefinition,
+} from '#sql';
 import type { Context } from '../context.ts';
 
 const mapLookups = (expr: Expr, fn: (lookup: Expr & { kind: 'call' }) => Expr): Expr => {
   const node = mapChildren(expr, (child) => mapLookups(child, fn));
   return node.kind === 'call' && lookupFunctions.test(node.name) ? fn(node) : node;
 };
+
+/** The type of a call that gives one attribute. */
+function typeGiven(expr: Expr | undefined, context: Context): string | undefined {
+  if (
+    expr?.kind !== 'call' ||
+    !/^dictGet(U?Int\d+|Float\d+|String|Date|DateTime|UUID|IPv\d)?(OrDefault)?$/.test(expr.name)
+  )
+    return undefined;
+  const [dictionary, attribute] = expr.args;
+  const { columns = [] } = findTable(context, tableNamed(nameIn(dictionary, context.database)))?.schema ?? {};
+  return columns.find(
+    ({ name }) => attribute?.kind === 'literal' && attribute.type === 'string' && attribute.value === name,
+  )?.type;
+}
+
+export function maskNewColumn(column: ColumnDefinition, context: Context): ColumnDefinition {
+  return maskLookups({ ...column, type: column.type ?? typeGiven(column.default?.expr, context) });
+}
 
 export function maskCommand(command: SchemaCommand, { columns }: TableSchema): SchemaCommand {
   if (!('column' in command)) return command;

@@ -17,7 +17,6 @@ import { tableSchema } from '../schema/table-schema.ts';
 import { writeQuery } from '../statements/insert.ts';
 import { create, resultColumns } from '../statements/tables.ts';
 import { commit, currentTable, discard, Overtaken, sameTable, untilFirst, withUploads } from '../writes/commit.ts';
-import { planInsert } from '../writes/insert-plan.ts';
 import { whileLocked } from '../writes/locks.ts';
 import { withTable } from '../writes/transaction.ts';
 import { schemaOfColumns, spelledOut, storedQuery, viewSchema } from './view-schema.ts';
@@ -40,12 +39,6 @@ function checkQuery(query: Query): void {
 function sourceOf(query: Query, context: Context): Table | undefined {
   const fed = firstSource(query);
   return fed?.kind === 'table' ? findTable(context, fed) : undefined;
-}
-
-/** Rows that came back to their source would go round for ever. */
-function refuseCycle(source: Table | undefined, target: Table, context: Context): void {
-  if (!source || !planInsert(target, context.snapshot, context).tables.includes(source)) return;
-  throw new QueryError('TOO_DEEP_RECURSION', `The view would feed its own source, ${fromByteString(source.name)}`);
 }
 
 function requireColumns(given: readonly ColumnDefinition[], { columns }: TableSchema): void {
@@ -77,7 +70,6 @@ const isLenient = ({ settings }: Context) => isOn(settings, 'allow_materialized_
 async function schemaWithTarget(view: ViewDefinition, isNew: boolean, context: Context): Promise<TableSchema> {
   const { query, to, definition } = view;
   const target = (isLenient(context) ? findTable : requireTable)(context, present(to));
-  if (target) refuseCycle(sourceOf(query, context), target, context);
   const listed = definition.columns.length > 0 ? await spelledOut(definition.columns, context) : undefined;
   const given = (isLenient(context) && listed) || (await resultColumns(query, context));
   // MODIFY QUERY may run ahead of the ALTER that gives the target a column.
@@ -186,10 +178,7 @@ export async function modifyQuery(
   const query = await storedQuery(statement.query, context);
   checkQuery(query);
   const view = { ...earlier, query, definition: { ...definitionOf(table.schema), columns: [] } };
-  if (!view.to) {
-    refuseCycle(sourceOf(query, context), table, context);
-    requireColumns(await resultColumns(query, context), table.schema);
-  }
+  if (!view.to) requireColumns(await resultColumns(query, context), table.schema);
   const schema = await (view.to
     ? schemaWithTarget(view, false, context)
     : viewSchema('materializedView', view, table.schema, context));

@@ -42,8 +42,8 @@ type Committer = Storage & { readonly signal?: AbortSignal };
  * The views with a table of their own that were made while the rows were on their way. A new view with TO is not fed,
  * since it may replace one that has given its target these rows already.
  */
-function unfedViews({ table, views }: Append, snapshot: Snapshot): Table[] {
-  return views
+function unfedViews({ table, parts, views }: Append, snapshot: Snapshot): Table[] {
+  return views && parts.length > 0
     ? viewsFedBy(snapshot, table).filter(({ id, schema }) => holdsParts(schema) && !views.fed.includes(id))
     : [];
 }
@@ -58,7 +58,7 @@ function changesOf(append: Append, snapshot: Snapshot): Change[] {
   const { table, parts, tokens, blocks } = append;
   if (isLeftOut(append, snapshot)) throw new Overtaken();
   const current = sameTable(table, snapshot);
-  if (parts.length === 0) return [];
+  if (parts.length === 0 && tokens.length === 0) return [];
   if (unfedViews(append, snapshot).length > 0) throw new Overtaken();
   const { id: tableId, schemaVersion } = current;
   const deduplication = tokens.length > 0 && { deduplicationTokens: tokens };
@@ -91,7 +91,7 @@ async function caughtUp(storage: Committer, append: Append, keep: Keep): Promise
 
 /** The append, and one for each view that it has yet to feed. */
 async function withLateViews(append: Append, snapshot: Snapshot, keep: Keep): Promise<Append[]> {
-  const late = append.parts.length > 0 ? unfedViews(append, snapshot) : [];
+  const late = unfedViews(append, snapshot);
   if (late.length === 0) return [append];
   const { fed, feed } = present(append.views);
   const appends: Append[] = [{ ...append, views: { fed: [...fed, ...late.map(({ id }) => id)], feed } }];

@@ -9,7 +9,7 @@ import { done, type Outcome, type Storage } from '../context.ts';
 import { commitAppends } from './append.ts';
 import { Duplicate, discard, Expired } from './commit.ts';
 import type { Outlet } from './insert-plan.ts';
-import { appendsOf, type HashedInsert, hasToken, type PlannedInsert, storeAlone, storedToken } from './inserted.ts';
+import { appendsOf, type HashedInsert, hasToken, type PlannedInsert, storeAlone } from './inserted.ts';
 import { write, writeWarehouse } from './write.ts';
 
 /** An insert of more than this is written by itself, as a stream. */
@@ -131,10 +131,7 @@ export class InsertGroups {
         appendsOf(lead, written.parts, [entry]).some(({ blocks }) =>
           blocks?.blocks.some(([, hash]) => error.hashes.includes(hash)),
         );
-      return split(
-        (entry) =>
-          hasHash(entry) || (entry.token !== undefined && error.tokens.includes(storedToken(lead.plan, entry.token))),
-      );
+      return split((entry) => hasHash(entry) || (entry.token !== undefined && error.tokens.includes(entry.token)));
     }
   }
 }

@@ -1,7 +1,7 @@
 /** Turns what a worker wrote for one or more inserts into the appends of one commit. */
 import type { NewPart, Snapshot, Table } from '#catalog';
 import { present } from '#common';
-import { definitionOf, holdsParts, localDatabase, storedColumns, tableScan } from '#parts';
+import { definitionOf, localDatabase, storedColumns, tableScan } from '#parts';
 import { type Fragment, findTableById, viewOf, viewsFedBy, type Written } from '#planner';
 import { identifier, integerLiteral, printTableDefinition } from '#sql';
 import { type Context, done, type Outcome } from '../context.ts';
@@ -23,18 +23,8 @@ export interface PlannedInsert {
 /** With the hash that the worker found for its rows, if any. */
 export type HashedInsert = PlannedInsert & { readonly hash: string };
 
-/** A table that keeps no rows keeps no tokens either, so the tables of its views keep them, apart from their own. */
-function tokenHolders({ main, tables }: InsertPlan): Table[] {
-  return holdsParts(main.schema) ? [main] : tables.filter(({ schema }) => holdsParts(schema));
-}
-
-export const storedToken = ({ main }: InsertPlan, token: string) =>
-  holdsParts(main.schema) ? token : `${main.id} ${token}`;
-
-export function hasToken({ plan, token, context: { catalog, transaction } }: PlannedInsert): boolean {
-  if (token === undefined) return false;
-  const stored = storedToken(plan, token);
-  return tokenHolders(plan).some((table) => catalog.hasToken(table.id, stored) || transaction?.hasToken(table, stored));
+export function hasToken({ plan: { main }, token, context: { catalog, transaction } }: PlannedInsert): boolean {
+  return token !== undefined && (catalog.hasToken(main.id, token) || transaction?.hasToken(main, token) === true);
 }
 
 const asStored = ['max_threads', 'insert_allow_materialized_columns'].map((name) => ({
@@ -86,14 +76,16 @@ export function appendsOf(
   parts: readonly (readonly NewPart[])[],
   inserts: readonly HashedInsert[],
 ): Append[] {
-  const tokens = inserts.flatMap(({ token }) => (token === undefined ? [] : storedToken(plan, token)));
+  const isEmpty = parts.every((own) => own.length === 0);
   return plan.tables.flatMap((table, index): Append | [] => {
     const own = parts[index] ?? [];
-    if (own.length === 0) return [];
+    // The insert's own table keeps its token, also if only views keep rows.
+    const tokens = table === plan.main && !isEmpty ? inserts.flatMap(({ token }) => token ?? []) : [];
+    if (own.length === 0 && tokens.length === 0) return [];
     return {
       table,
       parts: own,
-      tokens: tokenHolders(plan).includes(table) ? tokens : [],
+      tokens,
       blocks: blocksOf(plan, table, own, inserts),
       isOptional: table !== plan.main && table.schema.kind === 'materializedView',
       views: {
