@@ -15,12 +15,12 @@ import type { Transaction } from './writes/transaction.ts';
 export interface Storage {
   readonly catalog: Catalog;
   readonly store: ObjectStore;
+  readonly kernel: Kernel;
   readonly warehouses: Warehouses;
 }
 
 /** What a server works with. */
 export interface Services extends Storage {
-  readonly kernel: Kernel;
   readonly schemas: Schemas;
   /** For second stages, in a server that can have any. */
   readonly engine?: CompiledEngine;

@@ -113,7 +113,7 @@ export class Server {
   readonly #parameterValues: ParameterValues;
 
   constructor({ catalog, store, kernel, schemas, engine, directory, client }: ServerOptions) {
-    const storage = { catalog, store, warehouses: new Warehouses(catalog, directory) };
+    const storage = { catalog, store, kernel, warehouses: new Warehouses(catalog, directory) };
     this.storage = storage;
     this.#sessions = new Sessions((session) => void this.#dropTemporaryTables(session));
     this.#parameterValues = new ParameterValues(kernel);
@@ -121,7 +121,6 @@ export class Server {
     const askServers = client && serversOf(catalog, client);
     this.#services = {
       ...storage,
-      kernel,
       schemas,
       engine,
       describer: new Describer(),

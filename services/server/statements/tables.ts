@@ -18,6 +18,7 @@ import {
 import { copyParts } from '../alter/copy.ts';
 import { type Context, done, type Outcome } from '../context.ts';
 import { tableSchema } from '../schema/table-schema.ts';
+import { withProxySpelledOut } from '../views/proxies.ts';
 import { commit, type Keep, sizeOf, withUploads } from '../writes/commit.ts';
 import { listedColumns, writeQuery } from './insert.ts';
 import { describe } from './select.ts';
@@ -125,7 +126,8 @@ function withIdsOf({ schema: model }: Table, schema: TableSchema): TableSchema {
   return { ...schema, columns, lastId: model.lastId };
 }
 
-export function createTable(statement: CreateTable, context: Context): Promise<Outcome> {
+export function createTable(written: CreateTable, context: Context): Promise<Outcome> {
+  const statement = withProxySpelledOut(written, context.database);
   const { table, as, isTemporary } = statement;
   const { name } = table;
   const ofTemporary = findSetting(context.settings, 'default_temporary_table_engine') ?? 'Memory';
