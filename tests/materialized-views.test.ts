@@ -121,6 +121,14 @@ describe('materialized views', () => {
     expect(await run('SELECT * FROM pipe ORDER BY k')).toBe('1, 20, 30');
   });
 
+  test('one with its own table is altered as a table', async () => {
+    await run(`CREATE TABLE src (k UInt8) ORDER BY k; CREATE MATERIALIZED VIEW own ORDER BY k AS SELECT k FROM src;
+      INSERT INTO src VALUES (1); ALTER TABLE own ADD COLUMN twice UInt8;
+      ALTER TABLE own MODIFY QUERY SELECT k, k * 2 AS twice FROM src; INSERT INTO src VALUES (2)`);
+    expect(await run('SELECT * FROM own ORDER BY k')).toBe('1 0, 2 4');
+    expect(await run('SHOW CREATE own')).toContain('`twice` UInt8');
+  });
+
   test('what could not work is refused', async () => {
     await run(`CREATE TABLE src (k UInt8, j UInt8) ORDER BY (); CREATE TABLE dst (k UInt8) ORDER BY k;
       CREATE MATERIALIZED VIEW pipe TO dst AS SELECT k FROM src`);

@@ -95,6 +95,15 @@ describe('views', () => {
     expect(await house.query('SELECT n, (SELECT count() FROM t) FROM d.local', session)).toBe('5\t0\n');
   });
 
+  test('ALTER sets comments', async () => {
+    await house.query('CREATE VIEW d.noted AS SELECT 1 AS n');
+    await house.query("ALTER TABLE d.noted MODIFY COMMENT 'about', COMMENT COLUMN n 'one'");
+    expect(await house.query('SHOW CREATE d.noted FORMAT Raw')).toMatch(
+      /`n` UInt8 COMMENT 'one'\s+\)\s+COMMENT 'about'/,
+    );
+    expect(await errorOf('ALTER TABLE d.noted ADD COLUMN m UInt8')).toMatch(/does not support ADD COLUMN/);
+  });
+
   test('a view keeps its columns when its table changes', async () => {
     await house.query('CREATE TABLE d.base (n UInt8) ORDER BY () AS SELECT 1');
     await house.query('CREATE VIEW d.over AS SELECT * FROM d.base');
@@ -155,6 +164,14 @@ describe('tables that stand for others', () => {
     expect(await house.request('SELECT sum(k) FROM d.spread')).toMatchObject({ text: '3\n', route: 'compiled' });
     expect(await house.query('SELECT spread.k FROM d.spread JOIN d.shard ON spread.k = shard.k + 1')).toBe('2\n');
     expect(await house.query("SELECT count() FROM clusterAllReplicas('any', d.shard)")).toBe('2\n');
+  });
+
+  test('the short forms stand for their tables too', async () => {
+    await house.query('CREATE TABLE d.few (n UInt8) ORDER BY n');
+    await house.query('CREATE TABLE d.short1 ENGINE = Distributed(any, d, few)');
+    await house.query("CREATE TABLE d.short2 AS merge(d, '^few$')");
+    await house.query('INSERT INTO d.short1 VALUES (4)');
+    expect(await house.query('SELECT * FROM d.short2')).toBe('4\n');
   });
 
   test('a Buffer with other columns converts them both ways', async () => {
@@ -240,6 +257,9 @@ describe('dictionaries', () => {
     await house.query("ALTER TABLE d.visits UPDATE place = dictGet('d.flat', 'loud', 2) WHERE code = 1");
     expect(await house.query('SELECT place, loud FROM d.visits ORDER BY code')).toBe('ASIA\tWORLD\nasia\tASIA\n');
     expect(await house.query('SHOW CREATE d.visits FORMAT Raw')).toContain("DEFAULT dictGet('d.flat', 'name', code)");
+    await house.query("ALTER TABLE d.visits ADD COLUMN up UInt64 DEFAULT dictGet('d.flat', 'parent', code)");
+    await house.query('ALTER TABLE d.visits UPDATE code = 2 WHERE code = 1');
+    expect(await house.query('SELECT loud, up FROM d.visits ORDER BY up')).toBe('ASIA\t0\nASIA\t1\n');
     const reading =
       "CREATE TABLE d.bad (s String DEFAULT dictGet('d.flat', 'name', length(file('absent.txt')))) ORDER BY ()";
     expect(await errorOf(reading)).toMatch(/ACCESS_DENIED/);

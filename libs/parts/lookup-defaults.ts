@@ -17,8 +17,7 @@ import {
 /** Their first argument names a dictionary or a Join table. */
 export const lookupFunctions = /^(dict(Get\w*|Has|IsIn)|joinGet(OrNull)?)$/;
 
-const fault =
-  'A default that calls a dictionary cannot fill stored rows here. Add the column without it, then use MODIFY COLUMN and MATERIALIZE COLUMN';
+const fault = 'A default that calls a dictionary cannot be computed here';
 
 /** One that is bound to a loaded dictionary does not count. */
 export function callsLookup(expr: Expr | undefined): expr is Expr {

@@ -21,6 +21,7 @@ import {
 import type { Fragment } from '#planner';
 import { type Assignment, identifier, integerLiteral, type Select } from '#sql';
 import type { Storage } from '../context.ts';
+import { withBoundDefaults } from '../views/lookup-defaults.ts';
 import type { Keep } from './commit.ts';
 import { type Write, write } from './write.ts';
 
@@ -89,9 +90,17 @@ export class Rewriter {
         : [source];
     const settings = [...source.settings, ...asTheyAre];
     const insert = { database: source.database, columns, settings };
+    const { kernel, catalog } = this.#storage;
+    const bound = withBoundDefaults(tableScan(target, []), { kernel, snapshot: catalog.latest() });
+    const lookups = [...(source.lookups ?? []), ...bound.lookups];
     const written = await forEachPart(sources, (each) =>
-      this.#write(tableScan(target, []), (worker, to) =>
-        worker.insertSelect({ ...to, purpose: { isStored: true } }, insert, { ...each, settings }, this.#job.signal),
+      this.#write(bound.table, (worker, to) =>
+        worker.insertSelect(
+          { ...to, purpose: { isStored: true } },
+          insert,
+          { ...each, settings, lookups },
+          this.#job.signal,
+        ),
       ),
     );
     return written.flat();
