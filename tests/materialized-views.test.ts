@@ -62,6 +62,16 @@ describe('materialized views', () => {
     for (const table of ['src', 'good']) expect(await run(`SELECT count(), sum(k) FROM ${table}`)).toBe('14 31');
   });
 
+  test('lone inserts, groups and failures can follow each other', async () => {
+    await run(`CREATE TABLE src (k UInt32) ORDER BY k SETTINGS non_replicated_deduplication_window = 100;
+      CREATE MATERIALIZED VIEW total ENGINE = SummingMergeTree ORDER BY () AS SELECT sum(k) AS k FROM src`);
+    const insert = (value: number | string) => errorOf(`INSERT INTO src VALUES (${value})`);
+    for (const values of [[1], [2], ["'x'"], [3], [4, 5, 6], [7], [7], [8, "'x'", 9], [10]])
+      await Promise.all(values.map(insert));
+    expect(await run('SELECT count(), sum(k), (SELECT sum(k) FROM total) FROM src')).toBe('10 55 55');
+    expect(await run('SELECT k FROM src WHERE k = 2 OR k > 9 ORDER BY k')).toBe('2, 10');
+  });
+
   test("an INSERT SELECT's settings do not cut a view short", async () => {
     await run(`CREATE TABLE src (k UInt8) ORDER BY k;
       CREATE MATERIALIZED VIEW many ORDER BY k AS SELECT k FROM src ARRAY JOIN range(5) AS copy;

@@ -9,7 +9,7 @@ import { checkFields } from './check-names.ts';
 import { checkValues } from './check-values.ts';
 import { prepareDelimited } from './delimited.ts';
 import { loadBatch } from './load-values.ts';
-import type { Inlet } from './staging.ts';
+import type { Inlet } from './staging-tables.ts';
 
 const setting = (name: string, value: number): Setting => ({ name, value: integerLiteral(value) });
 

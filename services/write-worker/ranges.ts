@@ -27,36 +27,63 @@ function rangeOf([min, max, values, nans]: readonly Scalar[], rows: number): Val
   };
 }
 
+type Measured = Map<string, Record<string, ValueRange>>;
+
+/** `name` gives a row's part, and `clauses` choose the parts. */
+async function measure(
+  table: LocalTable,
+  schema: TableSchema,
+  name: string,
+  clauses: string,
+  signal: AbortSignal,
+): Promise<Measured> {
+  const terms = rangeTerms(schema);
+  const measured: Measured = new Map();
+  if (terms.length === 0) return measured;
+  const { bytes } = await table.process.run(
+    `SELECT ${name}, count(), ${terms.flatMap(measuresOf).join(', ')} FROM ${table.name} ${clauses}
+     FORMAT Native SETTINGS optimize_use_implicit_projections = 0`,
+    { signal },
+  );
+  for (const block of decodeNative(bytes)) {
+    for (let row = 0; row < present(block[0]).values.length; row++) {
+      const [part, rows, ...values] = block.map((column) => scalarAt(column, row));
+      const ranges = terms.flatMap((term, index) => {
+        const range = rangeOf(values.slice(4 * index, 4 * index + 4), Number(rows));
+        return range ? [[term.id, range] as const] : [];
+      });
+      measured.set(String(part), Object.fromEntries(ranges));
+    }
+  }
+  return measured;
+}
+
 /** By the name of the part. */
 export async function measureRanges(
   table: LocalTable,
   schema: TableSchema,
   parts: readonly { readonly name: string; readonly rows: number }[],
   signal: AbortSignal,
-): Promise<Map<string, Record<string, ValueRange>>> {
-  const terms = rangeTerms(schema);
-  const measured = new Map<string, Record<string, ValueRange>>();
+): Promise<Measured> {
+  const measured: Measured = new Map();
   const small = parts.filter((part) => part.rows < largePartRows);
   const groups = [...parts.filter((part) => part.rows >= largePartRows).map((part) => [part]), small];
-
-  for (const group of terms.length > 0 ? groups.filter(({ length }) => length > 0) : []) {
-    const names = group.map(({ name }) => quoteString(name));
-    const { bytes } = await table.process.run(
-      `SELECT ${group.length > 1 ? '_part' : names[0]}, count(), ${terms.flatMap(measuresOf).join(', ')} FROM ${table.name}
-       WHERE _part IN (${names.join(', ')}) ${group.length > 1 ? 'GROUP BY _part' : ''}
-       FORMAT Native SETTINGS optimize_use_implicit_projections = 0`,
-      { signal },
-    );
-    for (const block of decodeNative(bytes)) {
-      for (let row = 0; row < present(block[0]).values.length; row++) {
-        const [name, rows, ...values] = block.map((column) => scalarAt(column, row));
-        const ranges = terms.flatMap((term, index) => {
-          const range = rangeOf(values.slice(4 * index, 4 * index + 4), Number(rows));
-          return range ? [[term.id, range] as const] : [];
-        });
-        measured.set(String(name), Object.fromEntries(ranges));
-      }
-    }
+  for (const group of groups.filter(({ length }) => length > 0)) {
+    const names = group.map(({ name }) => quoteString(name)).join(', ');
+    const [name, grouping] = group.length > 1 ? ['_part', 'GROUP BY _part'] : [names, ''];
+    for (const entry of await measure(table, schema, name, `WHERE _part IN (${names}) ${grouping}`, signal))
+      measured.set(...entry);
   }
   return measured;
+}
+
+/** The same for all parts but these, so it need not wait for their list. */
+export function measureOtherRanges(
+  table: LocalTable,
+  schema: TableSchema,
+  names: readonly string[],
+  signal: AbortSignal,
+): Promise<Measured> {
+  const filter = names.length > 0 ? `WHERE _part NOT IN (${names.map(quoteString).join(', ')})` : '';
+  return measure(table, schema, '_part', `${filter} GROUP BY _part`, signal);
 }

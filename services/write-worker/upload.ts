@@ -7,7 +7,7 @@ import { columnsWritten, engineOf, type LocalTable, packPart } from '#parts';
 import { fromByteString } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { measureExpiry } from './expiry.ts';
-import { measureRanges } from './ranges.ts';
+import { measureOtherRanges, measureRanges } from './ranges.ts';
 
 const parallelUploads = 4;
 const pollMs = 100;
@@ -17,6 +17,8 @@ export interface UploadTarget {
   readonly keyPrefix: string;
   readonly schema: TableSchema;
   readonly appliesTtl?: boolean;
+  /** The names of the parts that are not to be uploaded. Each part that is uploaded joins them. */
+  readonly earlierParts: Set<string>;
   readonly signal: AbortSignal;
 }
 
@@ -25,8 +27,8 @@ export class Upload {
   readonly #staging: LocalTable;
   readonly #target: UploadTarget;
   readonly #limit = pLimit(parallelUploads);
-  /** By the name of the part, from before its upload starts. */
-  readonly #keys = new Map<string, string>();
+  /** From before each upload starts. */
+  readonly #keys: string[] = [];
   /** In whole seconds, by which the kernel judges expiry. */
   readonly #startedMs = 1000 * Math.floor(Date.now() / 1000);
   readonly #uploaded: NewPart[] = [];
@@ -45,29 +47,32 @@ export class Upload {
     await settleAll([filling.finally(() => filled.abort()), follow()]);
   }
 
-  /** Uploads what is left, and returns all the parts. */
-  async finish(): Promise<NewPart[]> {
-    await this.#uploadNew();
+  /** Uploads what is left, and returns all the parts. If they are all small, they are measured while they are listed. */
+  async finish(isSmall: boolean): Promise<NewPart[]> {
+    const { schema, earlierParts, signal } = this.#target;
+    const early = isSmall ? measureOtherRanges(this.#staging, schema, [...earlierParts], signal) : undefined;
+    await settleAll<unknown>([this.#uploadNew(early), Promise.resolve(early)]);
     this.#staging.process.requireAlive();
     return this.#uploaded;
   }
 
   async abandon(): Promise<void> {
-    if (this.#keys.size > 0) await this.#target.store.delete([...this.#keys.values()]).catch(() => undefined);
+    if (this.#keys.length > 0) await this.#target.store.delete(this.#keys).catch(() => undefined);
   }
 
-  async #uploadNew(): Promise<void> {
+  async #uploadNew(early?: ReturnType<typeof measureRanges>): Promise<void> {
     const staging = this.#staging;
-    const { store, keyPrefix, schema, appliesTtl, signal } = this.#target;
+    const { store, keyPrefix, schema, appliesTtl, earlierParts, signal } = this.#target;
     const listed = await staging.process.rows(
       `SELECT name, path, partition_id, partition, part_type, rows, level, marks, data_compressed_bytes, data_uncompressed_bytes
        FROM system.parts WHERE database = '${staging.database}' AND active AND rows > 0 ORDER BY min_block_number`,
     );
     const folds = engineOf(schema)?.folds;
     const parts = listed.flatMap(([name = '', path = '', partitionId = '', partition = '', type, ...numbers]) => {
-      if (this.#keys.has(name)) return [];
+      if (earlierParts.has(name)) return [];
       const id = randomUUID();
-      this.#keys.set(name, keyPrefix + id);
+      earlierParts.add(name);
+      this.#keys.push(keyPrefix + id);
       const [rows = 0, level = 0, marks = 0, compressedBytes = 0, uncompressedBytes = 0] = numbers.map(Number);
       const sizes = { marks, compressedBytes, uncompressedBytes };
       const statistics = { type: type === 'Wide' ? type : 'Compact', ...sizes, createdMs: Date.now() } as const;
@@ -82,7 +87,7 @@ export class Upload {
       ),
     );
     const names = parts.map(({ name }) => name);
-    const measuring = measureRanges(staging, schema, parts, signal);
+    const measuring = early ?? measureRanges(staging, schema, parts, signal);
     const timing = measureExpiry(staging, schema, { names, sinceMs: appliesTtl ? this.#startedMs : 0 }, signal);
     await settleAll<unknown>([packing, measuring, timing]);
     const [objects, ranges, expiries] = await Promise.all([packing, measuring, timing]);
