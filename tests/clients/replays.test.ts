@@ -97,7 +97,7 @@ test('Vector and Fluent Bit', async () => {
     body: gzipSync('{"at":"2024-01-02T03:04:05.678Z","message":"a","http":{"status":[200]},"host":"h"}\n'),
   });
   await server.query('INSERT INTO default.logs FORMAT JSONEachRow', {
-    body: '{"at":1704164646.5,"message":"b"}{"at":1704164647.5,"message":"c"}',
+    body: '{"at":1704164646500,"message":"b"}{"at":1704164647500,"message":"c"}',
   });
   expect(await server.query('SELECT * FROM logs ORDER BY at')).toBe(
     '2024-01-02 03:04:05.678\ta\t[200]\n2024-01-02 03:04:06.500\tb\t[]\n2024-01-02 03:04:07.500\tc\t[]\n',
