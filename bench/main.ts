@@ -4,6 +4,7 @@ import { join, resolve } from 'node:path';
 import { Session } from 'chdb';
 import { Argument, Option, program } from 'commander';
 import { benchCatalog } from './catalog.ts';
+import { benchChanges } from './changes.ts';
 import { benchCold } from './cold.ts';
 import { benchDoors } from './doors.ts';
 import { realRows, writeFlights } from './flights.ts';
@@ -13,7 +14,7 @@ import { benchScaling } from './scaling.ts';
 import { benchScans } from './scans.ts';
 import { openClickHouse, openDuckDb, startCubehouse } from './systems.ts';
 
-const allParts = ['memory', 'loads', 'scans', 'cold', 'scaling', 'catalog', 'doors'];
+const allParts = ['memory', 'loads', 'scans', 'changes', 'cold', 'scaling', 'catalog', 'doors'];
 program
   .name('npm run bench --')
   .addArgument(new Argument('[parts...]', 'what to measure').choices(allParts))
@@ -45,14 +46,15 @@ async function benchEngines(): Promise<void> {
     console.log(`Cubehouse was ready in ${figure(cubehouse.readyMs)} ms.`);
     if (parts.includes('memory')) await benchLargeInsert(cubehouse, files, copies * realRows);
     if (parts.includes('loads')) await benchLoads(systems, files);
-    if (parts.includes('scans')) {
+    if (parts.includes('scans') || parts.includes('changes')) {
       for (const system of systems) {
         await system.create('flights');
         await system.load('flights', files.parquet, 'Parquet');
         await system.settle();
       }
-      await benchScans(cubehouse, clickhouse, duckdb, new RegExp(only));
     }
+    if (parts.includes('scans')) await benchScans(cubehouse, clickhouse, duckdb, new RegExp(only));
+    if (parts.includes('changes')) await benchChanges(cubehouse, clickhouse, new RegExp(only));
     if (parts.includes('cold')) await benchCold(session, files, join(scratch, 'cold'));
     if (parts.includes('scaling')) await benchScaling(files, scratch, new RegExp(only));
     if (parts.includes('catalog')) await benchCatalog(scratch);

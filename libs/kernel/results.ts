@@ -1,5 +1,6 @@
 /** A statement's result in one of the kernel's formats, or as parcels, which are made from its Native format. */
 
+import { LRUCache } from 'lru-cache';
 import { QueryError } from '#common';
 import { printSettings } from '#sql';
 import {
@@ -26,6 +27,10 @@ const describing = settingsFrom({
   describe_include_virtual_columns: 0,
   extremes: 0,
 });
+
+/** Shapes of query that needed a DESCRIBE. For the next of that shape, it starts along with the query. */
+const needDescribing = new LRUCache<string, true>({ max: 10_000 });
+const shapeCharsMax = 400;
 
 /** Yields the statement's output, then throws its error if it has one. Leaving early kills the statement. */
 export function streamQuery(process: KernelProcess, statement: OutputStatement, options: RunOptions): Output {
@@ -73,6 +78,13 @@ async function* parcelsFromNative(
     result = yield* streamOutput(process, { ...statement, format: 'Native' }, options);
   })();
   const reader = new Reader(bytes);
+  const shape = statement.sql.slice(0, shapeCharsMax).replace(/\d+/g, '');
+  const early = needDescribing.get(shape) && describe(process, statement, options);
+  const settled = early?.catch(() => undefined);
+  const header = () => {
+    needDescribing.set(shape, true);
+    return early ?? describe(process, statement, options);
+  };
   let hasHeader = false;
   try {
     while (await reader.hasMore()) {
@@ -81,7 +93,7 @@ async function* parcelsFromNative(
       if (!hasHeader) {
         // At revision 0, a DateTime is written without its time zone.
         const isBare = ({ type }: Field) => type === 'DateTime';
-        const described = block.fields.some(isBare) ? await describe(process, statement, options) : [];
+        const described = block.fields.some(isBare) ? await header() : [];
         const fields = block.fields.map((field, index) => {
           const type = described[index]?.type;
           return isBare(field) && type?.startsWith('DateTime(') ? { ...field, type } : field;
@@ -92,10 +104,11 @@ async function* parcelsFromNative(
       yield* writeParcel({ kind: 'rows', ...block });
     }
   } finally {
-    await bytes.return();
+    // The caller lets go of the query's tables next.
+    await Promise.all([bytes.return(), settled]);
   }
   if (hasHeader || statement.format === parcelFormats.rows) return result;
-  const fields = await describe(process, statement, options);
+  const fields = await header();
   if (!fields.every(({ type }) => accepts(type))) return undefined;
   yield* writeParcel({ kind: 'header', fields });
   return result;

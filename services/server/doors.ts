@@ -10,8 +10,16 @@ export const displayName = 'cubehouse';
 export const nothingRead: ReadStatistics = { rowsRead: 0, bytesRead: 0 };
 
 const queryIdLengthMax = 256;
+const messageCharsMax = 8000;
 
 export const queryIdFrom = (given = '') => given.replace(/[^ -~]/g, '?').slice(0, queryIdLengthMax) || randomUUID();
+
+/** The kernel quotes a query in its errors, with any external data, and clients read only so much of a late error. */
+export function messageOf({ message, codeName }: QueryError): string {
+  const half = messageCharsMax / 2;
+  const shown = message.length > messageCharsMax ? `${message.slice(0, half)} ... ${message.slice(-half)}` : message;
+  return `${shown.replace(/\.$/, '')}. (${codeName})`;
+}
 
 /** Hands a result's bytes to `use`, which reads them to their end or throws. The result is closed either way. */
 export async function consume(

@@ -134,6 +134,7 @@ describe.each(Object.entries(codecs))('Content-Encoding %s', (name, [compress, d
       });
     }
     expect((await send(body, options)).status).toBe(200);
+    expect((await send('', { ...options, query: 'SELECT 1' })).text).toBe('1\n');
     expect(Number((await send('SELECT count() FROM t')).text)).toBe(before + 400_000);
   });
 });
@@ -252,6 +253,8 @@ describe('a multipart form', () => {
   });
 
   test('is refused when it is broken, too large or reaches outside', async () => {
+    const long = await post({ a: new Blob([lines(99_999)]), a_types: 'UInt32' }, 'query=SELECT x FROM a');
+    expect(long).toMatch(/^Code: 47.{1,9000}$/s);
     expect(await post({ a: new Blob(['1']) }, 'query=SELECT 1')).toMatch(/a_structure/);
     expect(await post({ a: new Blob([new Uint8Array(33 << 20)]) }, 'query=SELECT 1')).toMatch(/32 MiB/);
     expect(

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { Readable, type Transform } from 'node:stream';
 import { promisify } from 'node:util';
 import zlib from 'node:zlib';
-import { type Bytes, QueryError } from '#common';
+import { type Bytes, peek, prepend, QueryError } from '#common';
 import { joined } from '../reader.ts';
 import { regrouped } from './blocks.ts';
 import { decodeLz4Frames, frameBlock, frameBlockBytesMax, frameEnd, frameStart } from './lz4.ts';
@@ -107,7 +107,9 @@ export async function* decodeContent(source: Bytes, name: string): Bytes {
     );
   }
   try {
-    yield* encoding.decode(source);
+    // A client may name its encoding on a request that has no body.
+    const { head, rest } = await peek(source, 1);
+    if (head.length > 0) yield* encoding.decode(prepend(head, rest));
   } catch (error) {
     throw new QueryError('CANNOT_DECOMPRESS', `The body is not valid ${name}: ${(error as Error).message}`);
   }

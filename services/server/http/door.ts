@@ -41,7 +41,8 @@ export function httpDoor(server: Server, adminPassword: string): Handler {
         (answer, signal) => response.send(answer, signal),
       );
     } catch (error) {
-      if (!raw.destroyed && !message.errored) await response.fail(asQueryError(error), server.version);
+      if (raw.destroyed || raw.writableEnded || message.errored) return;
+      await response.fail(asQueryError(error), server.version).catch(() => raw.destroy());
     } finally {
       // A client that is still sending may not read our answer until it has finished.
       body.return(undefined).then(

@@ -1,5 +1,6 @@
 /** Errors as ClickHouse's clients expect them. */
 import type { QueryError } from '#common';
+import { messageOf } from '../doors.ts';
 
 const statuses: readonly [status: number, names: RegExp][] = [
   [403, /^(ACCESS_DENIED|AUTHENTICATION_FAILED|READONLY)$/],
@@ -12,6 +13,6 @@ export function statusOf({ codeName, isCallersFault }: QueryError): number {
   return statuses.find(([, names]) => names.test(codeName))?.[0] ?? (isCallersFault ? 400 : 500);
 }
 
-export function errorText({ code, message, codeName }: QueryError, version: string): string {
-  return `Code: ${code}. DB::Exception: ${message.replace(/\.$/, '')}. (${codeName}) (version ${version})\n`;
+export function errorText(error: QueryError, version: string): string {
+  return `Code: ${error.code}. DB::Exception: ${messageOf(error)} (version ${version})\n`;
 }

@@ -26,7 +26,7 @@ type Pieces = readonly Uint8Array[];
 
 /** The status is sent once this much is ready, so an early error still gets its own. */
 const heldBytes = { usual: 1 << 20, max: 256 << 20 };
-/** Later bytes are compressed this many at a time. */
+/** Later bytes are compressed and written this many at a time. */
 const batchBytes = 1 << 20;
 const plainText = 'text/plain; charset=UTF-8';
 
@@ -96,6 +96,7 @@ export class Response {
     }
     const { tag } = this.#stream;
     const trailer = `\r\n__exception__\r\n${tag}\r\n${text}${Buffer.byteLength(text)} ${tag}\r\n__exception__\r\n`;
+    response.setTimeout(stallMsMax, () => response.destroy());
     await this.#sending.catch(() => undefined);
     for (const piece of await this.#encoded(this.#held.splice(0), 'add')) response.write(piece);
     // Closing without the last chunk tells even a client that knows nothing of the trailer.
@@ -127,7 +128,7 @@ export class Response {
       this.#sending = this.#write(this.#held.splice(0), signal);
       // Its failure is seen when it is awaited.
       this.#sending.catch(() => undefined);
-      room = this.#stream.encoder || isSet(this.#parameters, 'compress') ? batchBytes : 0;
+      room = batchBytes;
     }
   }
 

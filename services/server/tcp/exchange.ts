@@ -27,7 +27,7 @@ import {
   tableColumnsPacket,
   withoutLowCardinality,
 } from '#wire';
-import { consume, nothingRead } from '../doors.ts';
+import { consume, messageOf, nothingRead } from '../doors.ts';
 import type { ExternalTable } from '../external-tables.ts';
 import type { InsertData } from '../insert-data.ts';
 import type { Answer, Server } from '../server.ts';
@@ -44,8 +44,7 @@ const cancelled = new QueryError('QUERY_WAS_CANCELLED', 'The client cancelled th
 const progressMs = 250;
 const bufferedBytesMax = 1 << 20;
 
-export const failurePacket = ({ code, message, codeName }: QueryError) =>
-  exceptionPacket(code, toByteString(`${message.replace(/\.$/, '')}. (${codeName})`));
+export const failurePacket = (error: QueryError) => exceptionPacket(error.code, toByteString(messageOf(error)));
 
 function codecOf(settings: readonly Setting[]): BlockCodec {
   const method = findSetting(settings, 'network_compression_method')?.toLowerCase() ?? 'lz4';
