@@ -61,7 +61,7 @@ export class LocalReadWorker implements ReadWorker {
         ? await orReason(this.#engine.explain(fragment))
         : new Declined('use_compiled_engine is off');
       if (!(steps instanceof Declined)) return ['Route: compiled', ...steps.map((step) => `  ${step}`)];
-      lines.push(`Route: kernel, because ${toByteString(steps.message)}`);
+      lines.push(`Route: kernel, because ${withoutInternalNames(toByteString(steps.message))}`);
     }
     const mount = await mountReading(this.#mounts, fragment, signal);
     const query = mount.localize(printQuery(fragment.query));

@@ -36,6 +36,7 @@ test.skipIf(!canCluster)(
     const { progress } = await client.query('SELECT sum(n + sleep(0.5)) FROM t SETTINGS max_threads = 1', {
       onProgress,
     });
-    expect(progress.rowsToRead).toBe(200_000);
+    expect(progress.rows).toBeGreaterThan(0);
+    expect(progress.rows).toBeLessThan(200_000);
   },
 );

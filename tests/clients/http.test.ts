@@ -182,7 +182,7 @@ describe('a result that fails after its first bytes', () => {
     const decode = async () => {
       for await (const piece of decodeContent(Readable.from([bytes]), name)) pieces.push(piece);
     };
-    if (name !== 'identity') await expect(decode()).rejects.toThrow(/not valid/);
+    if (name !== 'identity') await expect(decode()).rejects.toThrow(/not valid.*(unexpected end|cut short)/);
     expect(isWhole).toBe(false);
     expect(String(Buffer.concat(pieces).subarray(-1000))).toMatch(trailer(headers['x-clickhouse-exception-tag'][0]));
   });

@@ -64,10 +64,12 @@ test.each([false, true])('sees errors, early and late, with compression %s', asy
     code: '60',
     type: 'UNKNOWN_TABLE',
   });
-  const query = 'SELECT number, throwIf(number = 300000) AS late FROM system.numbers';
+  // The client understands only an error that comes in one chunk, so the result must always end at the same byte.
+  const query =
+    'SELECT number, throwIf(number = 300000) AS late FROM system.numbers SETTINGS max_threads = 1, output_format_parallel_formatting = 0';
   await expect((await client.query({ query, format: 'JSONEachRow' })).json()).rejects.toThrow();
   const stream = (await client.query({ query, format: 'JSONEachRow' })).stream();
-  await expect(stream.toArray()).rejects.toThrow();
+  await expect(stream.toArray()).rejects.toThrow(/throwIf/);
 
   const clickhouse_settings = { send_progress_in_http_headers: 1, http_headers_progress_interval_ms: '50' } as const;
   const slow = client.command({

@@ -14,6 +14,8 @@ export interface Encoder {
   /** What it has returned so far decodes to all that it was given, and lacks the mark that ends a whole body. */
   add(pieces: readonly Uint8Array[]): Promise<Uint8Array[]>;
   end(pieces: readonly Uint8Array[]): Promise<Uint8Array[]>;
+  /** Bytes that may follow any step, any number of times, and decode to nothing. */
+  readonly filler?: Uint8Array;
 }
 
 interface Encoding {
@@ -50,9 +52,12 @@ function ofZlib<Options extends object>(
   compressor: (options: Options) => Transform,
   compressNow: (plain: Uint8Array, options: Options) => Buffer,
   optionsOf: (level: number) => Options,
-  flush: number,
+  { flush, filler }: { flush: number; filler: Uint8Array },
 ): Encoding {
-  const encoder = (level: number) => encodeThrough(compressor({ ...optionsOf(level), chunkSize, flush }));
+  const encoder = (level: number) => ({
+    ...encodeThrough(compressor({ ...optionsOf(level), chunkSize, flush })),
+    filler,
+  });
   return {
     decode: (source) => decodeThrough(source, decoder({ chunkSize })),
     encoder,
@@ -73,6 +78,8 @@ function lz4Encoder(): Encoder {
 }
 
 const { Z_SYNC_FLUSH, BROTLI_OPERATION_FLUSH, BROTLI_PARAM_QUALITY } = zlib.constants;
+const zlibSteps = { flush: Z_SYNC_FLUSH, filler: Uint8Array.of(0, 0, 0, 255, 255) };
+const brotliSteps = { flush: BROTLI_OPERATION_FLUSH, filler: Uint8Array.of(6) };
 const zlibOptions = (level: number) => ({ level: Math.min(level, 9) });
 const brotliOptions = (level: number) => ({ params: { [BROTLI_PARAM_QUALITY]: Math.min(level, 11) } });
 
@@ -85,14 +92,14 @@ const encodings = new Map<string, Encoding>(
       decode: decodeZstdFrames,
       encodeWhole: async (pieces, level) => [await compressZstd(joined(pieces), level)],
     },
-    gzip: ofZlib(zlib.createGunzip, zlib.createGzip, zlib.gzipSync, zlibOptions, Z_SYNC_FLUSH),
-    deflate: ofZlib(zlib.createInflate, zlib.createDeflate, zlib.deflateSync, zlibOptions, Z_SYNC_FLUSH),
+    gzip: ofZlib(zlib.createGunzip, zlib.createGzip, zlib.gzipSync, zlibOptions, zlibSteps),
+    deflate: ofZlib(zlib.createInflate, zlib.createDeflate, zlib.deflateSync, zlibOptions, zlibSteps),
     br: ofZlib(
       zlib.createBrotliDecompress,
       zlib.createBrotliCompress,
       zlib.brotliCompressSync,
       brotliOptions,
-      BROTLI_OPERATION_FLUSH,
+      brotliSteps,
     ),
   } satisfies Record<string, Encoding>),
 );

@@ -28,6 +28,8 @@ type Pieces = readonly Uint8Array[];
 const heldBytes = { usual: 1 << 20, max: 256 << 20 };
 /** Later bytes are compressed and written this many at a time. */
 const batchBytes = 1 << 20;
+/** A client in Node drops what it has not yet decompressed once the connection closes. These push an error through. */
+const trailingFillers = 200_000;
 const plainText = 'text/plain; charset=UTF-8';
 
 async function* atRevision(parcels: Bytes, revision: number): Bytes {
@@ -94,13 +96,15 @@ export class Response {
       response.writeHead(status, { 'Content-Type': plainText, 'X-ClickHouse-Exception-Code': error.code }).end(body);
       return;
     }
-    const { tag } = this.#stream;
+    const { tag, encoder } = this.#stream;
     const trailer = `\r\n__exception__\r\n${tag}\r\n${text}${Buffer.byteLength(text)} ${tag}\r\n__exception__\r\n`;
     response.setTimeout(stallMsMax, () => response.destroy());
     await this.#sending.catch(() => undefined);
     for (const piece of await this.#encoded(this.#held.splice(0), 'add')) response.write(piece);
+    response.write(joined(await this.#encoded([Buffer.from(trailer)], 'add')));
+    const filler = encoder?.filler ? Buffer.alloc(trailingFillers * encoder.filler.length, encoder.filler) : '';
     // Closing without the last chunk tells even a client that knows nothing of the trailer.
-    response.write(joined(await this.#encoded([Buffer.from(trailer)], 'add')), () => response.socket?.end());
+    response.write(filler, () => response.socket?.end());
   }
 
   #chooseEncodings(settings: readonly Setting[]): void {
@@ -154,7 +158,7 @@ export class Response {
     return isSet(this.#parameters, 'compress') ? compressBlocks(pieces, { method: 'lz4' }) : pieces;
   }
 
-  async #encoded(pieces: Pieces, step: keyof Encoder): Promise<Pieces> {
+  async #encoded(pieces: Pieces, step: 'add' | 'end'): Promise<Pieces> {
     const blocks = await this.#inBlocks(pieces);
     return this.#stream?.encoder?.[step](blocks) ?? blocks;
   }
