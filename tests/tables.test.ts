@@ -50,6 +50,7 @@ describe('CREATE', () => {
 
   test.each([
     ["(a UInt8) ENGINE = File(CSV, '/etc/passwd')", 'engine File is not supported'],
+    ["AS generateRandom('a UInt8')", 'Create a view'],
     ['(a UInt8) ENGINE = Memory ORDER BY a', 'has no keys'],
     ['(a UInt8) ENGINE = Memory SETTINGS max_rows_to_keep = 5', 'max_rows_to_keep'],
     ['(a UInt8) ORDER BY a SETTINGS no_such = 1', "Unknown setting 'no_such'"],

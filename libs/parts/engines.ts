@@ -12,13 +12,13 @@ export type EngineFamily =
   | 'log'
   /** Keeps no rows. */
   | 'null'
-  /** Stands for other tables. */
+  /** Stands for other tables, or for a table function. */
   | 'proxy';
 
 const otherEngines = new Map<string, EngineFamily>([
   ...['Memory', 'Log', 'TinyLog', 'StripeLog', 'Set', 'Join'].map((name) => [name, 'log'] as const),
   ['Null', 'null'],
-  ...['Distributed', 'Buffer', 'Merge'].map((name) => [name, 'proxy'] as const),
+  ...['Distributed', 'Buffer', 'Merge', 'GenerateRandom'].map((name) => [name, 'proxy'] as const),
 ]);
 
 export interface EngineInfo {

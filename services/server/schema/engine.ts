@@ -10,6 +10,7 @@ const argumentCounts: Readonly<Record<string, readonly [number, number]>> = {
   Distributed: [3, 5],
   Buffer: [9, 12],
   Merge: [1, 2],
+  GenerateRandom: [0, 3],
   Join: [3, 100],
 };
 
@@ -75,7 +76,7 @@ export async function withCheckedEngine(given: TableDefinition, context: Context
     const count = countMax === 0 ? 'no' : `at least ${countMin} and at most ${countMax}`;
     throw new QueryError('NUMBER_OF_ARGUMENTS_DOESNT_MATCH', `Engine ${name} takes ${count} arguments`);
   }
-  if (info.family !== 'proxy') return definition;
+  if (info.family !== 'proxy' || name === 'GenerateRandom') return definition;
   const database = name === 'Merge' && args.length === 1 ? [stringLiteral(context.database)] : [];
   return {
     ...definition,

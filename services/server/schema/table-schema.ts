@@ -1,10 +1,10 @@
 /** Turns what CREATE TABLE says into a schema. */
 import type { TableSchema } from '#catalog';
 import { present, QueryError } from '#common';
-import { maskLookups } from '#parts';
 import { checkStandalone, kernelSettings } from '#planner';
 import { mapDefinition, type Projection, type TableDefinition } from '#sql';
 import type { Context } from '../context.ts';
+import { maskNewColumn } from '../views/lookup-defaults.ts';
 import { withCheckedEngine } from './engine.ts';
 import { checkedSettings } from './table-settings.ts';
 import { shapesTables, tryDefinition } from './trial.ts';
@@ -25,7 +25,10 @@ export function checkProjectionName({ name }: Projection): void {
 
 export async function tableSchema(name: string, given: TableDefinition, context: Context): Promise<TableSchema> {
   const { vocabulary } = context.kernel;
-  const definition = await withCheckedEngine({ ...given, columns: given.columns.map(maskLookups) }, context);
+  const definition = await withCheckedEngine(
+    { ...given, columns: given.columns.map((column) => maskNewColumn(column, context)) },
+    context,
+  );
   refuseReserved(definition.columns);
   definition.projections?.forEach(checkProjectionName);
   const isRegexp = (expr: TableDefinition['orderBy']) =>

@@ -4,9 +4,18 @@ import { buffer } from 'node:stream/consumers';
 import type { Change, NewPart, Snapshot, Table, TableSchema } from '#catalog';
 import { present, QueryError } from '#common';
 import { definitionOf, engineInfo, engineOf, escapedName, holdsParts } from '#parts';
-import { displayName, findSetting, isTemporaryDatabase, requireDatabase, requireTable, selectAllFrom } from '#planner';
+import {
+  displayName,
+  findSetting,
+  isSystemDatabase,
+  isTemporaryDatabase,
+  requireDatabase,
+  requireTable,
+  selectAllFrom,
+} from '#planner';
 import {
   type ColumnDefinition,
+  fromByteString,
   type IfTaken,
   printType,
   type Query,
@@ -23,6 +32,9 @@ import { commit, type Keep, sizeOf, withUploads } from '../writes/commit.ts';
 import { listedColumns, writeQuery } from './insert.ts';
 import { describe } from './select.ts';
 import { ownTemporaryDatabase } from './temporary.ts';
+
+/** Their rows end and never change, so a copy of them is as good. */
+const steadyFunctions = /^(numbers|zeros|values|format|generate_?series|null)(_mt)?$/i;
 
 type CreateTable = Statement & { kind: 'createTable' };
 
@@ -133,6 +145,22 @@ export function createTable(written: CreateTable, context: Context): Promise<Out
   const ofTemporary = findSetting(context.settings, 'default_temporary_table_engine') ?? 'Memory';
   const given = { ...(isTemporary && { engine: { name: ofTemporary, args: [] } }), ...statement.definition };
   return create(context, statement, async (id, keep) => {
+    if (as?.kind === 'table' && isSystemDatabase(as.database ?? context.database)) {
+      if (!given.engine) throw new QueryError('INCORRECT_QUERY', 'CREATE TABLE AS a system table needs an ENGINE');
+      return {
+        schema: await tableSchema(
+          name,
+          { ...given, columns: await resultColumns(selectAllFrom(as), context) },
+          context,
+        ),
+      };
+    }
+    if (as?.kind === 'tableFunction' && !statement.empty && !(steadyFunctions.test(as.name) && as.args.length > 0)) {
+      throw new QueryError(
+        'NOT_IMPLEMENTED',
+        `CREATE TABLE ... AS ${fromByteString(as.name)}() is not supported. Create a view`,
+      );
+    }
     if (as?.kind === 'table') {
       const model = requireTable(context, as);
       const schema = withIdsOf(

@@ -65,6 +65,7 @@ export const clusterTables = {
   }),
 
   macros: emptyTable('macro String, substitution String'),
+  storage_policies: emptyTable('policy_name String, volume_name String, volume_priority UInt64, disks Array(String)'),
   warnings: emptyTable('message String, message_format_string String'),
   roles: emptyTable('name String, id UUID, storage String'),
   current_roles: emptyTable('role_name String, with_admin_option UInt8, is_default UInt8'),
