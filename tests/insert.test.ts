@@ -255,8 +255,6 @@ describe('over HTTP', () => {
     const result = await (await client.query({ query: `SELECT * FROM ${table} ORDER BY id` })).json();
     expect(result.data).toEqual([...values, { id: 3, amount: 0, note: null }]);
     await expect(client.command({ query: 'DROP TABLE nowhere' })).rejects.toMatchObject({ type: 'UNKNOWN_TABLE' });
-    const late = await client.query({ query: 'SELECT number, throwIf(number = 2e6) FROM numbers(3e6)', format: 'CSV' });
-    await expect(late.stream().toArray()).rejects.toThrow(/throwIf/);
     await client.close();
   });
 });

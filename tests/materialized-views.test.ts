@@ -223,6 +223,11 @@ test('INSERT takes EPHEMERAL, Nested and, if allowed, MATERIALIZED columns', asy
   expect(await run('SELECT *, m FROM t')).toBe('A [1] 4,  [] 5');
 });
 
+test('the columns of an INSERT can be a pattern', async () => {
+  await run('CREATE TABLE t (a1 UInt8, a2 UInt8, a3 UInt8, b UInt8) ORDER BY ()');
+  expect(await run("INSERT INTO t (b, COLUMNS('^a') EXCEPT '2') VALUES (9, 1, 3); SELECT * FROM t")).toBe('1 0 3 9');
+});
+
 test('INSERT takes rows through input(), and drops them into null()', async () => {
   await run(`CREATE TABLE t (word String, total UInt64) ORDER BY word;
     CREATE MATERIALIZED VIEW copy ENGINE = Log AS SELECT total FROM t`);

@@ -41,7 +41,7 @@ const matching = new Script('names.map((name) => pattern.test(name))');
 const matchContext = createContext();
 
 /** A pattern can backtrack for ever, and only a script can be stopped. */
-function filterByName<T extends { readonly name: string }>(items: readonly T[], text: string): T[] {
+export function filterByName<T extends { readonly name: string }>(items: readonly T[], text: string): T[] {
   const source = fromByteString(text);
   try {
     const pattern = new RegExp(source.replace(/^\(\?i\)/, ''), source.startsWith('(?i)') ? 'is' : 's');

@@ -90,7 +90,12 @@ export function selectAllFrom(source: TableExpr['source']): Select {
 }
 
 function declareValues(expr: Expr, scope: Scope): Expr {
-  if (expr.kind === 'alias') (expr.expr.kind === 'lambda' ? scope.lambdas : scope.values).add(expr.name);
+  if (expr.kind === 'alias') {
+    const { expr: value, name } = expr;
+    const isLambda =
+      value.kind === 'lambda' || (value.kind === 'identifier' && scope.lambdas.has(value.path.join('.')));
+    (isLambda ? scope.lambdas : scope.values).add(name);
+  }
   if (expr.kind === 'lambda') for (const name of expr.parameters) scope.values.add(name);
   for (const child of childrenOf(expr)) declareValues(child, scope);
   return expr;

@@ -1,4 +1,4 @@
-export { aliasTarget, checkNesting, mergedTables, resolveAlias } from './aliases.ts';
+export { aliasTarget, checkNesting, filterByName, mergedTables, resolveAlias } from './aliases.ts';
 export {
   allowedFormat,
   kernelSystemTables,

@@ -4,6 +4,7 @@ import { definitionOf, type TableScan, tableScan } from '#parts';
 import {
   type Destination,
   type Fragment,
+  filterByName,
   findSetting,
   isOn,
   requireTable,
@@ -26,25 +27,25 @@ import { withTable } from '../writes/transaction.ts';
 import { write, writeWarehouse } from '../writes/write.ts';
 import { plan as planQuery } from './select.ts';
 
-/** The columns that a list names, with `*` and its EXCEPT expanded. Without a list, those that `*` means. */
+/** The columns that a list names, with `*`, COLUMNS and EXCEPT expanded. Without a list, those that `*` means. */
 export function listedColumns(schema: TableSchema, list?: readonly (Identifier | Matcher)[]): string[] {
   const { columns } = definitionOf(schema);
-  const ordinary = columns
-    .filter((column) => (column.default?.kind ?? 'DEFAULT') === 'DEFAULT')
-    .map(({ name }) => name);
-  return (list ?? [undefined]).flatMap((item) => {
-    if (item?.kind === 'identifier') {
+  const ordinary = columns.filter((column) => (column.default?.kind ?? 'DEFAULT') === 'DEFAULT');
+  const matching = (pattern = '') => (pattern ? filterByName(ordinary, pattern) : ordinary).map(({ name }) => name);
+  if (!list) return matching();
+  return list.flatMap((item) => {
+    if (item.kind === 'identifier') {
       const name = item.path.join('.');
       if (columns.some((column) => column.name === name)) return [name];
       throw new QueryError('NO_SUCH_COLUMN_IN_TABLE', `No such column ${fromByteString(name)} in the table`);
     }
-    const excepted = (item?.transformers ?? []).map(
-      (transformer) => transformer.kind === 'except' && transformer.columns,
-    );
-    if (item?.columns || !excepted.every(Array.isArray)) {
-      throw new QueryError('NOT_IMPLEMENTED', 'A column list takes names, * and * EXCEPT (names)');
-    }
-    return ordinary.filter((name) => !excepted.flat().includes(name));
+    const excepted = item.transformers.flatMap((transformer) => {
+      if (transformer.kind !== 'except')
+        throw new QueryError('NOT_IMPLEMENTED', 'A column list takes no APPLY or REPLACE');
+      return typeof transformer.columns === 'string' ? matching(transformer.columns) : transformer.columns;
+    });
+    const names = typeof item.columns === 'object' ? listedColumns(schema, item.columns) : matching(item.columns);
+    return names.filter((name) => !excepted.includes(name));
   });
 }
 
