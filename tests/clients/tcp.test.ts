@@ -292,6 +292,24 @@ describe('inserts', () => {
     expect(await count()).toBe(before);
   });
 
+  test('rows go through input(), and into temporary, Null and Distributed tables', async () => {
+    const rows = [await native('SELECT number AS a FROM numbers(500000)')];
+    await client.query('CREATE TEMPORARY TABLE kept (a UInt64)');
+    await client.query("INSERT INTO kept SELECT a * 2 FROM input('a UInt64') WHERE a < 4 FORMAT CSV", { rows });
+    expect(await textOf('SELECT count(), sum(a) FROM kept')).toBe('4\t12\n');
+    await http('CREATE TABLE nowhere (a UInt64) ENGINE = Null');
+    await http("CREATE TABLE spread AS nowhere ENGINE = Distributed('default', default, nowhere)");
+    for (const table of ['nowhere', 'spread']) await client.query(`INSERT INTO ${table} VALUES`, { rows });
+    await client.ping();
+  });
+
+  test('the files of clickhouse-client are left to it', async () => {
+    expect(await textOf("SELECT 1 INTO OUTFILE 'result.csv'")).toBe('1\n');
+    await client.query('CREATE TEMPORARY TABLE filled (a UInt8)');
+    await client.query("INSERT INTO filled FROM INFILE 'rows.csv'", { rows: [await native('SELECT 5 AS a')] });
+    expect(await textOf('SELECT * FROM filled')).toBe('5\n');
+  });
+
   test('aggregate states are refused by name', async () => {
     await http('CREATE TABLE states (s AggregateFunction(uniq, UInt8)) ORDER BY ()');
     await expect(client.query('INSERT INTO states VALUES', { rows: [] })).rejects.toThrow(

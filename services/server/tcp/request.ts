@@ -59,7 +59,7 @@ export function requestOf(
   const offset = statement.kind === 'insert' && statement.source.kind === 'data' ? statement.source.offset : undefined;
   const sendsBlocks = offset !== undefined && text.length === query.text.length && /^[\s;]*$/.test(text.slice(offset));
   if (sendsBlocks && statement.kind === 'insert')
-    statement = { ...statement, source: { kind: 'data', format: 'Native', offset } };
+    statement = { ...statement, source: { ...statement.source, kind: 'data', format: 'Native', offset } };
   const settings = query.settings.map((setting) => ({ name: setting.name, value: stringLiteral(textOf(setting)) }));
   return {
     ...scope,
