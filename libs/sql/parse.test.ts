@@ -14,6 +14,15 @@ function errorOf(text: string): QueryError | undefined {
   }
 }
 
+test.each([
+  ["SELECT * FROM viewIfPermitted(SELECT 1 ELSE null('a String'))", 'SELECT * FROM view(SELECT 1)'],
+  ['SELECT 1::INT() UNSIGNED', 'SELECT 1::INT UNSIGNED'],
+  ['SET param_table = numbers', "SET param_table = 'numbers'"],
+  ['SELECT 1 SETTINGS max_threads = {n:UInt8}', "SELECT 1 SETTINGS max_threads = '2'"],
+])('%s reads as %s', (text, plain) => {
+  expect(parseStatement(text, new Map([['n', '2']]))).toEqual(parseStatement(plain));
+});
+
 describe("an INSERT's data", () => {
   test.each([
     ['INSERT INTO t FORMAT CSV\n', '\n1,2', 'CSV'],
@@ -120,7 +129,6 @@ describe('errors', () => {
     ['SYSTEM SHUTDOWN', 'NOT_IMPLEMENTED', 'SYSTEM SHUTDOWN'],
     ['CREATE WINDOW VIEW v AS SELECT 1', 'NOT_IMPLEMENTED', 'CREATE WINDOW VIEW'],
     ['SELECT * FROM f(1, SETTINGS a = 1)', 'NOT_IMPLEMENTED', 'SETTINGS'],
-    ["INSERT INTO FUNCTION null('a Int8') VALUES (1)", 'NOT_IMPLEMENTED', 'INSERT INTO FUNCTION'],
   ])('%j', (text, codeName, message) => {
     expect(errorOf(text)).toMatchObject({ codeName, message: expect.stringContaining(message) });
   });

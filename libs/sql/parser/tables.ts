@@ -29,7 +29,11 @@ export function parseTableSource(p: Parser): TableExpr['source'] {
   if (!/^view(IfPermitted)?$/i.test(name)) return { kind: 'tableFunction', name, args: parseArguments(p, ')') };
   const query = p.subquery();
   // The one user may read every table, so what stands in for a forbidden view is never needed.
-  if (name.toLowerCase() !== 'view' && p.expectOneOf(['ELSE'])) p.expression();
+  if (name.toLowerCase() !== 'view' && p.expectOneOf(['ELSE'])) {
+    p.enter();
+    parseTableSource(p);
+    p.leave();
+  }
   p.expect(')');
   return { kind: 'tableFunction', name: 'view', args: [{ kind: 'subquery', query }] };
 }

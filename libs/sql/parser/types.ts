@@ -58,6 +58,7 @@ function parseTypeName(c: Cursor): string {
   if (upper.includes('INT')) {
     // MySQL's display width means nothing to ClickHouse.
     if (c.at('(') && c.peek(1).kind === 'number' && c.peek(2).key === ')') c.advance(3);
+    else c.accept('(', ')');
     const sign = c.acceptOneOf(['SIGNED', 'UNSIGNED']);
     return sign ? `${upper} ${sign}` : name;
   }
