@@ -65,6 +65,7 @@ function* steps(random, rows: number) {
       const added = random.pick(Object.keys(types));
       columns.set(free, added);
       // ClickHouse converts a default anew when its column's type changes, so it stores the values first.
+
       const origin = random.pick([
         types[added].value.replace(/\bn\b/g, 'k'),
         types[added].value.replace(/\bn\b/g, '4'),
@@ -73,6 +74,8 @@ function* steps(random, rows: number) {
         both: `ALTER TABLE t ADD COLUMN ${free} ${added} DEFAULT ${origin}`,
         theirs: `ALTER TABLE t MATERIALIZE COLUMN ${free}`,
       };
+      // A part that lacks no column is patched, and not written again whole.
+      if (random.chance(60)) yield 'OPTIMIZE TABLE t FINAL';
     } else if (kind === 'drop' && columns.size > 1) {
       columns.delete(name);
       yield `ALTER TABLE t DROP COLUMN ${name}`;
@@ -119,7 +122,7 @@ test.each([
   ['large', 120_000, 'SETTINGS min_bytes_for_wide_part = 0'],
 ])('changes of schema and rows, in %s parts', { timeout: rounds(120_000) }, async (kind, rows, settings) => {
   const random = randomOf(seed + kind.length);
-  for (let round = 0; round < rounds(kind === 'large' ? 1 : 2); round++) {
+  for (let round = 0; round < rounds(kind === 'large' ? 1 : 3); round++) {
     const history = [];
     await onBoth('DROP TABLE IF EXISTS t', history);
     await onBoth(

@@ -200,6 +200,29 @@ describe('mutations', () => {
     expect(await run(read)).toBe(`1498500\t${(1499999 * 1500000) / 2 - (1000 * 1499 * 1500) / 2 + 1}\t1\n`);
   });
 
+  test.each([
+    ['MODIFY COLUMN x String', '1\t1\t1\t[5]'],
+    ['DROP COLUMN x, UPDATE y = 2 WHERE 1', '1\t2\t[5]'],
+    ['MODIFY COLUMN x Nullable(UInt64), UPDATE y = 2 WHERE 1, UPDATE x = NULL WHERE y = 2', '1\t\\N\t2\t[5]'],
+    ['RENAME COLUMN n.a TO n.b, UPDATE y = 2 WHERE 1, DROP COLUMN x, UPDATE n.b = [6] WHERE 1', '1\t2\t[6]'],
+  ])('a wide part can be read and merged after %s', async (commands, row) => {
+    await run(`CREATE OR REPLACE TABLE wide (id UInt32, x UInt32, y UInt32, n Nested(a UInt8)) ORDER BY id SETTINGS min_bytes_for_wide_part = 0;
+      INSERT INTO wide VALUES (1, 1, 1, [5]); ALTER TABLE wide ${commands}`);
+    expect(await run('SELECT * FROM wide; OPTIMIZE TABLE wide FINAL; SELECT * FROM wide')).toBe(`${row}\n${row}\n`);
+  });
+
+  test("a column can have its table's name, and be named in full", async () => {
+    await run(`CREATE TABLE data (id UInt8, data JSON) ORDER BY id; INSERT INTO data VALUES (1, '{}'), (2, '{}'), (3, '{}');
+      DELETE FROM data WHERE id = 1; CREATE TABLE full ORDER BY id AS SELECT id FROM data; DELETE FROM full WHERE default.full.id = 2`);
+    expect(await run('SELECT id FROM full')).toBe('3\n');
+  });
+
+  test('a column that has expired does not take a later default', async () => {
+    await run(`CREATE TABLE faded (d Date, v Int32 TTL d + INTERVAL 1 DAY) ORDER BY d SETTINGS min_bytes_for_wide_part = 0;
+      INSERT INTO faded VALUES ('2020-01-01', 5); OPTIMIZE TABLE faded FINAL; ALTER TABLE faded MODIFY COLUMN v DEFAULT 9`);
+    expect(await run('SELECT v FROM faded; SELECT count() FROM faded WHERE v = 0')).toBe('0\n1\n');
+  });
+
   test('subqueries see the whole table as it was, and what follows from a column is computed again', async () => {
     await run(`CREATE TABLE sums (k UInt8, v UInt8, twice MATERIALIZED 2 * v) PARTITION BY k ORDER BY k; INSERT INTO sums VALUES (1, 1), (2, 5), (3, 9);
       ALTER TABLE sums UPDATE v = v + (SELECT sum(v) FROM sums) WHERE k > 1, DELETE IN PARTITION 3 WHERE v > 10`);
@@ -211,6 +234,7 @@ describe('mutations', () => {
     ['UPDATE twice = 1 WHERE 1', 'CANNOT_UPDATE_COLUMN'],
     ['UPDATE v = nothing WHERE k = 99', 'UNKNOWN_IDENTIFIER'],
     ['UPDATE v = 0 WHERE k = 1, UPDATE v = throwIf(k = 2) WHERE 1', 'FUNCTION_THROW_IF_VALUE_IS_NON_ZERO'],
+    ['DELETE WHERE (k + 10 AS v) = 11', 'An alias in a mutation'],
     ['DELETE WHERE arrayJoin([1, 2]) = k', 'UNEXPECTED_EXPRESSION'],
     ["UPDATE v = length(file('x')) WHERE 1", 'ACCESS_DENIED'],
   ])('%s fails, and changes nothing', async (command, code) => {

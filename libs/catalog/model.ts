@@ -58,6 +58,8 @@ export interface NewPart {
   readonly ranges: Readonly<Record<string, ValueRange>>;
   /** That of the schema under which it was written. */
   readonly lastId?: number;
+  /** The ids of that schema's columns which a merge left out, since they had expired or never had a value. */
+  readonly absent?: readonly number[];
   readonly statistics?: {
     readonly type: 'Wide' | 'Compact';
     readonly marks: number;

@@ -4,11 +4,12 @@ import { memoize, present } from '#common';
 import { type ColumnDefinition, type Expr, parseExpression, printExpr, type Select } from '#sql';
 import { columnsNamed, definitionOf, isStored, namesIn } from './schema.ts';
 
-type Dated = Pick<NewPart, 'lastId'>;
+type Dated = Pick<NewPart, 'lastId' | 'absent'>;
 
 export const predates = (part: Dated, id: number | undefined) => (id ?? 0) > (part.lastId ?? 0);
 
-export const lacksColumn = (part: Dated, column: Column) => column.backfill !== undefined && predates(part, column.id);
+export const lacksColumn = (part: Dated, column: Column) =>
+  (column.backfill !== undefined && predates(part, column.id)) || part.absent?.includes(column.id) === true;
 
 export const lacksIndex = (part: Dated, { indexIds = {} }: TableSchema, name: string) =>
   Object.hasOwn(indexIds, name) && predates(part, indexIds[name]);

@@ -39,6 +39,9 @@ const hashedStream = /^[\da-f]{32}\./;
 const rewrittenFiles =
   /^(checksums\.txt|columns\.txt|columns_substreams\.txt|serialization\.json|statistics.*\.(packed|stats)|ttl\.txt)$/;
 
+/** The kernel changes these without a word to the list of files, and so never lists them. */
+const unlistedFiles = /^(columns|columns_substreams|default_compression_codec|metadata_version|txn_version|uuid)\.txt$/;
+
 export const nestOf = (name: string) => /^([^.]+)\../s.exec(name)?.[1];
 
 export function fitIndex(index: PartIndex, part: Part, schema: TableSchema): FittedIndex {
@@ -167,8 +170,8 @@ export async function planFitting(index: FittedIndex, head: string, process: Ker
 
 /** The kernel compares only the sizes. The contents are guarded by our checksums, and by those inside each block. */
 function listOfFiles(directory: string): string {
-  const entries = readdirSync(directory).map(
-    (name) => `${name}\n\tsize: ${statSync(join(directory, name)).size}\n\thash: 0 0\n\tcompressed: 0\n`,
-  );
+  const entries = readdirSync(directory)
+    .filter((name) => !unlistedFiles.test(name))
+    .map((name) => `${name}\n\tsize: ${statSync(join(directory, name)).size}\n\thash: 0 0\n\tcompressed: 0\n`);
   return `checksums format version: 2\n${entries.length} files:\n${entries.join('')}`;
 }

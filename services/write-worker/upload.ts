@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { NewPart, TableSchema } from '#catalog';
 import { present, settleAll } from '#common';
-import { columnsWritten, engineOf, type LocalTable, packPart } from '#parts';
+import { columnsWritten, engineOf, type LocalTable, packPart, storedColumns } from '#parts';
 import { fromByteString } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { measureExpiry } from './expiry.ts';
@@ -81,9 +81,16 @@ export class Upload {
     });
     const packing = settleAll(
       parts.map(({ id, directory }) =>
-        this.#limit(async () =>
-          packPart(store, keyPrefix + id, directory, await columnsWritten(directory, schema.columns), signal),
-        ),
+        this.#limit(async () => {
+          const columns = await columnsWritten(directory, schema.columns);
+          const absent = storedColumns(schema).flatMap((column) =>
+            columns.some((it) => it.id === column.id) ? [] : column.id,
+          );
+          return {
+            ...(await packPart(store, keyPrefix + id, directory, columns, signal)),
+            ...(absent.length > 0 && { absent }),
+          };
+        }),
       ),
     );
     const names = parts.map(({ name }) => name);
@@ -92,8 +99,13 @@ export class Upload {
     await settleAll<unknown>([packing, measuring, timing]);
     const [objects, ranges, expiries] = await Promise.all([packing, measuring, timing]);
     for (const [index, { name, directory: _, ...part }] of parts.entries()) {
-      const measured = { ranges: ranges.get(name) ?? {}, expiresMs: expiries.get(name) };
-      this.#uploaded.push({ ...part, ...present(objects[index]), ...measured, lastId: schema.lastId });
+      const object = present(objects[index]);
+      // An absent column shows a default, which can change.
+      const kept = Object.entries(ranges.get(name) ?? {}).filter(
+        ([term]) => !object.absent?.some((id) => term === `c${id}`),
+      );
+      const measured = { ranges: Object.fromEntries(kept), expiresMs: expiries.get(name) };
+      this.#uploaded.push({ ...part, ...object, ...measured, lastId: schema.lastId });
     }
   }
 }

@@ -4,7 +4,16 @@ import { present, QueryError } from '#common';
 import { expiriesOf, holdsParts, tableScan } from '#parts';
 import type { Fragment } from '#planner';
 import { columnsOf, isPure, markAs, visitDeep } from '#planner';
-import { call, type Expr, identifier, integerLiteral, type MutationCommand, mapCommand, type Select } from '#sql';
+import {
+  call,
+  type Expr,
+  identifier,
+  integerLiteral,
+  type MutationCommand,
+  mapChildren,
+  mapCommand,
+  type Select,
+} from '#sql';
 import type { Context } from '../context.ts';
 import { atOneTime } from '../schema/altered-schema.ts';
 import { plan } from '../statements/select.ts';
@@ -26,6 +35,13 @@ function areRowWise(exprs: readonly Expr[], { schema }: Table, { kernel }: Conte
   visitDeep({ kind: 'select', columns: exprs }, { expr: ({ kind }) => (hasSubquery ||= kind === 'subquery') });
   const isColumn = (name: string) => schema.columns.some((column) => column.name === name);
   return !hasSubquery && exprs.every((expr) => isPure(expr, kernel.vocabulary) && [...columnsOf(expr)].every(isColumn));
+}
+
+/** The rows are read from another database than the table's own. */
+function unqualified(expr: Expr, table: Table): Expr {
+  if (expr.kind !== 'identifier') return mapChildren(expr, (child) => unqualified(child, table));
+  const [database, name, ...rest] = expr.path;
+  return database === table.database && name === table.name && rest.length > 0 ? identifier(name, ...rest) : expr;
 }
 
 /** Plans a SELECT from some of the table's parts. */
@@ -64,7 +80,7 @@ async function countMatches(
 ): Promise<Record<string, number>> {
   const planned = await over(parts, { columns: [integerLiteral(1)], where }, table, context);
   // Added afterwards, since the worker expects the kernel's `_part` and a plan would give it the catalog's.
-  const keys = [identifier(table.name, '_part')];
+  const keys = [(planned.query as Select).with ? identifier(table.name, '_part') : identifier('_part')];
   const query = {
     ...(planned.query as Select),
     columns: [...keys, call('count')],
@@ -149,7 +165,7 @@ export function mutate(
     for (const command of commands) {
       const parts = (await partPicker(command.partition, table, context))([...current.values()].flat());
       const successors = await apply(
-        mapCommand(command, (expr) => atOneTime(expr, nowMs)),
+        mapCommand(command, (expr) => unqualified(atOneTime(expr, nowMs), table)),
         parts,
         table,
         keep,

@@ -92,15 +92,21 @@ function ofElement(command: MutationCommand & { kind: 'clear' | 'materialize' },
   };
 }
 
-/** It would multiply or lose rows. */
-function refuseArrayJoin(expr: Expr): Expr {
+/** These would multiply or lose rows, or change a column that is only being copied. */
+function checkInMutation(expr: Expr, schema: TableSchema): Expr {
+  if (expr.kind === 'alias' && schema.columns.some(({ name }) => [name, nestOf(name)].includes(expr.name))) {
+    throw new QueryError(
+      'BAD_ARGUMENTS',
+      `An alias in a mutation cannot have the name of the column ${fromByteString(expr.name)}`,
+    );
+  }
   if (expr.kind === 'call' && (/^(arrayJoin|unnest)$/i.test(expr.name) || expr.over !== undefined)) {
     throw new QueryError(
       'UNEXPECTED_EXPRESSION',
       `${expr.over ? 'A window function' : 'ARRAY JOIN'} is not allowed in mutations`,
     );
   }
-  for (const child of childrenOf(expr)) refuseArrayJoin(child);
+  for (const child of childrenOf(expr)) checkInMutation(child, schema);
   return expr;
 }
 
@@ -110,7 +116,7 @@ export function mutationQuery(
 ): MutationQuery {
   if ('element' in command) return ofElement(command, schema);
   const { where: matches } = command;
-  mapCommand(command, refuseArrayJoin);
+  mapCommand(command, (expr) => checkInMutation(expr, schema));
   const affects = () => true;
   if (command.kind === 'delete')
     return { matches, affects, values: valuesApartFrom(schema), keeps: call('isZeroOrNull', matches) };

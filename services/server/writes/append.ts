@@ -1,8 +1,8 @@
 /** Commits the parts of inserts, also if an ALTER or a RENAME has come between. */
 import type { Block, Change, NewPart, Snapshot, Table, Version } from '#catalog';
-import { present } from '#common';
-import { holdsParts, needsRewrite } from '#parts';
-import { findTableById, viewsFedBy } from '#planner';
+import { present, QueryError } from '#common';
+import { definitionOf, holdsParts, needsRewrite } from '#parts';
+import { findTableById, viewsFedBy, wholeNumber } from '#planner';
 import type { Storage } from '../context.ts';
 import { metrics } from '../metrics.ts';
 import {
@@ -60,6 +60,13 @@ function changesOf(append: Append, snapshot: Snapshot): Change[] {
   const current = sameTable(table, snapshot);
   if (parts.length === 0 && tokens.length === 0) return [];
   if (unfedViews(append, snapshot).length > 0) throw new Overtaken();
+  const partsMax = wholeNumber(definitionOf(current.schema).settings, 'max_parts_in_total');
+  if (partsMax !== undefined && current.parts.length >= partsMax) {
+    throw new QueryError(
+      'TOO_MANY_PARTS',
+      `The table has ${current.parts.length} parts, and max_parts_in_total is ${partsMax}`,
+    );
+  }
   const { id: tableId, schemaVersion } = current;
   const deduplication = tokens.length > 0 && { deduplicationTokens: tokens };
   const added: Change = { kind: 'changeParts', tableId, schemaVersion, add: parts, remove: [], ...deduplication };

@@ -34,6 +34,7 @@ const asTheyAre = Object.entries({
   optimize_on_insert: 0,
   insert_allow_materialized_columns: 1,
   min_insert_block_size_rows: sliceRowsMax,
+  min_insert_block_size_bytes: 96 << 20,
 }).map(([name, value]) => ({ name, value: integerLiteral(value) }));
 
 type Job = Pick<Write, 'warehouse' | 'client' | 'signal'>;
