@@ -187,7 +187,7 @@ export async function benchDoors(session: Session, files: Files, directory: stri
     await each('export', large, (label, way) => bench.export(label, way));
     await each('load', large, (label, way) => bench.insert(label, realRows, runs.large, way));
     console.log(
-      `Exports and loads are of ${realRows.toLocaleString('en-US')} flights. ClickHouse is embedded, so its times hold no network, and it does not sync its inserts to disk.`,
+      `Exports and loads are of ${realRows.toLocaleString('en-US')} flights. ClickHouse is embedded: its times hold no network and no client, and it does not sync its inserts to disk.`,
     );
     printTable(['median, ms', 'Cubehouse', 'ClickHouse', 'ratio', 'within 20% or 2 ms'], bench.rows);
   } finally {

@@ -1,19 +1,27 @@
 /** LZ4 blocks, and the frame format that wraps them for `Content-Encoding: lz4`. */
+import { setImmediate } from 'node:timers/promises';
 import lz4 from 'lz4-napi';
+import pLimit from 'p-limit';
 import { type Bytes, QueryError } from '#common';
 import { bytesOf, int32 } from '../fields.ts';
 import { asBuffer, Reader, within } from '../reader.ts';
 import { requireChecksum, sharedXxhash, skipForeignFrame } from './frames.ts';
 
-/** Larger inputs go to another thread. */
+/** Larger blocks let other work go first. */
 const inlineBytesMax = 1 << 16;
 const magic = 0x184d2204;
 const historyBytes = 1 << 16;
 const storedFlag = 2 ** 31;
 
-/** The library puts a block's plain size, in four bytes, before it. */
+const oneAtATime = pLimit(1);
+
+/**
+ * The library puts a block's plain size, in four bytes, before it. On another thread it would hold each input until
+ * a full garbage collection, and those cost more than compressing.
+ */
 export async function compressSized(plain: Uint8Array): Promise<Buffer> {
-  return plain.length <= inlineBytesMax ? lz4.compressSync(asBuffer(plain)) : lz4.compress(plain);
+  const compress = () => lz4.compressSync(asBuffer(plain));
+  return plain.length <= inlineBytesMax ? compress() : oneAtATime(() => setImmediate().then(compress));
 }
 
 export async function decompressSized(block: Buffer, history?: Uint8Array): Promise<Buffer> {
