@@ -83,6 +83,12 @@ describe.each([
   });
 });
 
+test("clickhouse-client's start at a terminal", async () => {
+  const [warnings, words] = [await tcp.query(replays.terminal[0]), await tcp.query(replays.terminal[1])];
+  expect(warnings.rows).toEqual([]);
+  expect(String(Buffer.concat(words.rows))).toMatch(/^(?=.*orders)(?=.*uniqExactIf)(?=.*MergeTree)/s);
+});
+
 test('Vector and Fluent Bit', async () => {
   await server.query('CREATE TABLE logs (at DateTime64(3), message String, `http.status` Array(UInt16)) ORDER BY at');
   const vector = {
