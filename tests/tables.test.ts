@@ -160,6 +160,15 @@ describe('ALTER', () => {
     );
   });
 
+  test('parts with different projections merge into one that has them all', async () => {
+    await create('mixed', 'a UInt8, PROJECTION old (SELECT * ORDER BY a), PROJECTION gone (SELECT max(a))', '(0, 1)');
+    await run(`ALTER TABLE mixed ADD PROJECTION p (SELECT a, count() GROUP BY a), ADD COLUMN z UInt8, DROP PROJECTION gone;
+      INSERT INTO mixed VALUES (1, 1, 1); OPTIMIZE TABLE mixed FINAL`);
+    expect(
+      await run('SELECT a, count() FROM mixed GROUP BY a SETTINGS force_optimize_projection = 1, max_rows_to_read = 1'),
+    ).toBe('1\t2\n');
+  });
+
   test('a projection of a large part spares reading the part', async () => {
     await run(`CREATE TABLE projected (k UInt64, h UInt64, x UInt64, PROJECTION p (SELECT k, h ORDER BY h)) ORDER BY k;
       INSERT INTO projected SELECT number, intHash64(number), intHash32(number) FROM numbers(300000); ALTER TABLE projected RENAME COLUMN x TO y`);
@@ -221,6 +230,26 @@ describe('mutations', () => {
     await run(`CREATE TABLE faded (d Date, v Int32 TTL d + INTERVAL 1 DAY) ORDER BY d SETTINGS min_bytes_for_wide_part = 0;
       INSERT INTO faded VALUES ('2020-01-01', 5); OPTIMIZE TABLE faded FINAL; ALTER TABLE faded MODIFY COLUMN v DEFAULT 9`);
     expect(await run('SELECT v FROM faded; SELECT count() FROM faded WHERE v = 0')).toBe('0\n1\n');
+  });
+
+  test('a subquery over the same table picks the rows of the right part', async () => {
+    await run(`CREATE TABLE own (id UInt8) ORDER BY id; INSERT INTO own VALUES (1); INSERT INTO own VALUES (2);
+      SELECT toString(id) FROM own WHERE id = 2; DELETE FROM own WHERE id IN (SELECT max(id) FROM own)`);
+    expect(await run('SELECT id FROM own')).toBe('1\n');
+  });
+
+  test('a row can be marked as deleted, and values whose inputs are gone are not computed again', async () => {
+    await run(`CREATE TABLE soft (id UInt8, ver UInt8, del UInt8, raw String EPHEMERAL, size MATERIALIZED length(raw)) ENGINE = ReplacingMergeTree(ver, del) ORDER BY id;
+      INSERT INTO soft (id, raw) VALUES (1, 'a'), (2, 'abc'); UPDATE soft SET del = 1 WHERE id = 1`);
+    expect(await errorOf('ALTER TABLE soft MATERIALIZE COLUMN size')).toContain('EPHEMERAL');
+    expect(await run('SELECT id, size FROM soft FINAL')).toBe('2\t3\n');
+  });
+
+  test('an expired value takes the present default, and a copy with an engine has no TTL', async () => {
+    await run(`CREATE TABLE reset (d Date) ORDER BY d TTL d + INTERVAL 90 YEAR; ALTER TABLE reset ADD COLUMN f UInt8 DEFAULT 1 TTL d + INTERVAL 1 DAY;
+      ALTER TABLE reset MODIFY COLUMN f DEFAULT 2; INSERT INTO reset VALUES ('2020-01-01', 9); OPTIMIZE TABLE reset FINAL; CREATE TABLE archive AS reset ENGINE = MergeTree`);
+    expect(await run('SELECT f FROM reset')).toBe('2\n');
+    expect(await run('SHOW CREATE archive')).not.toContain('90');
   });
 
   test('subqueries see the whole table as it was, and what follows from a column is computed again', async () => {
@@ -291,6 +320,27 @@ describe('partitions', () => {
     await run('ALTER TABLE tokens DROP PARTITION 1');
     await insert(1).then(() => insert(2));
     expect(await rows('tokens')).toBe('[1,2]\n');
+    const both = () => run('INSERT INTO tokens VALUES (7, 7), (8, 8)', { insert_deduplication_token: 'both' });
+    await both()
+      .then(() => run('ALTER TABLE tokens DROP PARTITION 7'))
+      .then(both)
+      .then(both);
+    expect(await rows('tokens')).toBe('[1,2,7,8]\n');
+  });
+
+  test('a detached partition takes a repeated insert', async () => {
+    const insert = 'INSERT INTO windowed VALUES (1, 1), (2, 2)';
+    await run(
+      `CREATE TABLE windowed ${columns} SETTINGS non_replicated_deduplication_window = 9; ${insert}; ALTER TABLE windowed DETACH PARTITION 1; ${insert}`,
+    );
+    expect(await rows('windowed')).toBe('[1,2]\n');
+  });
+
+  test('are found by a nullable key, and a number is not taken for a date', async () => {
+    await run(`CREATE TABLE days (d Nullable(Date), v UInt8) PARTITION BY d ORDER BY v SETTINGS allow_nullable_key = 1;
+      INSERT INTO days VALUES (NULL, 1), ('2020-01-01', 2), ('2020-01-02', 3); ALTER TABLE days DROP PARTITION tuple(NULL), DROP PARTITION '2020-01-01'`);
+    expect(await errorOf('ALTER TABLE days DROP PARTITION 20200102')).toContain('is no date');
+    expect(await rows('days')).toBe('[3]\n');
   });
 });
 

@@ -83,6 +83,8 @@ export interface Catalog {
   droppedTables(): readonly DroppedTable[];
   /** As of `latest()`. */
   hasToken(tableId: string, token: string): boolean;
+  /** For a token that the table has had, the partitions that were dropped since, and so take its rows again. */
+  reopenedPartitions(tableId: string, token: string): readonly string[] | undefined;
 
   /** Where new parts go. Their commit is `expired` once the lease that this process has now is dead. */
   uploadPrefix(): Promise<string>;

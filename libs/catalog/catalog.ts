@@ -103,6 +103,7 @@ async function start(
     snapshotAt: (moment) => ifOpen(() => history.snapshotAt(moment)),
     pin: ({ version }) => ifOpen(() => pins.pin(version)),
     droppedTables: () => [...mirror.ledger.dropped.values()],
+    reopenedPartitions: (tableId, token) => mirror.ledger.tokens.reopened(tableId, digestOf(token)),
     hasToken: (tableId, token) => mirror.ledger.tokens.has(tableId, digestOf(token)),
     uploadPrefix: () => ifOpen(() => uploads.prefix()),
     retireUploads: () => track(() => uploads.retire()),

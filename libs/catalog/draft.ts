@@ -100,6 +100,8 @@ export class Draft {
         return this.#changeParts(change);
       case 'dropParts':
         return this.#dropParts(change);
+      case 'forgetInserts':
+        return this.#forgetBlocks(change);
       case 'changeDetached':
         return this.#changeDetached(change);
       case 'noteMutation':
@@ -188,11 +190,16 @@ export class Draft {
   }
 
   #dropParts(change: Of<'dropParts'>): boolean {
-    const isDropped = (partitionId: string) => (change.partitionId ?? partitionId) === partitionId;
-    const remove = this.#partsOf(change.tableId).flatMap(({ id, partitionId }) => (isDropped(partitionId) ? id : []));
-    const forget = ({ recentBlocks }: Table) =>
-      recentBlocks ? { recentBlocks: recentBlocks.filter(([partitionId]) => !isDropped(partitionId)) } : {};
-    return this.#edit(change, forget) && this.#changeParts({ ...change, kind: 'changeParts', add: [], remove });
+    const remove = this.#partsOf(change.tableId).flatMap(({ id, partitionId }) =>
+      (change.partitionId ?? partitionId) === partitionId ? id : [],
+    );
+    return this.#forgetBlocks(change) && this.#changeParts({ ...change, kind: 'changeParts', add: [], remove });
+  }
+
+  #forgetBlocks(change: Of<'dropParts' | 'forgetInserts'>): boolean {
+    return this.#edit(change, ({ recentBlocks }) =>
+      recentBlocks ? { recentBlocks: recentBlocks.filter(([id]) => (change.partitionId ?? id) !== id) } : {},
+    );
   }
 
   #changeDetached(change: Of<'changeDetached'>): boolean {

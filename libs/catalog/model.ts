@@ -187,6 +187,8 @@ export type Change =
   | { readonly kind: 'dropWarehouse'; readonly name: string }
   /** Whatever parts it has by then, and the tokens and blocks that they came with. */
   | (OfTable & { readonly kind: 'dropParts'; readonly partitionId?: string })
+  /** Only those tokens and blocks. */
+  | (OfTable & { readonly kind: 'forgetInserts'; readonly partitionId?: string })
   | (OfTable & {
       readonly kind: 'changeDetached';
       readonly add: readonly NewPart[];

@@ -6,8 +6,13 @@ import type { Change } from './model.ts';
 export const tokensPerTableMax = 100_000;
 export const tokenLifeMsMin = 86_400_000;
 
-/** The partitions are those that the token's commit wrote. */
-export type TokenEntry = readonly [digest: string, expiresMs: number, partitionIds?: readonly string[]];
+/** With the partitions that the token's commit wrote, and those of them that have been dropped since. */
+export type TokenEntry = readonly [
+  digest: string,
+  expiresMs: number,
+  written?: readonly string[],
+  dropped?: readonly string[],
+];
 export type TableTokens = readonly [tableId: string, entries: readonly TokenEntry[]];
 
 /** Every token is stored as 132 bits of its hash, whatever its length. */
@@ -46,23 +51,33 @@ export class Tokens {
   }
 
   has(tableId: string, digest: string): boolean {
-    return this.#tables.get(tableId)?.has(digest) ?? false;
+    const entry = this.#tables.get(tableId)?.get(digest);
+    return entry !== undefined && !entry[3];
+  }
+
+  reopened(tableId: string, digest: string): readonly string[] | undefined {
+    return this.#tables.get(tableId)?.get(digest)?.[3];
   }
 
   /** Rows that were dropped can be inserted again under the same token. */
   apply(change: Change, expiresMs: number): void {
-    if (change.kind === 'dropParts') {
+    if (change.kind === 'dropParts' || change.kind === 'forgetInserts') {
       const { tableId, partitionId } = change;
       const seen = this.#tables.get(tableId);
-      for (const [digest, , partitionIds] of seen?.values() ?? []) {
-        if (partitionId === undefined || partitionIds?.includes(partitionId)) seen?.delete(digest);
+      for (const [digest, expiresMs, written, dropped = []] of seen?.values() ?? []) {
+        if (partitionId === undefined) seen?.delete(digest);
+        else if (written?.includes(partitionId))
+          seen?.set(digest, [digest, expiresMs, written, [...new Set([...dropped, partitionId])]]);
       }
     }
     if (change.kind !== 'changeParts' || !change.deduplicationTokens) return;
     const partitionIds = [...new Set(change.add.map((part) => part.partitionId))];
     const seen = memoize(this.#tables, change.tableId, () => new Map<string, TokenEntry>());
     for (const digest of change.deduplicationTokens) {
-      seen.set(digest, [digest, expiresMs, partitionIds]);
+      const written = seen.get(digest)?.[2] ?? partitionIds;
+      // The oldest stay first.
+      seen.delete(digest);
+      seen.set(digest, [digest, expiresMs, written]);
       if (seen.size > tokensPerTableMax) seen.delete(seen.keys().next().value ?? '');
     }
   }

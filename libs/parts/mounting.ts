@@ -39,7 +39,7 @@ export interface Mount {
   readonly settings: readonly Setting[];
   /** Points printed SQL at the local tables that hold the parts. */
   localize(sql: string): string;
-  /** The kernel's name for a part: its `_part`. */
+  /** The kernel's name for a part of the first scan: its `_part`. */
   nameOf(part: Part): string;
   release(): void;
 }
@@ -132,7 +132,9 @@ export async function mountScans(scans: readonly TableScan[], context: MountCont
       ],
       localize: (sql) => ready.reduce(redirect, sql),
       nameOf(part) {
-        names ??= new Map(ready.flatMap(({ scan, hold }) => scan.parts.map(({ id }, at) => [id, hold.names[at]])));
+        names ??= new Map(
+          ready.slice(0, 1).flatMap(({ scan, hold }) => scan.parts.map(({ id }, at) => [id, hold.names[at]])),
+        );
         return present(names.get(part.id));
       },
       release,

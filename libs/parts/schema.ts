@@ -100,8 +100,9 @@ export function columnsNamed(schema: TableSchema, names: Iterable<string>): Set<
 /** The columns by which rows are sorted, partitioned or folded. */
 export function keyColumns(schema: TableSchema): Set<string> {
   const { orderBy, primaryKey, partitionBy, engine } = definitionOf(schema);
-  // The arguments of these name the sign and the version. A SummingMergeTree's name what it sums.
-  const ofEngine = engine && /Replacing|Collapsing/.test(engine.name) ? engine.args : [];
+  // The sign and the version, but not the mark of a deleted row, nor what a SummingMergeTree sums.
+  const count = /Collapsing/.test(engine?.name ?? '') ? 2 : /Replacing/.test(engine?.name ?? '') ? 1 : 0;
+  const ofEngine = engine?.args.filter(({ kind }) => kind !== 'literal').slice(0, count) ?? [];
   return columnsNamed(schema, [orderBy, primaryKey, partitionBy, ...ofEngine].flatMap(keyElements).flatMap(namesIn));
 }
 

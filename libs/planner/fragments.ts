@@ -127,6 +127,6 @@ export interface WriteWorker {
   insertSelect(to: Destination, insert: DataInsert, source: Fragment, signal: AbortSignal): Promise<NewPart[]>;
   /** Merges the destination's parts, which are of one partition. */
   merge(to: Destination, request: MergeRequest, signal: AbortSignal): Promise<NewPart[]>;
-  /** Runs a query that gives `_part` of the fragment's first table and a count. Returns the counts by part id. */
+  /** Runs a query whose rows are a part's id and a count. */
   countMatches(source: Fragment, signal: AbortSignal): Promise<Record<string, number>>;
 }

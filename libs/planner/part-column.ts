@@ -1,4 +1,5 @@
 /** Makes `_part` the name that `system.parts` shows. The kernel's own name for a part differs from worker to worker. */
+import { QueryError } from '#common';
 import { localDatabase, partName, type TableScan } from '#parts';
 import { call, type Expr, identifier, mapChildren, mapSelect, type Query, type Select, stringLiteral } from '#sql';
 import { mapDeep, visitDeep } from './deep.ts';
@@ -33,12 +34,14 @@ function withNames(select: Select, scans: readonly TableScan[]): Select {
   return { ...replaced, with: [...(replaced.with ?? []), alias] };
 }
 
+/** The kernel would give the numbers under which this worker attached the parts. */
+const localNumbers = ['_block_number', '_block_offset', '_part_data_version'];
+
 export function withPartNames(query: Query, scans: readonly TableScan[]): Query {
-  let isMentioned = false;
-  visitDeep(query, {
-    expr: (expr) => {
-      isMentioned ||= expr.kind === 'identifier' && expr.path.at(-1) === '_part';
-    },
-  });
-  return isMentioned ? mapDeep(query, { select: (select) => withNames(select, scans) }) : query;
+  const names = new Set<string | undefined>();
+  visitDeep(query, { expr: (expr) => expr.kind === 'identifier' && names.add(expr.path.at(-1)) });
+  const isColumn = (name: string) => scans.some(({ schema }) => schema.columns.some((column) => column.name === name));
+  const refused = scans.length > 0 && localNumbers.find((name) => names.has(name) && !isColumn(name));
+  if (refused) throw new QueryError('NOT_IMPLEMENTED', `The virtual column ${refused} is not supported`);
+  return names.has('_part') ? mapDeep(query, { select: (select) => withNames(select, scans) }) : query;
 }

@@ -1,4 +1,6 @@
-import { fitIndex, type LocalTable, planFitting, type TableScan, unpackPart } from '#parts';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { definitionOf, fitIndex, type LocalTable, planFitting, type TableScan, unpackPart } from '#parts';
 import type { MergeRequest } from '#planner';
 import { printExpr, quoteIdentifier } from '#sql';
 import type { ObjectStore } from '#vfs';
@@ -24,6 +26,8 @@ export async function mergeParts(
   request: MergeRequest,
   signal: AbortSignal,
 ): Promise<void> {
+  const { projections = [] } = definitionOf(schema);
+  const missing = new Set<string>();
   // One at a time, because the kernel merges in the order of attachment.
   for (const part of parts) {
     signal.throwIfAborted();
@@ -31,12 +35,14 @@ export async function mergeParts(
       const index = fitIndex(await unpackPart(store, part, directory), part, schema);
       // Fitting also leaves out the times of expiry that an earlier TTL gave, so the kernel works them out again.
       if (index.changes || request.appliesTtl) (await planFitting(index, directory, staging.process)).apply(directory);
+      for (const { name } of projections) if (!existsSync(join(directory, `${name}.proj`))) missing.add(name);
     });
   }
+  const mutate = (command: string) =>
+    staging.process.run(`ALTER TABLE ${staging.name} ${command} SETTINGS mutations_sync = 1`, { signal });
+  // The kernel merges only parts that have the same projections.
+  for (const name of missing) await mutate(`MATERIALIZE PROJECTION ${quoteIdentifier(name)}`);
   if (!request.assignments) return mergeAll(staging, signal, request);
   const list = request.assignments.map(({ column, expr }) => `${quoteIdentifier(column)} = ${printExpr(expr)}`);
-  await staging.process.run(
-    `ALTER TABLE ${staging.name} UPDATE ${list.join(', ')} WHERE 1 SETTINGS mutations_sync = 1`,
-    { signal },
-  );
+  await mutate(`UPDATE ${list.join(', ')} WHERE 1`);
 }

@@ -131,12 +131,11 @@ export class LocalWriteWorker implements WriteWorker {
   }
 
   async countMatches(source: Fragment, signal: AbortSignal): Promise<Record<string, number>> {
-    const { tables, query, settings, database } = source;
+    const { query, settings, database } = source;
     const mount = await mountReading(this.#options.mounts, source, signal);
     const sql = `${mount.localize(printQuery(query))} ${outputClause('TSV', [...settings, ...mount.settings])}`;
     const rows = await mount.process.rows(sql, { signal, database }).finally(mount.release);
-    const counts = new Map(rows.map(([name, count]) => [name, Number(count)]));
-    return Object.fromEntries(present(tables[0]).parts.map((part) => [part.id, counts.get(mount.nameOf(part)) ?? 0]));
+    return Object.fromEntries(rows.map(([id, count]) => [id, Number(count)]));
   }
 
   async #load(

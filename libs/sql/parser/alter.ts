@@ -23,6 +23,9 @@ export function parseAlter(p: Parser): StatementBody {
   if (!p.accept('TABLE')) refuseObject(p, 'ALTER');
   const table = parseTableName(p);
   skipCluster(p);
+  // A DELETE leaves no mask, and an UPDATE no patch.
+  if (p.accept('APPLY', 'DELETED', 'MASK') || p.accept('APPLY', 'PATCHES'))
+    return { kind: 'sync', table, ...inPartition(p) };
   const ofView = parseAlterView(p, table);
   if (ofView) return ofView;
   const { start } = p.token;

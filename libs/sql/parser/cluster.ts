@@ -1,4 +1,5 @@
 /** Statements about warehouses and running queries. */
+import { QueryError } from '#common';
 import type { StatementBody } from '../ast-statements.ts';
 import type { Parser } from './cursor.ts';
 import { skipCluster } from './ddl.ts';
@@ -36,6 +37,12 @@ function parseWarehouse(p: Parser): StatementBody | undefined {
 }
 
 export function parseClusterStatement(p: Parser): StatementBody | undefined {
+  if (p.at('KILL', 'MUTATION')) {
+    throw new QueryError(
+      'NOT_IMPLEMENTED',
+      'KILL MUTATION is not supported. A mutation lasts as long as its statement, so use KILL QUERY',
+    );
+  }
   if (!p.accept('KILL', 'QUERY')) return parseWarehouse(p);
   skipCluster(p);
   p.expect('WHERE');

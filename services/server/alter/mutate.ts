@@ -4,16 +4,7 @@ import { present, QueryError } from '#common';
 import { expiriesOf, holdsParts, tableScan } from '#parts';
 import type { Fragment } from '#planner';
 import { columnsOf, isPure, markAs, visitDeep } from '#planner';
-import {
-  call,
-  type Expr,
-  identifier,
-  integerLiteral,
-  type MutationCommand,
-  mapChildren,
-  mapCommand,
-  type Select,
-} from '#sql';
+import { call, type Expr, identifier, type MutationCommand, mapChildren, mapCommand, type Select } from '#sql';
 import type { Context } from '../context.ts';
 import { atOneTime } from '../schema/altered-schema.ts';
 import { plan } from '../statements/select.ts';
@@ -53,7 +44,9 @@ async function over(
 ): Promise<Fragment> {
   const { name } = table;
   // Parts that are attached already can be read where they are, unless the query may also read the whole table.
-  const id = areRowWise([...select.columns, select.where ?? []].flat(), table, context) ? table.id : `${table.id}m`;
+  const id = areRowWise([...(select.groupBy ? [] : select.columns), select.where ?? []].flat(), table, context)
+    ? table.id
+    : `${table.id}m`;
   // A negative version is never taken for a whole state of the table.
   const tables = new Map([[name, { ...table, id, database: workDatabase, dataVersion: -1, parts }]]);
   const databases = new Map(context.snapshot.databases).set(workDatabase, {
@@ -78,15 +71,9 @@ async function countMatches(
   table: Table,
   context: Context,
 ): Promise<Record<string, number>> {
-  const planned = await over(parts, { columns: [integerLiteral(1)], where }, table, context);
-  // Added afterwards, since the worker expects the kernel's `_part` and a plan would give it the catalog's.
-  const keys = [(planned.query as Select).with ? identifier(table.name, '_part') : identifier('_part')];
-  const query = {
-    ...(planned.query as Select),
-    columns: [...keys, call('count')],
-    groupBy: { kind: 'keys', keys },
-  } as const;
-  const source = { ...planned, query };
+  const keys = [identifier('_part_uuid')];
+  const select = { columns: [...keys, call('count')], where, groupBy: { kind: 'keys', keys } } as const;
+  const source = await over(parts, select, table, context);
   const job = { ...context, warehouse: writeWarehouse(context), table: tableScan(table, []) };
   return write(context, job, (worker) => worker.countMatches(source, context.signal));
 }

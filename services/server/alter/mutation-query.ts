@@ -1,6 +1,6 @@
 /** What UPDATE, DELETE, CLEAR and MATERIALIZE make of a part's rows, as a query. */
 import type { Column, Part, TableSchema } from '#catalog';
-import { present, QueryError } from '#common';
+import { QueryError } from '#common';
 import {
   columnsNamed,
   definitionOf,
@@ -40,6 +40,14 @@ function requireColumn(schema: TableSchema, name: string): Column {
   throw new QueryError('NO_SUCH_COLUMN_IN_TABLE', `There is no column ${fromByteString(name)} in the table`);
 }
 
+function inputsOf(schema: TableSchema, name: string): string[] {
+  const expr = originOf(schema, name)?.expr;
+  return expr ? [...columnsNamed(schema, namesIn(expr))] : [];
+}
+
+const readsEphemeral = (schema: TableSchema, name: string) =>
+  inputsOf(schema, name).some((it) => originOf(schema, it)?.kind === 'EPHEMERAL');
+
 /** The changed columns, and the MATERIALIZED ones that follow from them. None may be in a key. */
 function withDependents(schema: TableSchema, changed: readonly string[]): Set<string> {
   const all = new Set(changed);
@@ -49,9 +57,7 @@ function withDependents(schema: TableSchema, changed: readonly string[]): Set<st
       throw new QueryError('CANNOT_UPDATE_COLUMN', `Cannot change the key column ${fromByteString(name)}`);
     for (const column of definitionOf(schema).columns) {
       if (column.default?.kind !== 'MATERIALIZED') continue;
-      const inputs = [...columnsNamed(schema, namesIn(present(column.default.expr)))];
-      if (inputs.includes(name) && !inputs.some((it) => originOf(schema, it)?.kind === 'EPHEMERAL'))
-        all.add(column.name);
+      if (inputsOf(schema, column.name).includes(name) && !readsEphemeral(schema, column.name)) all.add(column.name);
     }
   }
   return all;
@@ -73,7 +79,7 @@ function ofElement(command: MutationCommand & { kind: 'clear' | 'materialize' },
     throw new QueryError(code, `There is no ${element.toLowerCase()} ${fromByteString(name)} in the table`);
   }
   if (element !== 'COLUMN' || names.length === 0) {
-    // A merge leaves out a projection that one of its inputs lacks, and the catalog does not learn of that.
+    // A merge that folds rows can leave a projection out, and the catalog does not learn of that.
     const isMissing = (part: Part) => (element === 'INDEX' ? lacksIndex(part, schema, name) : true);
     return {
       affects: (part) => kind === 'materialize' && names.length > 0 && isMissing(part),
@@ -83,6 +89,12 @@ function ofElement(command: MutationCommand & { kind: 'clear' | 'materialize' },
   const stored = names.map((it) => requireColumn(schema, it));
   if (kind === 'materialize' && !originOf(schema, name)) {
     throw new QueryError('BAD_ARGUMENTS', `Column ${fromByteString(name)} has no default to materialize`);
+  }
+  if (kind === 'materialize' && readsEphemeral(schema, name)) {
+    throw new QueryError(
+      'BAD_ARGUMENTS',
+      `Column ${fromByteString(name)} is computed from an EPHEMERAL one, whose values are gone`,
+    );
   }
   // Values that were inserted are not replaced by a DEFAULT.
   const isTotal = kind === 'clear' || originOf(schema, name)?.kind === 'MATERIALIZED';

@@ -1,10 +1,13 @@
 /** What PARTITION and PART name. */
 import type { Part, Table } from '#catalog';
 import { present, QueryError } from '#common';
-import { definitionOf, keyElements, partName } from '#parts';
+import { definitionOf, keyElements, partName, permissive, scratchDatabase } from '#parts';
 import { checkStandalone } from '#planner';
-import { call, type Expr, fromByteString, type PartitionName, printExpr, stringLiteral } from '#sql';
+import { call, type Expr, fromByteString, type PartitionName, printExpr, printSettings, stringLiteral } from '#sql';
 import type { Context } from '../context.ts';
+
+/** The kernel takes a larger number for a time in seconds. */
+const daysMax = 65_535;
 
 async function idOfValue(value: Expr, { schema }: Table, { kernel, database }: Context): Promise<string> {
   const types = schema.partitionTypes ?? [];
@@ -19,10 +22,24 @@ async function idOfValue(value: Expr, { schema }: Table, { kernel, database }: C
   // A plain CAST would wrap a number that is too large around, to another partition.
   const typed = values.map((it, index) => {
     const type = present(types[index]);
-    return call(/^U?Int/.test(type) ? 'accurateCast' : 'CAST', it, stringLiteral(type));
+    if (/Date(32)?\b/.test(type) && it.kind === 'literal' && it.type === 'integer' && Number(it.value) > daysMax) {
+      throw new QueryError('ARGUMENT_OUT_OF_BOUND', `${it.value} is no date. Write '2027-01-31', or ID '${it.value}'`);
+    }
+    return call(/^(Nullable\()?U?Int/.test(type) ? 'accurateCast' : 'CAST', it, stringLiteral(type));
   });
-  const [row] = await (await kernel.process()).rows(`SELECT ${printExpr(call('partitionId', ...typed))}`, { database });
-  return present(row?.[0]);
+  const process = await kernel.process();
+  const ask = async (sql: string) => present((await process.rows(sql, { database }))[0]?.[0]);
+  if (!types.some((type) => type.includes('Nullable')))
+    return ask(`SELECT ${printExpr(call('partitionId', ...typed))}`);
+  // For these the function gives other ids than parts have, so a part is made.
+  const scratch = scratchDatabase('trial');
+  return ask(
+    `CREATE DATABASE ${scratch} ENGINE = Memory;
+     CREATE TABLE ${scratch}.t (${types.map((type, at) => `k${at} ${type}`)}) ENGINE = MergeTree PARTITION BY (${typed.map((_, at) => `k${at}`)}) ORDER BY ()
+     SETTINGS allow_nullable_key = 1, allow_floating_point_partition_key = 1, ${printSettings(permissive)};
+     INSERT INTO ${scratch}.t SELECT ${typed.map(printExpr)};
+     SELECT _partition_id FROM ${scratch}.t`,
+  ).finally(() => process.run(`DROP DATABASE IF EXISTS ${scratch}`).catch(() => undefined));
 }
 
 /** Undefined for all of them. */

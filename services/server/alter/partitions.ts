@@ -15,6 +15,14 @@ const guardOf = ({ id: tableId, schemaVersion }: Table) => ({ tableId, schemaVer
 const idsOf = (parts: readonly Part[]) => parts.map(({ id }) => id);
 const isPart = (name: PartitionName) => typeof name === 'object' && 'part' in name;
 
+/** Rows that have left can be inserted again. */
+const forgetting = (table: Table, parts: readonly Part[]): Change[] =>
+  [...new Set(parts.map((part) => part.partitionId))].map((partitionId) => ({
+    kind: 'forgetInserts',
+    ...guardOf(table),
+    partitionId,
+  }));
+
 async function withinTable(
   { kind, partition }: PartitionCommand,
   table: Table,
@@ -34,12 +42,15 @@ async function withinTable(
       : (['changeDetached', 'changeParts'] as const);
     const moving = pick(isActive ? parts : detachedParts);
     if (moving.length === 0) return [];
-    const removal = { kind: source, ...guard, add: [], remove: idsOf(moving) };
+    const removal = [
+      { kind: source, ...guard, add: [], remove: idsOf(moving) },
+      ...(isActive ? forgetting(table, moving) : []),
+    ];
     // Under new ids, so that no merge which began before takes them for its neighbouring inputs.
     const add = moving.map((part) => ({ ...part, id: randomUUID() }));
     return kind === 'dropPartition' || kind === 'dropDetached'
-      ? [removal]
-      : [removal, { kind: destination, ...guard, add, remove: [] }];
+      ? removal
+      : [...removal, { kind: destination, ...guard, add, remove: [] }];
   });
 }
 
@@ -73,7 +84,10 @@ async function betweenTables(
         ...(kind === 'replaceFrom' ? [{ kind: 'dropParts', ...guardOf(target), partitionId } as const] : []),
         ...copies,
         ...(kind === 'moveTo'
-          ? [{ kind: 'changeParts', ...guardOf(from), add: [], remove: idsOf(parts) } as const]
+          ? [
+              { kind: 'changeParts', ...guardOf(from), add: [], remove: idsOf(parts) } as const,
+              ...forgetting(from, parts),
+            ]
           : []),
       ];
     });

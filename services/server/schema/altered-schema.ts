@@ -106,9 +106,10 @@ function survivors(schema: TableSchema, commands: readonly SchemaCommand[]): Map
 function backfillOf(column: ColumnDefinition, after: TableSchema, { kernel }: Context): Column['backfill'] {
   const given = column.default?.expr;
   if (!isStored(column)) return undefined;
-  if (!given) return {};
+  // A value that expires takes the present default, so that cannot be frozen.
+  if (!given) return column.ttl ? 'default' : {};
   const expr = atOneTime(given, Date.now());
-  if (columnsOf(expr).size === 0 && isPure(expr, kernel.vocabulary)) {
+  if (!column.ttl && columnsOf(expr).size === 0 && isPure(expr, kernel.vocabulary)) {
     return { constant: printExpr(call('CAST', expr, stringLiteral(present(column.type)))) };
   }
   const inputs = columnsNamed(after, namesIn(given));
@@ -180,6 +181,8 @@ function withIds(
     }
     if (old.type !== type) changedInputs.add(name);
     const { backfill } = old;
+    if (typeof backfill === 'object' && definition.ttl)
+      return { ...old, name, type, backfill: backfillOf(definition, after, context) };
     if (typeof backfill === 'object' && backfill.constant !== undefined && !isLossless(old.type, type)) {
       return { ...old, name, type, backfill: 'rewritten' };
     }

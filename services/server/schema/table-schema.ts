@@ -10,7 +10,7 @@ import { checkedSettings } from './table-settings.ts';
 import { shapesTables, tryDefinition } from './trial.ts';
 
 /** Snapshots and the compiled engine read the kernel's virtual columns of these names. */
-const reservedColumns = ['_part', '_part_offset'];
+const reservedColumns = ['_part', '_part_offset', '_part_uuid'];
 
 export function refuseReserved(columns: readonly { readonly name: string }[]): void {
   const reserved = columns.find(({ name }) => reservedColumns.includes(name));

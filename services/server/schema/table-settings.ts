@@ -1,13 +1,15 @@
 /** A table's SETTINGS: each is honoured, cannot change a result, or is refused by name. */
 import { QueryError } from '#common';
 import { engineInfo, isLocalSetting } from '#parts';
-import { refusal, settingText } from '#planner';
+import { refusal, settingText, wholeNumber } from '#planner';
 import { type Engine, fromByteString, quoteString, type Setting } from '#sql';
 import type { Context } from '../context.ts';
 
 /** When on, these change what a table shows or accepts, in ways that Cubehouse does not have. */
 const unsupported =
-  /^(enable_block_(number|offset)_column|assign_part_uuids|table_readonly|table_disk|(max|min)_(rows|bytes)_to_keep|enable_replacing_merge_with_cleanup_for_min_age_to_force_merge)$/;
+  /^(assign_part_uuids|table_readonly|table_disk|(max|min)_(rows|bytes)_to_keep|enable_replacing_merge_with_cleanup_for_min_age_to_force_merge)$/;
+/** Those that the server reads. */
+const counts = /^(merge_with_ttl_timeout|max_parts_in_total|\w+_deduplication_window(_seconds)?)$/;
 const ofOtherEngines =
   /^(disk|storage_policy|persistent|compress|fsync_\w+|skip_unavailable_shards|(bytes|max_delay)_to_\w+_insert|background_insert_\w+|monitor_\w+|flush_on_detach|(max|min)_(rows|bytes)_to_keep|join_any_take_last_row|join_use_nulls)$/;
 
@@ -28,6 +30,7 @@ export async function checkedSettings(
     if (!isOwn(setting) && !kernel.vocabulary.settings.has(name)) {
       throw new QueryError('UNKNOWN_SETTING', `Unknown setting '${fromByteString(name)}' for storage ${engine.name}`);
     }
+    if (isOwn(setting) && counts.test(name)) wholeNumber([setting], name);
     const isOff = ['', '0'].includes(settingText(setting));
     if (isOwn(setting) && (name === 'share_nested_offsets' ? isOff : unsupported.test(name) && !isOff)) {
       throw refusal(`Table setting ${name}`);

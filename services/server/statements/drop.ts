@@ -31,11 +31,8 @@ function changesFor({ kind, ifEmpty }: Drop, table: Table): Change[] {
   const guard = { tableId: id, schemaVersion };
   if (kind === 'detachTable') return [{ kind: 'alterTable', ...guard, set: { isDetached: true } }];
   if (kind === 'truncate') {
-    if (table.schema.kind && !holdsParts(table.schema)) {
-      throw new QueryError(
-        'NOT_IMPLEMENTED',
-        'TRUNCATE takes a table, or a materialized view with an engine of its own',
-      );
+    if (table.schema.kind === 'view' || table.schema.kind === 'dictionary') {
+      throw new QueryError('NOT_IMPLEMENTED', 'TRUNCATE takes a table or a materialized view');
     }
     return emptying(table);
   }

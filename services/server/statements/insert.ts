@@ -20,7 +20,7 @@ import { discard } from '../writes/commit.ts';
 import { deduplicatingTables, hashedColumns } from '../writes/deduplication.ts';
 import { smallInsertBytesMax } from '../writes/groups.ts';
 import { type Outlet, outletOf, planInsert } from '../writes/insert-plan.ts';
-import { hasToken, type PlannedInsert, storeAlone } from '../writes/inserted.ts';
+import { hasToken, type PlannedInsert, reopenedBy, storeAlone } from '../writes/inserted.ts';
 import { functionTable, inputTable } from '../writes/passing-tables.ts';
 import { resendable } from '../writes/resendable.ts';
 import { withTable } from '../writes/transaction.ts';
@@ -132,7 +132,7 @@ async function insertData(planned: PlannedInsert, format: string, data: InsertDa
   const { database, kernelSettings: settings, transaction, groups } = context;
   const outlet = await hashingOutlet(planned);
   const peeked = await peekData(data, context);
-  if (!peeked.ended || transaction)
+  if (!peeked.ended || transaction || reopenedBy(planned))
     return storeAlone(planned, await writeData(outlet, columns, format, peeked, context));
   return groups.add({ ...planned, ...outlet, insert: { database, columns, settings, format, data: peeked.head } });
 }

@@ -127,8 +127,10 @@ function modelledOn(model: Table, definition: TableDefinition): TableDefinition 
   if (engineInfo(engine)?.family === 'mergeTree' ? engineOf(model.schema)?.family !== 'mergeTree' : definition.engine) {
     return { ...definition, columns: columns.map((column) => ({ ...column, ttl: undefined })), constraints };
   }
-  const settings = definition.settings.length > 0 ? definition.settings : own.settings;
-  return { ...own, ...definition, columns, indexes, constraints, projections, settings };
+  // With an ENGINE, as for an archive, it takes the model's keys and not its TTL or settings.
+  const inherited = definition.engine ? { ...own, ttl: undefined, settings: [] } : own;
+  const settings = definition.settings.length > 0 ? definition.settings : inherited.settings;
+  return { ...inherited, ...definition, columns, indexes, constraints, projections, settings };
 }
 
 /** With the model's ids the two tables can share parts. */

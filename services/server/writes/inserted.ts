@@ -27,6 +27,23 @@ export function hasToken({ plan: { main }, token, context: { catalog, transactio
   return token !== undefined && (catalog.hasToken(main.id, token) || transaction?.hasToken(main, token) === true);
 }
 
+/** Set if it repeats an insert of which these partitions have been dropped. The others have its rows still. */
+export function reopenedBy({
+  plan: { main },
+  token,
+  context: { catalog },
+}: PlannedInsert): readonly string[] | undefined {
+  return token === undefined ? undefined : catalog.reopenedPartitions(main.id, token);
+}
+
+function inReopened(insert: PlannedInsert, appends: Append[]): Append[] {
+  const reopened = reopenedBy(insert);
+  const own = reopened && appends.find(({ table }) => table === insert.plan.main);
+  const parts = own?.parts.filter(({ partitionId }) => reopened?.includes(partitionId));
+  // Its views have had the other rows, and cannot be given only these.
+  return own && parts && parts.length < own.parts.length ? [{ ...own, parts }] : appends;
+}
+
 const asStored = ['max_threads', 'insert_allow_materialized_columns'].map((name) => ({
   name,
   value: integerLiteral(1),
@@ -101,7 +118,7 @@ export async function storeAlone(insert: PlannedInsert, { parts, hashes: [hash =
   const { plan, context } = insert;
   const { catalog, transaction } = context;
   const current = (table: Table) => (transaction ? table : (findTableById(catalog.latest(), table) ?? table));
-  const appends = withoutRepeats(plan, appendsOf(insert, parts, [{ ...insert, hash }]), current);
+  const appends = inReopened(insert, withoutRepeats(plan, appendsOf(insert, parts, [{ ...insert, hash }]), current));
   const kept = new Set(appends.flatMap((append) => append.parts));
   await discard(
     context,
