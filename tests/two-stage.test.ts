@@ -136,6 +136,7 @@ describe.skipIf(!canCluster)('three workers', () => {
         'SELECT DISTINCT n FROM few SETTINGS max_threads = 1',
         'SELECT n, count() FROM few GROUP BY n SETTINGS max_threads = 1',
       );
+      expect(await stagesOf('SELECT groupArray(id) FROM edge SETTINGS max_threads = 1')).toMatch(/^one, .* order/);
     });
   });
 

@@ -45,7 +45,7 @@ export { withPartNames } from './part-column.ts';
 export { pruneParts } from './prune.ts';
 export { qualifyLookup, qualifyNames } from './qualify.ts';
 export { columnsOf, Declined, decline, isPure, isPureCall, orReason, Resolver, unlessDeclined } from './resolve.ts';
-export { checkOrderIsOpen } from './row-order.ts';
+export { checkOrderIsOpen, checkSharesKeepOrder } from './row-order.ts';
 export {
   customSettings,
   ownSettings,

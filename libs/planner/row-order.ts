@@ -1,10 +1,13 @@
 import type { TableScan } from '#parts';
 import type { Select, Setting } from '#sql';
+import { callsIn } from './outline.ts';
 import { decline } from './resolve.ts';
 import { findSetting } from './settings.ts';
 
 /** The kernel takes about a millisecond over this many. */
 const smallRowsMax = 65_536;
+
+const isOnOneThread = (settings: readonly Setting[]) => findSetting(settings, 'max_threads') === '1';
 
 /**
  * On one thread, ClickHouse gives unordered groups in the same order each time, and scripts that compare its output
@@ -12,7 +15,18 @@ const smallRowsMax = 65_536;
  */
 export function checkOrderIsOpen(select: Select, settings: readonly Setting[], { parts }: TableScan): void {
   const isUnordered = (select.distinct || select.groupBy) && !select.orderBy?.length;
-  if (!isUnordered || findSetting(settings, 'max_threads') !== '1') return;
+  if (!isUnordered || !isOnOneThread(settings)) return;
   if (parts.reduce((sum, part) => sum + part.rows, 0) <= smallRowsMax)
     decline('on one thread, its few rows have an order');
+}
+
+const orderedAggregate = /^(groupArray|groupConcat|any|first_value|last_value|argMin|argMax)/;
+
+/** However many rows one thread reads, it meets them in their stored order, which shares would lose. */
+export function checkSharesKeepOrder(select: Select, settings: readonly Setting[], table: TableScan): void {
+  checkOrderIsOpen(select, settings, table);
+  const followsRows =
+    (select.distinct && !select.orderBy?.length) ||
+    select.columns.flatMap(callsIn).some(({ name }) => orderedAggregate.test(name));
+  if (followsRows && isOnOneThread(settings)) decline('on one thread, its result follows the order of its rows');
 }

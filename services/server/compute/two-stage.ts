@@ -4,7 +4,7 @@ import { present, QueryError } from '#common';
 import { type TableScan, tableScan } from '#parts';
 import {
   type BoundQuery,
-  checkOrderIsOpen,
+  checkSharesKeepOrder,
   decline,
   type Fragment,
   type QueryResult,
@@ -59,7 +59,7 @@ export async function planTwoStages(
   const scan = present(whole.tables.find((table) => table.id === id));
   const rows = scan.parts.reduce((sum, part) => sum + part.rows, 0);
   if (rows === 0 || rows < (wholeNumber(settings, 'min_rows_to_split') ?? rowsToSplitMin)) decline('it reads few rows');
-  checkOrderIsOpen(targetOf(bound.query), [...whole.settings, ...bound.settings], scan);
+  checkSharesKeepOrder(targetOf(bound.query), [...whole.settings, ...bound.settings], scan);
 
   const shared: TableScan = { ...tableScan(scan, []), isShare: true, isComplete: scan.isComplete };
   const key = `${printQuery(bound.query)} ${printSettings(whole.settings)}`;
