@@ -20,7 +20,7 @@ export { type Lookup, lookupRows, mountReading, type Reading } from './lookups.t
 export type { Mount } from './mounting.ts';
 export { type MountOptions, Mounts } from './mounts.ts';
 export { packPart } from './pack.ts';
-export { partName, partNames } from './part-names.ts';
+export { partName } from './part-names.ts';
 export {
   columnsNamed,
   definitionOf,

@@ -10,7 +10,6 @@ import type { ObjectStore } from '#vfs';
 import type { CachedPart } from './cached-part.ts';
 import { mending, suggestsDamage } from './damage.ts';
 import { downloadBlocks } from './download.ts';
-import { engineOf } from './engines.ts';
 import { fitCached } from './fitting.ts';
 import type { PartIndex } from './format.ts';
 import { nanGuards } from './nan.ts';
@@ -27,9 +26,10 @@ import type { QueryUses } from './query-uses.ts';
 import { intersection } from './ranges.ts';
 import type { RecentColumns } from './recent-columns.ts';
 import { type HeldScan, needsExactTable, type RowRanges, restriction, slicedRows } from './restriction.ts';
+import { orderOf, orderSettings } from './row-order.ts';
 import { definitionOf, localDatabase, type TableScan } from './schema.ts';
 import { isWorthSelecting, keyCondition, selectedRows } from './selective.ts';
-import type { Claim, Hold } from './shelf.ts';
+import type { Hold } from './shelf.ts';
 import type { Shelves } from './shelves.ts';
 
 /** Parts held in place for one statement. */
@@ -79,15 +79,6 @@ const noReadingThrough = ['merge_tree_min_rows_for_seek', 'merge_tree_min_bytes_
 
 const noProjections = { name: 'optimize_use_projections', value: integerLiteral(0) };
 
-const oneThread = { name: 'max_threads', value: integerLiteral(1) };
-const smallRowsMax = 100_000;
-
-/** Several threads would return its inserts in any order, and ClickHouse reads so few rows on one. */
-function isSmallLog(scans: readonly TableScan[]): boolean {
-  if (!scans.some(({ schema, parts }) => parts.length > 1 && engineOf(schema)?.family === 'log')) return false;
-  return scans.flatMap(({ parts }) => parts).reduce((sum, { rows }) => sum + rows, 0) <= smallRowsMax;
-}
-
 export async function mountScans(scans: readonly TableScan[], context: MountContext): Promise<Mount> {
   const { store, cache, process, signal } = context;
   const indexes = await cache.indexesOf(
@@ -127,7 +118,7 @@ export async function mountScans(scans: readonly TableScan[], context: MountCont
       settings: [
         ...ready.flatMap(({ guards }) => guards),
         ...(ready.some(({ fetched }) => fetched.size > 0) ? noReadingThrough : []),
-        ...(isSmallLog(scans) ? [oneThread] : []),
+        ...orderSettings(scans),
         ...restriction(ready),
       ],
       localize: (sql) => ready.reduce(redirect, sql),
@@ -237,18 +228,6 @@ async function readyScan(
     await fetch();
   }
   return { scan, hold, rows, guards, fetched: fetched() };
-}
-
-/** FINAL lets the later row win. On one thread, or from a log, ClickHouse gives rows in the order of their inserts. */
-function orderOf(
-  scan: TableScan,
-  uses: QueryUses,
-  settings: readonly Setting[] = [],
-): Pick<Claim, 'isOrdered' | 'isFinal'> {
-  const isFinal = uses.occurrencesOf(scan).some(({ table }) => table.final);
-  const threads = [...settings, ...uses.settings].findLast(({ name }) => name === 'max_threads')?.value;
-  const isSerial = threads?.kind === 'literal' && threads.type !== 'null' && threads.value === '1';
-  return { isFinal, isOrdered: isFinal || isSerial || engineOf(scan.schema)?.family === 'log' };
 }
 
 function wantsOf(parts: readonly CachedPart[], rows: RowRanges) {

@@ -1,7 +1,16 @@
 /** Asks the kernel which granules a query's conditions on the primary key leave, so that only those are fetched. */
 import { present, QueryError } from '#common';
 import { outputClause, type Vocabulary } from '#kernel';
-import { childrenOf, type Expr, integerLiteral, printExpr, quoteIdentifier, quoteString, type Setting } from '#sql';
+import {
+  childrenOf,
+  conjunctsOf,
+  type Expr,
+  integerLiteral,
+  printExpr,
+  quoteIdentifier,
+  quoteString,
+  type Setting,
+} from '#sql';
 import type { CachedPart } from './cached-part.ts';
 import type { QueryUses } from './query-uses.ts';
 import { type Range, union } from './ranges.ts';
@@ -15,11 +24,6 @@ const savingBytesMin = 1 << 20;
 const selectiveReadsMax = 4;
 /** Each range is a test on every row. */
 const rangesMax = 32;
-
-function conjunctsOf(expr: Expr | undefined): Expr[] {
-  if (!expr) return [];
-  return expr.kind === 'call' && expr.name === 'and' ? expr.args.flatMap(conjunctsOf) : [expr];
-}
 
 /** A condition on key columns that every row which the query takes from the table meets. */
 export function keyCondition(scan: TableScan, uses: QueryUses, vocabulary: Vocabulary): string | undefined {

@@ -3,7 +3,7 @@ import type { Table } from '#catalog';
 import { present } from '#common';
 import type { ScalarType, Vocabulary } from '#kernel';
 import { definitionOf, keyElements, type RangeTerm, rangeTerms, type TableScan, tableScan } from '#parts';
-import { type Expr, printExpr, type Select, type Setting } from '#sql';
+import { conjunctsOf, type Expr, printExpr, type Select, type Setting } from '#sql';
 import type { BoundQuery } from './bind.ts';
 import { type Constants, isPlainMember, listItems } from './constants.ts';
 import { meaningfulSettingOf } from './meaning.ts';
@@ -60,11 +60,6 @@ async function orUnknown(build: () => Promise<PartTest>): Promise<PartTest> {
 function combine(tests: readonly PartTest[], merge: (a: Outcomes, b: Outcomes) => Outcomes): PartTest {
   if (tests.every((test) => test === unknown)) return unknown;
   return (ranges) => tests.map((test) => test(ranges)).reduce(merge);
-}
-
-function conjunctsOf(expr: Expr | undefined): Expr[] {
-  if (!expr) return [];
-  return expr.kind === 'call' && expr.name === 'and' ? expr.args.flatMap(conjunctsOf) : [expr];
 }
 
 /** Under FINAL a row that fails a condition still replaces those of its key. Only a key fails or passes with them all. */

@@ -3,15 +3,12 @@
  * them too, so one that cannot be repeated is only left out.
  */
 import type { TableSchema } from '#catalog';
-import { call, type Expr, identifier, mapChildren, type Query, type Select } from '#sql';
+import { call, conjunctsOf, type Expr, identifier, mapChildren, type Query, type Select } from '#sql';
 import { isClockCall } from './clock.ts';
 import { changesNames, type FlattenScope, unlessDeclinedNow } from './flatten.ts';
 import { findTable } from './names.ts';
 import { callsIn } from './outline.ts';
 import { columnsOf, isPureCall, Resolver } from './resolve.ts';
-
-const conjunctsOf = (expr: Expr | undefined): Expr[] =>
-  !expr ? [] : expr.kind === 'call' && expr.name === 'and' ? expr.args.flatMap(conjunctsOf) : [expr];
 
 /** With none of the others, a filter on a plain column of the result keeps the same rows before as after. */
 const harmlessClauses = ['kind', 'distinct', 'columns', 'from', 'where', 'groupBy', 'having'];

@@ -190,3 +190,8 @@ function mapGroupBy(groupBy: GroupBy, fn: Mapper<Expr>): GroupBy {
 }
 
 /** Maps every top-level expression of a definition, the engine's arguments included. */
+
+export function conjunctsOf(expr: Expr | undefined): Expr[] {
+  if (!expr) return [];
+  return expr.kind === 'call' && expr.name === 'and' ? expr.args.flatMap(conjunctsOf) : [expr];
+}

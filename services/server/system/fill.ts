@@ -1,7 +1,16 @@
 /** Puts into a bound query the rows and columns of system tables that it can use. */
 import { present, QueryError } from '#common';
 import { awaitedSystemTable, listItems, mapDeep, visitDeep } from '#planner';
-import { childrenOf, type Expr, fromByteString, mapSelect, type Query, type Select, type TableExpr } from '#sql';
+import {
+  childrenOf,
+  conjunctsOf,
+  type Expr,
+  fromByteString,
+  mapSelect,
+  type Query,
+  type Select,
+  type TableExpr,
+} from '#sql';
 import type { Context } from '../context.ts';
 import { findSystemTable, systemRelations } from './registry.ts';
 import type { Reading, TextTest } from './table.ts';
@@ -41,11 +50,6 @@ function takesEveryColumn(select: Select, table: TableExpr): boolean {
     },
   });
   return found;
-}
-
-function conjunctsOf(expr: Expr | undefined): readonly Expr[] {
-  if (!expr) return [];
-  return expr.kind === 'call' && expr.name === 'and' ? expr.args.flatMap(conjunctsOf) : [expr];
 }
 
 /** A text that LIKE or ILIKE matches holds every run of the pattern's plain letters and digits, in some case. */
