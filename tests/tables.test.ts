@@ -51,6 +51,7 @@ describe('CREATE', () => {
   test.each([
     ["(a UInt8) ENGINE = File(CSV, '/etc/passwd')", 'engine File is not supported'],
     ["AS generateRandom('a UInt8')", 'Create a view'],
+    ['(a UInt8, CONSTRAINT c CHECK a IN old) ORDER BY a', 'cannot read another table'],
     ['(a UInt8) ENGINE = Memory ORDER BY a', 'has no keys'],
     ['(a UInt8) ENGINE = Memory SETTINGS max_rows_to_keep = 5', 'max_rows_to_keep'],
     ['(a UInt8) ORDER BY a SETTINGS no_such = 1', "Unknown setting 'no_such'"],
@@ -136,6 +137,14 @@ describe('ALTER', () => {
     expect(
       await run('ALTER TABLE idle DROP COLUMN n; ALTER TABLE idle ADD COLUMN n.q Array(UInt8); SELECT n.q FROM idle'),
     ).toBe('[]\n');
+  });
+
+  test('a value of an Enum can go only while no row has it', async () => {
+    await create('shrunk', "e Array(Enum('a' = 1, 'b' = 2, 'c' = 3))", "(1, ['b'])");
+    await run("ALTER TABLE shrunk MODIFY COLUMN e Array(Enum('a' = 1, 'b' = 2))");
+    expect(await errorOf("ALTER TABLE shrunk MODIFY COLUMN e Array(Enum('a' = 1))")).toContain('Unexpected value 2');
+    expect(await errorOf('ALTER TABLE shrunk ADD COLUMN own ALIAS k IN shrunk')).toMatch(/another table|UNKNOWN/);
+    expect(await run('SELECT * FROM shrunk')).toBe("1\t['b']\n");
   });
 
   test('a conversion that fails leaves the table and the store as they were', async () => {

@@ -1,9 +1,13 @@
 /** The kernel validates a definition and spells out its types, on an empty table that lasts a moment. */
 import type { TableSchema } from '#catalog';
-import { present } from '#common';
-import { asMergeTree, engineInfo, isLocalSetting, keyElements, maskLookups, scratchDatabase } from '#parts';
+import { present, QueryError } from '#common';
+import { asMergeTree, engineInfo, isLocalSetting, keyElements, maskLookups, namesIn, scratchDatabase } from '#parts';
+import { columnsOf } from '#planner';
 import {
   asOperators,
+  childrenOf,
+  type Expr,
+  fromByteString,
   mapDefinition,
   parseTableDefinition,
   printExpr,
@@ -41,6 +45,26 @@ export const withoutMoves = (ttl: readonly TtlRule[] | undefined) => ttl?.filter
 const afterName = (statement = '') =>
   present(/^CREATE TABLE (?:\w+\.)?(?:`(?:[^`\\]|\\.)*`|\w+) (.*)$/s.exec(statement)?.[1]);
 
+/** The kernel reads `x IN name` as a table, which a worker would not have. */
+function refuseTableSets(definition: TableDefinition): void {
+  const check = (expr: Expr, free: ReadonlySet<string>): void => {
+    const set = expr.kind === 'call' && /^(global)?(not)?(null)?in$/i.test(expr.name) ? expr.args[1] : undefined;
+    const [name] = set?.kind === 'identifier' ? namesIn(set) : [];
+    const isColumn = definition.columns.some((column) => `${name}.`.startsWith(`${column.name}.`));
+    if (name !== undefined && free.has(name) && !isColumn) {
+      throw new QueryError(
+        'NOT_IMPLEMENTED',
+        `IN ${fromByteString(name)}: a table's definition cannot read another table`,
+      );
+    }
+    for (const child of childrenOf(expr)) check(child, free);
+  };
+  mapDefinition(definition, (expr) => {
+    check(expr, columnsOf(expr));
+    return expr;
+  });
+}
+
 const isGranularity = ({ name }: Setting) => name === 'index_granularity';
 
 /** Puts back what the kernel was not shown. */
@@ -59,6 +83,7 @@ export async function tryDefinition(
 ): Promise<TriedSchema> {
   const process = await context.kernel.process();
   const database = scratchDatabase('trial');
+  refuseTableSets(definition);
   const table = `${database}.${quoteIdentifier(name)}`;
   const local = asMergeTree({ ...definition, columns: definition.columns.map(maskLookups) });
   // The kernel applies a query's settings when it finds them among a table's, and does not keep them.
@@ -79,6 +104,7 @@ export async function tryDefinition(
   try {
     const [[statement] = [], ...described] = await process.rows(steps.join('; '));
     const tried = parseTableDefinition(afterName(statement));
+    refuseTableSets(tried);
     const final = restored(unmaskLookups(tried, context), { ...definition, ...alteration });
     const text = printTableDefinition(mapDefinition(final, asOperators));
     const isAsTried = text === printTableDefinition(mapDefinition(tried, asOperators));

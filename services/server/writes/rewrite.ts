@@ -19,7 +19,7 @@ import {
   tableScan,
 } from '#parts';
 import type { Fragment } from '#planner';
-import { type Assignment, identifier, integerLiteral, type Select } from '#sql';
+import { type Assignment, call, identifier, integerLiteral, type Select, stringLiteral } from '#sql';
 import type { Storage } from '../context.ts';
 import { withBoundDefaults } from '../views/lookup-defaults.ts';
 import type { Keep } from './commit.ts';
@@ -124,7 +124,13 @@ export class Rewriter {
     });
     // The kernel converts a column as it reads it, so assigning it to itself stores the new type.
     const retyped = pairs.flatMap(({ source, column }) => (source.type === column.type ? [] : column.name));
-    if (key === 'id' && canPatch(part, target, retyped)) {
+    // A cast between enums keeps a value that has lost its name, and only writing it out fails.
+    const named = pairs.flatMap(({ source, column }) =>
+      source.type !== column.type && column.type.includes('Enum')
+        ? call('toString', call('CAST', identifier(source.name), stringLiteral(column.type)))
+        : [],
+    );
+    if (key === 'id' && named.length === 0 && canPatch(part, target, retyped)) {
       return this.patch(
         part,
         target,
@@ -135,6 +141,7 @@ export class Rewriter {
       kind: 'select',
       columns: pairs.map(({ source }) => identifier(source.name)),
       from: { source: { kind: 'table', database: localDatabase(from), name: from.name } },
+      where: named.length > 0 ? call('not', call('ignore', ...named)) : undefined,
     };
     const tables = [tableScan(from, [{ ...part, version: from.dataVersion }])];
     const source = { query, tables, database: 'default', settings: [] };
