@@ -169,6 +169,8 @@ describe('a query parameter', () => {
     expect(await run("SELECT getSetting('max_threads') SETTINGS max_threads = {n:UInt8}")).toBe('1\n');
     await run("SET TIME ZONE 'Asia/Tokyo'");
     expect(await run('SELECT toUInt32({at:DateTime}), toUInt32({at:DateTime64(3)})')).toBe('86400\t86400\n');
+    await run("SET param_all = '[''1970-01-01 09:00:01.5'']'");
+    expect(await run('SELECT toString({all:Array(DateTime64(3))}[1])')).toBe('1970-01-01 09:00:01.500\n');
   });
 
   test('stays text in VALUES, and takes a long list', async () => {

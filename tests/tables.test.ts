@@ -143,7 +143,7 @@ describe('ALTER', () => {
     await create('shrunk', "e Array(Enum('a' = 1, 'b' = 2, 'c' = 3))", "(1, ['b'])");
     await run("ALTER TABLE shrunk MODIFY COLUMN e Array(Enum('a' = 1, 'b' = 2))");
     expect(await errorOf("ALTER TABLE shrunk MODIFY COLUMN e Array(Enum('a' = 1))")).toContain('Unexpected value 2');
-    expect(await errorOf('ALTER TABLE shrunk ADD COLUMN own ALIAS k IN shrunk')).toMatch(/another table|UNKNOWN/);
+    expect(await errorOf('ALTER TABLE shrunk ADD COLUMN own UInt8 ALIAS k IN shrunk')).toContain('another table');
     expect(await run('SELECT * FROM shrunk')).toBe("1\t['b']\n");
   });
 

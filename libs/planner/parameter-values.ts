@@ -79,11 +79,11 @@ export class ParameterValues {
     );
     const constant = present(/^SELECT (.*) FROM system\.one$/s.exec(rows.join('\n'))?.[1]);
     const isText = constant.startsWith("'");
-    // Too long to parse again, and now known to be valid.
-    if (constant.length > limits.queryBytesMax) {
-      if (/^(Array|Map|Tuple)\(/.test(type)) return cast(stringLiteral(text), type);
-      return isText ? stringLiteral(unescapeText(text)) : cast(stringLiteral(unescapeText(text)), type);
-    }
+    const isLong = constant.length > limits.queryBytesMax;
+    // The text is now known to be valid. The constant may be too long to parse again, or hold a time near 1970.
+    if (/^(Array|Map|Tuple)\(/.test(type) && (isLong || /DateTime64/i.test(type)))
+      return cast(stringLiteral(text), type);
+    if (isLong) return isText ? stringLiteral(unescapeText(text)) : cast(stringLiteral(unescapeText(text)), type);
     const value = parseExpression(constant);
     if (value.kind !== 'call') return value;
     const field = present(value.args[0]);

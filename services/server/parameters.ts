@@ -29,7 +29,8 @@ export async function withParameters(statement: Statement, given: GivenParameter
 }
 
 const valuesBytesMax = 1 << 20;
-const quoted = String.raw`'[^'\\]*(?:\\.[^'\\]*)*'`;
+/** An unclosed one runs to the end, or each of its escaped quotes would start another search. */
+const quoted = String.raw`'[^'\\]*(?:\\.[^'\\]*)*(?:'|\\?$)`;
 /** Strings and comments are matched only to be passed over. */
 const parameterOrText = new RegExp(
   String.raw`${quoted}|--[^\n]*|/\*.*?(?:\*/|$)|\{\s*(\w+)\s*:(?:[^{}']|${quoted})*\}`,

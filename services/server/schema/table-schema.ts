@@ -32,7 +32,10 @@ export async function tableSchema(name: string, given: TableDefinition, context:
   refuseReserved(definition.columns);
   definition.projections?.forEach(checkProjectionName);
   const isRegexp = (expr: TableDefinition['orderBy']) =>
-    expr?.kind === 'call' && expr.name === 'REGEXP' && expr === definition.engine?.args[0];
+    expr?.kind === 'call' &&
+    expr.name === 'REGEXP' &&
+    expr.args.every(({ kind }) => kind === 'literal') &&
+    expr === definition.engine?.args[0];
   mapDefinition(definition, (expr) => (isRegexp(expr) ? expr : checkStandalone(expr, vocabulary)));
   const { own, ofQuery } = await checkedSettings(present(definition.engine), definition.settings, context);
   const settings = [...context.kernelSettings, ...kernelSettings(ofQuery, vocabulary)].filter(shapesTables);
