@@ -26,6 +26,7 @@ const batchBytes = 4 << 20;
 /** Each value then reads back as it was. */
 const writing = settingsFrom({
   date_time_output_format: 'iso',
+  output_format_float_precision: 0,
   output_format_json_quote_denormals: 1,
   output_format_json_validate_utf8: 0,
   output_format_json_named_tuples_as_objects: 0,

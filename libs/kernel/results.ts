@@ -26,6 +26,9 @@ const describing = settingsFrom({
   describe_include_subcolumns: 0,
   describe_include_virtual_columns: 0,
   extremes: 0,
+  // A column is a row here.
+  max_result_rows: 0,
+  max_result_bytes: 0,
 });
 
 /** Shapes of query that needed a DESCRIBE. For the next of that shape, it starts along with the query. */

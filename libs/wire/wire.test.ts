@@ -1,11 +1,12 @@
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
+import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import zstd from '@mongodb-js/zstd';
 import lz4 from 'lz4-napi';
 import { expect, test } from 'vitest';
 import { sharedXxhash } from './compression/frames.ts';
 import { bytesOf, int32, sized, varint } from './fields.ts';
-import { decodeContent, Reader, readBlock, withoutLowCardinality } from './index.ts';
+import { decodeContent, Reader, readBlock, withoutLowCardinality, withoutQuoted } from './index.ts';
 
 const inChunks = (bytes: Uint8Array, size: number) =>
   Readable.from(
@@ -43,6 +44,21 @@ test('LowCardinality is taken out at any depth', () => {
   expect(withoutLowCardinality(type)).toBe(
     "Map(String, Tuple(`a b` Nullable(String), e Enum8('LowCardinality(' = 1)))",
   );
+});
+
+test('quoted text of any length is taken out', () => {
+  expect(withoutQuoted(`a '${"x\\'`".repeat(5_000_000)}' b \`'\\\\\` c`)).toBe('a  b  c');
+});
+
+test.each([
+  ['deflate', [deflateSync('1'), deflateSync('2')]],
+  ['br', [brotliCompressSync('1'), brotliCompressSync('2')]],
+  ['gzip', [gzipSync('1'), Buffer.of(0), gzipSync('2')]],
+])('data after the end of a %s stream is not dropped', async (name, streams) => {
+  for (const chunkBytes of [1, streams[0].length, 1000]) {
+    expect(String(await buffer(decodeContent(inChunks(streams[0], chunkBytes), name)))).toBe('1');
+    await expect(buffer(decodeContent(inChunks(Buffer.concat(streams), chunkBytes), name))).rejects.toThrow(/goes on/);
+  }
 });
 
 test('several frames, and foreign ones between them, are one body', async () => {

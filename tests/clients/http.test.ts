@@ -255,6 +255,7 @@ describe('a multipart form', () => {
   test('is refused when it is broken, too large or reaches outside', async () => {
     const long = await post({ a: new Blob([lines(99_999)]), a_types: 'UInt32' }, 'query=SELECT x FROM a');
     expect(long).toMatch(/^Code: 47.{1,9000}$/s);
+    expect(await post({ client_protocol_version: '54460' }, 'query=SELECT 1')).toMatch(/version in the URL/);
     expect(await post({ a: new Blob(['1']) }, 'query=SELECT 1')).toMatch(/a_structure/);
     expect(await post({ a: new Blob([new Uint8Array(33 << 20)]) }, 'query=SELECT 1')).toMatch(/32 MiB/);
     expect(

@@ -129,6 +129,7 @@ describe('queries', () => {
     expect((await client.query(sql)).fields).toEqual(fields);
     expect(await client.query(`${sql} WHERE 0`)).toMatchObject({ fields, rows: [] });
     expect(await client.query(sql, { settings: { extremes: 1 } })).toMatchObject({ fields });
+    expect(await client.query(sql, { settings: { max_result_rows: 1 } })).toMatchObject({ fields });
   });
 
   test('totals and extremes have packets of their own', async () => {
@@ -147,7 +148,7 @@ describe('queries', () => {
     const floats = 'reinterpretAsFloat64(cityHash64(number))';
     const repeatedHour = "[toDateTime(1603584000 + number * 20, 'Europe/Berlin')]";
     const sql = selectOf([...columnsOfEveryLayout, floats, repeatedHour], 400);
-    const { rows } = await client.query(sql, { settings: { extremes: 1 } });
+    const { rows } = await client.query(sql, { settings: { extremes: 1, output_format_float_precision: 2 } });
     const exact = (blocks: Uint8Array) =>
       oracle.query(
         `SELECT * FROM format(Native, x'${Buffer.from(blocks).toString('hex')}')`,

@@ -28,10 +28,15 @@ const chunkSize = 1 << 18;
 /** Larger bodies go to another thread. */
 const inlineBytesMax = 1 << 14;
 
-async function* decodeThrough(source: Bytes, decoder: Transform): Bytes {
+type Decoder = Transform & zlib.Zlib;
+
+async function* decodeThrough(source: Bytes, decoder: Decoder): Bytes {
   const input = Readable.from(source, { objectMode: false }).on('error', (error) => decoder.destroy(error));
+  let givenBytes = 0;
   try {
-    yield* input.pipe(decoder);
+    yield* input.on('data', (chunk) => (givenBytes += chunk.length)).pipe(decoder);
+    // A decoder just stops at the end of its stream, which would lose the rows of a second one.
+    if (givenBytes > decoder.bytesWritten) throw new Error('data goes on after the end of the stream');
   } finally {
     input.destroy();
   }
@@ -48,7 +53,7 @@ function encodeThrough(stream: Transform): Encoder {
 }
 
 function ofZlib<Options extends object>(
-  decoder: (options: { chunkSize: number }) => Transform,
+  decoder: (options: { chunkSize: number }) => Decoder,
   compressor: (options: Options) => Transform,
   compressNow: (plain: Uint8Array, options: Options) => Buffer,
   optionsOf: (level: number) => Options,

@@ -1,8 +1,19 @@
 /** Takes the names of ClickHouse's types apart. */
 
-const quoted = /'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`/gs;
-
-export const withoutQuoted = (text: string) => text.replace(quoted, '');
+/** Not a regular expression, which overflows the stack on a literal of megabytes. */
+export function withoutQuoted(text: string): string {
+  let [kept, start, quote] = ['', 0, ''];
+  for (let index = 0; index < text.length; index++) {
+    const char = text[index];
+    if (quote === '') {
+      if (char !== "'" && char !== '`') continue;
+      kept += text.slice(start, index);
+      [start, quote] = [index, char];
+    } else if (char === '\\') index++;
+    else if (char === quote) [start, quote] = [index + 1, ''];
+  }
+  return kept + text.slice(start);
+}
 
 /** `Map(String, Array(UInt8))` is `Map` with two arguments. */
 export function splitType(type: string): { family: string; args: string[] } {

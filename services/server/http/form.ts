@@ -15,6 +15,8 @@ interface Part {
 }
 
 const partsMax = 10_000;
+/** They shape the response, which is set up before the body is read. */
+const onlyInUrl = new Set(['client_protocol_version', 'compress']);
 
 async function readParts(contentType: string, body: Bytes): Promise<Part[]> {
   const { head, ended } = await peek(body, externalBytesMax + 1);
@@ -43,6 +45,8 @@ async function readParts(contentType: string, body: Bytes): Promise<Part[]> {
 /** Returns the parameters with those of the form, and without those that describe its tables. */
 export async function readForm(contentType: string, body: Bytes, inUrl: Parameters) {
   const parts = await readParts(contentType, body);
+  const misplaced = parts.find(({ name, isFile }) => !isFile && onlyInUrl.has(name));
+  if (misplaced) throw new QueryError('BAD_ARGUMENTS', `Give ${misplaced.name} in the URL, and not in the form`);
   const textOf = ({ chunks }: Part) => Buffer.concat(chunks).toString('latin1');
   const parameters = new Map(inUrl);
   for (const part of parts) if (!part.isFile) parameters.set(part.name, textOf(part));
