@@ -1,6 +1,6 @@
 /** Statements whose input or output is too large to hold in memory. */
 import { once } from 'node:events';
-import { createWriteStream } from 'node:fs';
+import { createWriteStream, writeFileSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
@@ -72,11 +72,14 @@ export async function streamInput(
   const { head, rest, ended } = await peek(data, pipedBytesMin);
   if (ended || seekable) {
     return process.withScratchFile(async (path) => {
-      const file = createWriteStream(path, { highWaterMark: spoolBufferBytes });
-      file.write(head);
-      await pipeline(rest, file);
-      await inspect?.(quotePath(path));
-      return process.run(statement(quotePath(path)), options);
+      writeFileSync(path, head);
+      if (!ended) await pipeline(rest, createWriteStream(path, { flags: 'a', highWaterMark: spoolBufferBytes }));
+      // A small insert does not wait for its inspection. If that refuses it, the caller drops what it wrote.
+      const inspecting = Promise.resolve(inspect?.(quotePath(path)));
+      if (!ended) await inspecting;
+      const running = process.run(statement(quotePath(path)), options);
+      await Promise.allSettled([inspecting, running]);
+      return inspecting.then(() => running);
     });
   }
   if (inspect) await process.withScratchFile((path) => writeFile(path, head).then(() => inspect(quotePath(path))));

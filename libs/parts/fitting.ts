@@ -106,7 +106,7 @@ async function hashesOf(process: KernelProcess, names: readonly string[]): Promi
 export async function planFitting(index: FittedIndex, head: string, process: KernelProcess): Promise<Fitting> {
   const { renames = new Map<string, string>(), outdatedIndexes = [] } = index.changes ?? {};
   const renamed = (name: string) => renames.get(name) ?? name;
-  const columnStreams = await readStreams(head);
+  const columnStreams = readStreams(head);
   const streams = new Map(
     [...columnStreams].flatMap(([column, own]) => own.map((it) => [it, renamedStream(it, column, renamed(column))])),
   );

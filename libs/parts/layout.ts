@@ -1,6 +1,6 @@
 /** Sorts the files of a MergeTree part into those that attaching it reads, and bundles that can come later. */
-import { existsSync } from 'node:fs';
-import { readdir, readFile, stat } from 'node:fs/promises';
+// For files this small, a trip through the thread pool takes longer than the call.
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Column } from '#catalog';
 import { memoize, present } from '#common';
@@ -33,11 +33,11 @@ const streamOf = (name: string) => /^(.*)\.(?:bin|c?mrk\d?)$/s.exec(name)?.[1];
 export const streamsFile = 'columns_substreams.txt';
 
 /** The streams of each column, in the part's order. */
-export async function readStreams(directory: string): Promise<Map<string, string[]>> {
+export function readStreams(directory: string): Map<string, string[]> {
   const streams = new Map<string, string[]>();
   let current: string[] = [];
   const path = join(directory, streamsFile);
-  for (const line of existsSync(path) ? (await readFile(path, 'latin1')).split('\n') : []) {
+  for (const line of existsSync(path) ? readFileSync(path, 'latin1').split('\n') : []) {
     const quoted = /^\d+ substreams for column (`.*`):$/s.exec(line)?.[1];
     if (quoted) current = memoize(streams, present(namesIn(parseExpression(quoted))[0]), () => []);
     else if (line.startsWith('\t')) current.push(line.slice(1));
@@ -46,20 +46,20 @@ export async function readStreams(directory: string): Promise<Map<string, string
 }
 
 /** A merge leaves out a column that has expired, or that none of its inputs had. */
-export async function columnsWritten(directory: string, columns: readonly Column[]): Promise<Column[]> {
-  const listed = (await readFile(join(directory, 'columns.txt'), 'latin1')).match(/^`(?:[^`\\]|\\.)*`/gm) ?? [];
+export function columnsWritten(directory: string, columns: readonly Column[]): Column[] {
+  const listed = readFileSync(join(directory, 'columns.txt'), 'latin1').match(/^`(?:[^`\\]|\\.)*`/gm) ?? [];
   const names = new Set(listed.flatMap((quoted) => namesIn(parseExpression(quoted))));
   return columns.flatMap(({ id, name, type }) => (names.has(name) ? { id, name, type } : []));
 }
 
-export async function layOut(directory: string, columns: readonly Column[]): Promise<Layout> {
-  const paths = (await readdir(directory, { recursive: true })).filter((path) => !/\.proj$|^uuid\.txt$/.test(path));
-  const names = paths.map((path) => path.replace('/', ':')).sort();
-  const files = await Promise.all(
-    names.map(async (name) => ({ name, bytes: (await stat(join(directory, pathOf(name)))).size })),
+export function layOut(directory: string, columns: readonly Column[]): Layout {
+  const paths = readdirSync(directory, { recursive: true, encoding: 'utf8' }).filter(
+    (path) => !/\.proj$|^uuid\.txt$/.test(path),
   );
+  const names = paths.map((path) => path.replace('/', ':')).sort();
+  const files = names.map((name) => ({ name, bytes: statSync(join(directory, pathOf(name))).size }));
   const isWide = names.includes(streamsFile) && !names.some((name) => /^data\.c?mrk[34]$/.test(name));
-  const streams = isWide ? await readStreams(directory) : new Map<string, string[]>();
+  const streams = isWide ? readStreams(directory) : new Map<string, string[]>();
   const dataBytes = new Map(
     files.flatMap(({ name, bytes }) => (name.endsWith('.bin') && !projectionOf(name) ? [[streamOf(name), bytes]] : [])),
   );

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { open, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
@@ -22,7 +23,7 @@ export async function packPart(
   columns: readonly Column[],
   signal: AbortSignal,
 ): Promise<PartObject> {
-  const layout = await layOut(directory, columns);
+  const layout = layOut(directory, columns);
   let objectBytes = 0;
   let indexOffset = 0;
   let granuleRows: number[] = [];
@@ -61,6 +62,12 @@ export async function packPart(
 
 /** Yields the file, and returns the checksums of its blocks. */
 async function* readBlocks(path: string, bytes: number, blockBytes: number): AsyncGenerator<Uint8Array, number[]> {
+  if (bytes <= blockBytesMin) {
+    const whole = readFileSync(path);
+    invariant(whole.length === bytes, 'A file of a part changed while it was packed');
+    yield whole;
+    return bytes > 0 ? [crc32(whole)] : [];
+  }
   const checksums: number[] = [];
   const step = blockBytes * Math.ceil(chunkBytes / blockBytes);
   const file = await open(path);

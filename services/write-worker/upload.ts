@@ -82,7 +82,7 @@ export class Upload {
     const packing = settleAll(
       parts.map(({ id, directory }) =>
         this.#limit(async () => {
-          const columns = await columnsWritten(directory, schema.columns);
+          const columns = columnsWritten(directory, schema.columns);
           const absent = storedColumns(schema).flatMap((column) =>
             columns.some((it) => it.id === column.id) ? [] : column.id,
           );

@@ -82,7 +82,8 @@ function parseSetting(c: Cursor): Setting {
   if (c.at('DISK', '(')) notImplemented('A custom disk');
   // A parameter of the type Identifier may be set to a bare name.
   if (name.startsWith('param_') && isName(c.token)) return { name, value: acceptLiteral(c) ?? stringLiteral(c.name()) };
-  if (!c.at('{') || !isName(c.peek(1)) || c.peek(2).key !== ':') return { name, value: parseConstant(c) };
+  const isMapKey = /^(NULL|TRUE|FALSE|INF|INFINITY|NAN)$/.test(c.peek(1).key);
+  if (!c.at('{') || !isName(c.peek(1)) || isMapKey || c.peek(2).key !== ':') return { name, value: parseConstant(c) };
   // The setting's own type decides how the text is read.
   return { name, value: stringLiteral(unescapeText(c.parameterValue(() => skipType(c)))) };
 }
