@@ -144,6 +144,7 @@ describe('ALTER', () => {
     await run("ALTER TABLE shrunk MODIFY COLUMN e Array(Enum('a' = 1, 'b' = 2))");
     expect(await errorOf("ALTER TABLE shrunk MODIFY COLUMN e Array(Enum('a' = 1))")).toContain('Unexpected value 2');
     expect(await errorOf('ALTER TABLE shrunk ADD COLUMN own UInt8 ALIAS k IN shrunk')).toContain('another table');
+    expect(await objectsWrittenBy("ALTER TABLE shrunk MODIFY COLUMN e Array(Enum('a' = 1, 'b' = 2, 'z' = 9))")).toBe(0);
     expect(await run('SELECT * FROM shrunk')).toBe("1\t['b']\n");
   });
 
@@ -300,6 +301,7 @@ describe('partitions', () => {
     await run('EXCHANGE TABLES live AND stage; TRUNCATE live; ALTER TABLE stage ATTACH PARTITION 3');
     expect([await rows('live'), await rows('stage')]).toEqual(['[]\n', '[3,10]\n']);
     expect(await errorOf('ALTER TABLE stage REPLACE PARTITION 3 FROM live')).toContain('no rows in that partition');
+    expect(await errorOf('ALTER TABLE stage DROP PARTITION tuple(arrayJoin([3, 1]))')).toContain('one value');
     expect(await errorOf('ALTER TABLE stage DROP PARTITION 257')).toContain('CANNOT_CONVERT_TYPE');
   });
 

@@ -67,6 +67,9 @@ export function isLossless(from: string, to: string): boolean {
   if (from === to) return true;
   const [fromPlain, toPlain] = [from, to].map((type) => wrapper('LowCardinality', type) ?? type) as [string, string];
   if (fromPlain !== from || toPlain !== to) return isLossless(fromPlain, toPlain);
+  const [fromItem, toItem] = [wrapper('Array', from), wrapper('Array', to)];
+  if (fromItem && toItem)
+    return enumItems(fromItem) !== null && enumItems(toItem) !== null && isLossless(fromItem, toItem);
   const nullable = wrapper('Nullable', to);
   if (nullable !== undefined) return isLossless(wrapper('Nullable', from) ?? from, nullable);
 

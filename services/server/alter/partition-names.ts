@@ -28,7 +28,11 @@ async function idOfValue(value: Expr, { schema }: Table, { kernel, database }: C
     return call(/^(Nullable\()?U?Int/.test(type) ? 'accurateCast' : 'CAST', it, stringLiteral(type));
   });
   const process = await kernel.process();
-  const ask = async (sql: string) => present((await process.rows(sql, { database }))[0]?.[0]);
+  async function ask(sql: string): Promise<string> {
+    const [[id] = [], another] = await process.rows(sql, { database });
+    if (id === undefined || another) throw new QueryError('BAD_ARGUMENTS', 'A partition must be named by one value');
+    return id;
+  }
   if (!types.some((type) => type.includes('Nullable')))
     return ask(`SELECT ${printExpr(call('partitionId', ...typed))}`);
   // For these the function gives other ids than parts have, so a part is made.

@@ -37,7 +37,9 @@ export type TriedSchema = Pick<TableSchema, 'definition' | 'partitionTypes' | 'c
 
 /** The settings of a query that bear on what a definition means, or on whether it is accepted. */
 export const shapesTables = ({ name }: Setting) =>
-  /^(allow_|enable_|flatten_nested|data_type_default_nullable|create_table_empty_primary_key)/.test(name);
+  /^(allow_|enable_|flatten_nested|materialize_ttl_after_modify|data_type_default_nullable|create_table_empty_primary_key)/.test(
+    name,
+  );
 
 /** The kernel has no disks to move to. */
 export const withoutMoves = (ttl: readonly TtlRule[] | undefined) => ttl?.filter(({ kind }) => kind !== 'move');

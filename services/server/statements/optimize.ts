@@ -1,9 +1,9 @@
 /** OPTIMIZE: merges the parts of each partition into one. */
 import type { Part, Table } from '#catalog';
 import { onceAborted, QueryError } from '#common';
-import { definitionOf, engineOf, expiriesOf, predates } from '#parts';
+import { definitionOf, engineOf, expiriesOf, predates, storedColumns } from '#parts';
 import { isOn, requireTable } from '#planner';
-import type { Statement } from '#sql';
+import { fromByteString, type Statement } from '#sql';
 import { partsNamed } from '../alter/partition-names.ts';
 import { type Context, done, type Outcome } from '../context.ts';
 import { currentTable, untilFirst } from '../writes/commit.ts';
@@ -39,6 +39,12 @@ export async function optimize(statement: Optimize, context: Context): Promise<O
     onceAborted(signal, await catalog.pin(snapshot));
     const table = currentTable(named, snapshot);
     const deduplicateBy = deduplicate && listedColumns(table.schema, deduplicate === 'ALL' ? undefined : deduplicate);
+    const unstored = deduplicateBy?.find((name) => !storedColumns(table.schema).some((column) => column.name === name));
+    if (unstored)
+      throw new QueryError(
+        'NO_SUCH_COLUMN_IN_TABLE',
+        `DEDUPLICATE BY takes stored columns, and not ${fromByteString(unstored)}`,
+      );
     const isWanted = (parts: readonly Part[]) =>
       parts.length > 1 ||
       deduplicate ||
