@@ -1,7 +1,7 @@
 /** What a part that was written under an earlier schema means under today's. */
 import type { Column, NewPart, TableSchema } from '#catalog';
 import { memoize, present } from '#common';
-import { type ColumnDefinition, type Expr, parseExpression, printExpr, type Select } from '#sql';
+import { type ColumnDefinition, call, type Expr, parseExpression, printExpr, type Select, stringLiteral } from '#sql';
 import { columnsNamed, definitionOf, isStored, namesIn } from './schema.ts';
 
 type Dated = Pick<NewPart, 'lastId' | 'absent'>;
@@ -56,8 +56,7 @@ export function backfilledColumns(schema: TableSchema): ColumnDefinition[] {
   });
 }
 
-const typeDefault = ({ type = '' }: ColumnDefinition) =>
-  printExpr({ kind: 'call', name: 'defaultValueOfTypeName', args: [{ kind: 'literal', type: 'string', value: type }] });
+const typeDefault = ({ type = '' }: ColumnDefinition) => printExpr(call('defaultValueOfTypeName', stringLiteral(type)));
 
 const wrapper = (name: string, type: string) => new RegExp(`^${name}\\((.*)\\)$`, 's').exec(type)?.[1];
 const enumItems = (type: string) => (/^Enum(8|16)\(/.test(type) ? type.match(/'(?:[^'\\]|\\.)*' = -?\d+/g) : null);

@@ -1,5 +1,5 @@
 import type { Catalog, Moment, Snapshot } from '#catalog';
-import { QueryError, unlessAborted } from '#common';
+import { onceAborted, QueryError, unlessAborted } from '#common';
 import { findSetting, wholeNumber } from '#planner';
 import { fromByteString, type Setting } from '#sql';
 
@@ -44,4 +44,11 @@ export async function pinnedSnapshot(
       if (moment || !(error instanceof QueryError && error.isCallersFault)) throw error;
     }
   }
+}
+
+/** The current snapshot, with its objects kept until the statement is over. */
+export async function snapshotUntil(catalog: Catalog, signal: AbortSignal): Promise<Snapshot> {
+  const snapshot = await catalog.snapshot();
+  onceAborted(signal, await catalog.pin(snapshot));
+  return snapshot;
 }

@@ -4,8 +4,8 @@ import lz4 from 'lz4-napi';
 import pLimit from 'p-limit';
 import { type Bytes, QueryError } from '#common';
 import { bytesOf, int32 } from '../fields.ts';
-import { asBuffer, Reader, within } from '../reader.ts';
-import { requireChecksum, sharedXxhash, skipForeignFrame } from './frames.ts';
+import { asBuffer, type Reader, within } from '../reader.ts';
+import { decodeFrames, requireChecksum, sharedXxhash } from './frames.ts';
 
 /** Larger blocks let other work go first. */
 const inlineBytesMax = 1 << 16;
@@ -73,11 +73,4 @@ async function* decodeFrame(reader: Reader): Bytes {
   if (content) await requireChecksum(reader, content.digest());
 }
 
-export async function* decodeLz4Frames(source: Bytes): Bytes {
-  const reader = new Reader(source);
-  while (await reader.hasMore()) {
-    const frameMagic = await reader.read(reader.integer(4));
-    if (frameMagic === magic) yield* decodeFrame(reader);
-    else await reader.read(skipForeignFrame(reader, frameMagic));
-  }
-}
+export const decodeLz4Frames = (source: Bytes): Bytes => decodeFrames(source, magic, decodeFrame);

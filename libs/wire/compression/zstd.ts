@@ -6,8 +6,8 @@ import zstd from '@mongodb-js/zstd';
 import { Decompress } from 'fzstd';
 import type { Bytes } from '#common';
 import { bytesOf, int32 } from '../fields.ts';
-import { asBuffer, joined, type Parse, Reader, within } from '../reader.ts';
-import { requireChecksum, sharedXxhash, skipForeignFrame } from './frames.ts';
+import { asBuffer, joined, type Parse, type Reader, within } from '../reader.ts';
+import { decodeFrames, requireChecksum, sharedXxhash } from './frames.ts';
 
 const magic = 0xfd2fb528;
 const blockBytesMax = 128 << 10;
@@ -67,11 +67,4 @@ async function* decodeFrame(reader: Reader): Bytes {
   if (hasChecksum) await requireChecksum(reader, Number(BigInt.asUintN(32, content.digest())));
 }
 
-export async function* decodeZstdFrames(source: Bytes): Bytes {
-  const reader = new Reader(source);
-  while (await reader.hasMore()) {
-    const frameMagic = await reader.read(reader.integer(4));
-    if (frameMagic === magic) yield* decodeFrame(reader);
-    else await reader.read(skipForeignFrame(reader, frameMagic));
-  }
-}
+export const decodeZstdFrames = (source: Bytes): Bytes => decodeFrames(source, magic, decodeFrame);

@@ -1,9 +1,9 @@
 /** ALTER TABLE, DELETE FROM and UPDATE. Each run of commands of one sort is one commit, made before the answer. */
 import type { Table, Version } from '#catalog';
-import { onceAborted } from '#common';
 import { isOn, requireTable } from '#planner';
 import type { AlterCommand, MutationCommand, PartitionCommand, SchemaCommand, Statement } from '#sql';
 import type { Context, Outcome } from '../context.ts';
+import { snapshotUntil } from '../snapshots.ts';
 import { currentTable, untilFirst } from '../writes/commit.ts';
 import { whileLocked } from '../writes/locks.ts';
 import { changeSchema } from './change-schema.ts';
@@ -54,8 +54,7 @@ export function alter(statement: Statement & { kind: 'alter' }, context: Context
     let version: Version | undefined;
     for (const step of stepsOf(statement, context)) {
       const attempt = async () => {
-        const snapshot = await catalog.snapshot();
-        onceAborted(signal, await catalog.pin(snapshot));
+        const snapshot = await snapshotUntil(catalog, signal);
         return step(currentTable(named, snapshot), { ...context, snapshot });
       };
       version = (await untilFirst(attempt)) ?? version;

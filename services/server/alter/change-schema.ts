@@ -1,10 +1,10 @@
 /** Commits a new schema, together with the parts that had to be written again for it. Inserts go on meanwhile. */
 import { type Change, everyPartOf, type NewPart, type Part, type Snapshot, type Table, type Version } from '#catalog';
-import { onceAborted } from '#common';
 import { needsRewrite } from '#parts';
 import type { SchemaCommand } from '#sql';
 import type { Context } from '../context.ts';
 import { alteredSchema } from '../schema/altered-schema.ts';
+import { snapshotUntil } from '../snapshots.ts';
 import { alteredView } from '../views/alter-view.ts';
 import { commit, Overtaken, sameTable, untilFirst, withUploads } from '../writes/commit.ts';
 import { whileLocked } from '../writes/locks.ts';
@@ -54,8 +54,7 @@ export async function changeSchema(
   return withUploads(context, async (keep) => {
     const rewriter = new Rewriter(context, { ...context, warehouse: writeWarehouse(context) }, keep);
     async function catchUp(): Promise<void> {
-      const snapshot = await catalog.snapshot();
-      onceAborted(signal, await catalog.pin(snapshot));
+      const snapshot = await snapshotUntil(catalog, signal);
       const from = sameTable(table, snapshot);
       await forEachPart(everyPartOf(from).filter(isPending), async (part) => {
         converted.set(part.id, await rewriter.convert(part, from, target, 'id'));

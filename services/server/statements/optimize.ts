@@ -1,11 +1,12 @@
 /** OPTIMIZE: merges the parts of each partition into one. */
 import type { Part, Table } from '#catalog';
-import { onceAborted, QueryError } from '#common';
+import { QueryError } from '#common';
 import { definitionOf, engineOf, expiriesOf, predates, storedColumns } from '#parts';
 import { isOn, requireTable } from '#planner';
 import { fromByteString, type Statement } from '#sql';
 import { partsNamed } from '../alter/partition-names.ts';
 import { type Context, done, type Outcome } from '../context.ts';
+import { snapshotUntil } from '../snapshots.ts';
 import { currentTable, untilFirst } from '../writes/commit.ts';
 import { merge, partitionsOf } from '../writes/merge.ts';
 import { writeWarehouse } from '../writes/write.ts';
@@ -35,8 +36,7 @@ export async function optimize(statement: Optimize, context: Context): Promise<O
   const skipsMerged = isOn(context.settings, 'optimize_skip_merged_partitions', false);
   const merged = new Set<string>();
   await untilFirst(async () => {
-    const snapshot = await catalog.snapshot();
-    onceAborted(signal, await catalog.pin(snapshot));
+    const snapshot = await snapshotUntil(catalog, signal);
     const table = currentTable(named, snapshot);
     const deduplicateBy = deduplicate && listedColumns(table.schema, deduplicate === 'ALL' ? undefined : deduplicate);
     const unstored = deduplicateBy?.find((name) => !storedColumns(table.schema).some((column) => column.name === name));

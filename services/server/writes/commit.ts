@@ -51,35 +51,28 @@ export async function discard({ store }: Storage, parts: readonly NewPart[]): Pr
 
 /**
  * Commits what `decide` makes of the latest snapshot, and asks it again after a conflict. It throws when the
- * statement can no longer succeed. `uploaded` parts are deleted unless they were, or may have been, committed.
+ * statement can no longer succeed.
  */
 export async function commit(
   storage: Storage & { readonly signal?: AbortSignal },
   decide: (snapshot: Snapshot) => readonly Change[],
-  uploaded: readonly NewPart[] = [],
 ): Promise<Version | undefined> {
   const { catalog, signal } = storage;
-  let mayBeReferenced = false;
-  try {
-    for (let attempt = 0; attempt < attemptsMax; attempt++) {
-      const changes = decide(attempt === 0 ? catalog.latest() : await catalog.snapshot());
-      if (changes.length === 0) return undefined;
-      signal?.throwIfAborted();
-      const outcome = await catalog.commit(changes);
-      metrics.commits.inc({ outcome: outcome.kind });
-      mayBeReferenced = outcome.kind === 'committed' || outcome.kind === 'unknown';
-      if (outcome.kind === 'committed') return outcome.version;
-      if (outcome.kind === 'duplicate') throw new Duplicate(outcome.tokens);
-      if (outcome.kind === 'expired') throw new Expired();
-      if (outcome.kind === 'unknown') {
-        const message = 'The catalog stopped answering, so the statement may or may not have taken effect';
-        throw new QueryError('UNKNOWN_STATUS_OF_INSERT', message, { cause: outcome.cause });
-      }
+  for (let attempt = 0; attempt < attemptsMax; attempt++) {
+    const changes = decide(attempt === 0 ? catalog.latest() : await catalog.snapshot());
+    if (changes.length === 0) return undefined;
+    signal?.throwIfAborted();
+    const outcome = await catalog.commit(changes);
+    metrics.commits.inc({ outcome: outcome.kind });
+    if (outcome.kind === 'committed') return outcome.version;
+    if (outcome.kind === 'duplicate') throw new Duplicate(outcome.tokens);
+    if (outcome.kind === 'expired') throw new Expired();
+    if (outcome.kind === 'unknown') {
+      const message = 'The catalog stopped answering, so the statement may or may not have taken effect';
+      throw new QueryError('UNKNOWN_STATUS_OF_INSERT', message, { cause: outcome.cause });
     }
-    throw new QueryError('SERIALIZATION_ERROR', 'Other statements kept changing what this one depends on. Try again');
-  } finally {
-    if (!mayBeReferenced) await discard(storage, uploaded);
   }
+  throw new QueryError('SERIALIZATION_ERROR', 'Other statements kept changing what this one depends on. Try again');
 }
 
 export type Keep = (parts: NewPart[]) => NewPart[];

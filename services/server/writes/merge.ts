@@ -5,7 +5,7 @@ import { type MergeRequest, wholeNumber } from '#planner';
 import { place } from '../compute/placement.ts';
 import { rowsToSplitMin } from '../compute/two-stage.ts';
 import type { Storage } from '../context.ts';
-import { commit, Overtaken, sameTable, sizeOf } from './commit.ts';
+import { commit, Overtaken, sameTable, sizeOf, withUploads } from './commit.ts';
 import { isStopped } from './switches.ts';
 import { type Write, write } from './write.ts';
 
@@ -83,7 +83,10 @@ export async function merge(storage: Storage, job: Merge): Promise<void> {
     requireInputs(sameTable(table, snapshot), parts);
     return [{ kind: 'changeParts', tableId: table.id, schemaVersion: table.schemaVersion, add, remove } as const];
   };
-  await commit({ ...storage, signal }, decide, add);
+  await withUploads(storage, (keep) => {
+    keep(add);
+    return commit({ ...storage, signal }, decide);
+  });
 }
 
 /** A part that was detached and attached again has moved, and has another version. */
