@@ -17,7 +17,7 @@ export interface Column {
 
 export interface TableSchema {
   /** Absent for a table. */
-  readonly kind?: 'view' | 'materializedView' | 'dictionary';
+  readonly kind?: 'view' | 'materializedView' | 'dictionary' | 'cube';
   /** With a kind, the SQL that follows the name in its CREATE. */
   readonly statement?: string;
   readonly columns: readonly Column[];
@@ -32,6 +32,51 @@ export interface TableSchema {
   /** For the skip indexes, by name, and the projections, by `NAME.proj`, that ALTER has added or outdated. */
   readonly indexIds?: Readonly<Record<string, number>>;
   readonly ttlId?: number;
+  /** For a cube. */
+  readonly layout?: CubeLayout;
+}
+
+/** An expression over a cube's tables, and the type that the kernel gave it. */
+export interface CubeField {
+  readonly sql: string;
+  readonly type: string;
+}
+
+export interface CuboidLayout {
+  /** Places among the cube's dimensions, in the order by which its rows are sorted. */
+  readonly dimensions: readonly number[];
+  /** Estimates, of its rows once all parts are rolled up and of all that it stores. */
+  readonly rows: number;
+  readonly bytes: number;
+}
+
+/** What a cube stores. It is worked out again when its tables change their columns, or grow much. */
+export interface CubeLayout {
+  /** Of the cube's query, and of the columns that it read when this was made. */
+  readonly stamp: string;
+  readonly dimensions: readonly CubeField[];
+  /** The first counts rows. */
+  readonly measures: readonly CubeField[];
+  readonly cuboids: readonly CuboidLayout[];
+  /** Those of the fact table, on which the estimates rest. */
+  readonly factRows: number;
+}
+
+/** One cuboid over some parts of the fact table. */
+export interface Piece {
+  readonly id: string;
+  /** The id of the cuboid, which stands for all that decides its columns. */
+  readonly cuboid: string;
+  /** Stands for the rows that the joined tables had. */
+  readonly joined: string;
+  /** Ids of parts of the fact table. With several, it is a rollup. */
+  readonly sources: readonly string[];
+  /** Ids of the cube's own parts that hold its rows. It has none if no row was left. */
+  readonly partIds: readonly string[];
+  /** The places, among the cube's tables, of those in which no join key was there twice. */
+  readonly uniqueJoins: readonly number[];
+  /** Whether every key was unique, and each row of its sources is in it. */
+  readonly keepsRows: boolean;
 }
 
 /** The smallest and largest value of an expression over a part, not counting NULL and NaN. */
@@ -71,6 +116,8 @@ export interface NewPart {
   readonly isFolded?: true;
   /** When a merge would next find something expired in it. */
   readonly expiresMs?: number;
+  /** The ids of the parts that it was merged from, if it has exactly their rows. */
+  readonly mergedFrom?: readonly string[];
 }
 
 export interface Part extends NewPart {
@@ -102,6 +149,8 @@ export interface Table {
   readonly schemaVersion: Version;
   /** The commit that last changed the set of parts. */
   readonly dataVersion: Version;
+  /** Set while only merges that kept every row have changed the parts: the data version before them. */
+  readonly rowsVersion?: Version;
   /** In commit order. A merged part stands where the first of its inputs stood. */
   readonly parts: readonly Part[];
   /** The last number that went into a part's name. */
@@ -114,6 +163,8 @@ export interface Table {
   readonly mutations?: readonly Mutation[];
   /** Those that a repeated insert is compared with, oldest first. */
   readonly recentBlocks?: readonly (readonly [...Block, timeMs: number])[];
+  /** For a cube, what its parts are. */
+  readonly pieces?: readonly Piece[];
 }
 
 export interface Database {

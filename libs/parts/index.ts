@@ -22,6 +22,7 @@ export { type MountOptions, Mounts } from './mounts.ts';
 export { packPart } from './pack.ts';
 export { partName } from './part-names.ts';
 export {
+  type ComputedRows,
   columnsNamed,
   definitionOf,
   escapedName,

@@ -12,6 +12,7 @@ import {
   parseTableDefinition,
   printExpr,
   quoteIdentifier,
+  type Select,
   type TableDefinition,
 } from '#sql';
 import { type Slice, slicesOf } from './slices.ts';
@@ -26,6 +27,16 @@ export interface TableScan extends Pick<Table, 'id' | 'name' | 'schema' | 'schem
   readonly dataVersion?: Version;
   /** Set if nothing was pruned, from the table or from the share. Parts that are not here are likely gone for good. */
   readonly isComplete?: true;
+  /** Rows that the table has beside those of its parts. */
+  readonly computed?: ComputedRows;
+}
+
+/** The results of one query, run for each part of its first table alone. It gives the columns of the table that has them. */
+export interface ComputedRows {
+  /** With a part's id, it stands for that part's result for all time. */
+  readonly key: string;
+  readonly query: Select;
+  readonly tables: readonly TableScan[];
 }
 
 export function tableScan({ id, name, schema, schemaVersion }: TableScan, parts: readonly Part[]): TableScan {

@@ -16,7 +16,8 @@ export interface Fragment {
   readonly settings: readonly Setting[];
 }
 
-export type Route = 'compiled' | 'kernel';
+/** The first of these that served any of a query. A worker knows only the last two. */
+export type Route = 'cache' | 'cube' | 'compiled' | 'kernel';
 
 export interface ReadStatistics {
   readonly rowsRead: number;

@@ -9,15 +9,17 @@ export { applySettings, foldLimitSettings } from './apply-settings.ts';
 export { type BoundQuery, bindQuery, selectAllFrom } from './bind.ts';
 export { checkStandalone, isKernelDatabase } from './check-call.ts';
 export { atTime, isClockCall } from './clock.ts';
+export { castTo, named } from './conform.ts';
 export { type Constant, Constants, isPlainMember, listItems } from './constants.ts';
-export { guardedQuery } from './decimal-sums.ts';
+export { guardDecimalSums, guardedQuery } from './decimal-sums.ts';
 export { mapDeep, visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
 export { clusterTarget } from './expand.ts';
+export { unlessDeclinedNow } from './flatten.ts';
 export type * from './fragments.ts';
 export { dictionaryQuery, kernelDictionary } from './lookups.ts';
 export { insertedDatabase, markAs } from './marks.ts';
-export { meaningfulSetting } from './meaning.ts';
+export { meaningfulSetting, meaningfulSettingOf } from './meaning.ts';
 export { nameIn, tableNamed } from './name-arguments.ts';
 export {
   allTables,
@@ -32,7 +34,9 @@ export {
 export * from './outcomes.ts';
 export {
   type AggregateCall,
+  type Clauses,
   callsIn,
+  clausesOf,
   distinct,
   outlineOf,
   type PlainAggregate,
@@ -65,7 +69,9 @@ export {
   wholeNumber,
 } from './settings.ts';
 export { type Split, splitQuery, tableToShare, targetOf } from './split.ts';
-export { dictionaryOf, firstSource, relationKeywords, viewOf, viewsFedBy } from './stored-views.ts';
+export { stateStem } from './stages.ts';
+export { columnOf, columnParts, renumbered, type Star, type StarTable, starOf, tableAlias, tablesIn } from './star.ts';
+export { cubeDefinitionOf, dictionaryOf, firstSource, relationKeywords, viewOf, viewsFedBy } from './stored-views.ts';
 export {
   awaitedSystemTable,
   databaseEngine,

@@ -41,10 +41,17 @@ export function distinct<T extends Expr>(exprs: readonly T[]): T[] {
   return [...new Map(exprs.map((expr) => [printExpr(expr), expr])).values()];
 }
 
-export function outlineOf(select: Select, resolver: Resolver, vocabulary: Vocabulary): Outline {
-  checkClauses(select);
+export interface Clauses extends Pick<Outline, 'columns' | 'filter' | 'having' | 'orderBy'> {
+  /** Resolves a key of GROUP BY or LIMIT BY, which can be a position. */
+  key(expr: Expr): Expr;
+  readonly aggregates: readonly Call[];
+  /** The columns with no aggregate in them. */
+  readonly plainColumns: readonly Expr[];
+}
+
+export function clausesOf(select: Select, resolver: Resolver, vocabulary: Vocabulary): Clauses {
   const columns = resolver.resolveColumns(select.columns);
-  const resolveKey = (expr: Expr) => {
+  const key = (expr: Expr) => {
     const bare = withoutAlias(expr);
     // The kernel takes `true` and `1 AS one` for positions too.
     if (bare.kind === 'literal' && (bare !== expr || bare.type === 'bool')) decline('a position is not a plain number');
@@ -57,31 +64,28 @@ export function outlineOf(select: Select, resolver: Resolver, vocabulary: Vocabu
   const orderBy = (select.orderBy ?? []).flatMap((item) => {
     const isAll = !item.quoted && item.expr.kind === 'identifier' && item.expr.path.join('.').toUpperCase() === 'ALL';
     // A literal orders nothing, and printed again it would be taken for a position.
-    const keys = (isAll ? columns : [resolveKey(item.expr)]).filter(({ kind }) => kind !== 'literal');
+    const keys = (isAll ? columns : [key(item.expr)]).filter(({ kind }) => kind !== 'literal');
     return keys.map((expr) => ({ ...item, expr }));
   });
-  const rows = {
-    columns,
-    filter,
-    having,
-    orderBy,
-    limit: rowCount(select.limit),
-    offset: rowCount(select.offset) ?? 0,
-  };
-
-  const isAggregate = ({ name }: Call) => vocabulary.findFunction(name)?.aggregate === true;
+  const isAggregate = ({ name, over }: Call) => over === undefined && vocabulary.findFunction(name)?.aggregate === true;
   const calls = [...columns, ...(having ? [having] : []), ...orderBy.map((item) => item.expr)].flatMap(callsIn);
   if (calls.some(({ name }) => name === 'arrayJoin')) decline('it uses arrayJoin');
-  const aggregates = distinct(calls.filter(isAggregate));
+  const plainColumns = columns.filter((column) => !callsIn(column).some(isAggregate));
+  return { columns, filter, having, orderBy, key, aggregates: distinct(calls.filter(isAggregate)), plainColumns };
+}
+
+export function outlineOf(select: Select, resolver: Resolver, vocabulary: Vocabulary): Outline {
+  checkClauses(select);
+  const { key, aggregates, plainColumns, ...clauses } = clausesOf(select, resolver, vocabulary);
+  const rows = { ...clauses, limit: rowCount(select.limit), offset: rowCount(select.offset) ?? 0 };
   const isGrouped = aggregates.length > 0 || select.groupBy !== undefined;
   if (isGrouped && select.distinct) decline('it has DISTINCT over groups');
-  if (!isGrouped && having) decline('it has HAVING without groups');
+  if (!isGrouped && rows.having) decline('it has HAVING without groups');
   if (!isGrouped && !select.distinct) return rows;
 
   const written = select.groupBy?.kind === 'keys' ? select.groupBy.keys : [];
-  const plainColumns = columns.filter((column) => !callsIn(column).some(isAggregate));
-  const keys = distinct(select.distinct || written === 'ALL' ? plainColumns : written.map(resolveKey));
-  if (keys.some((key) => columnsOf(key).size === 0)) decline('it groups by a constant');
+  const keys = distinct(select.distinct || written === 'ALL' ? plainColumns : written.map(key));
+  if (keys.some((it) => columnsOf(it).size === 0)) decline('it groups by a constant');
   return { ...rows, groups: { keys, aggregates } };
 }
 

@@ -1,7 +1,8 @@
 /** Rewrites the expressions of a SELECT so that they hold no aliases and every name is a column. */
 import type { TableSchema } from '#catalog';
+import { memoize } from '#common';
 import type { Vocabulary } from '#kernel';
-import { definitionOf } from '#parts';
+import { definitionOf, isStored } from '#parts';
 import { type Call, childrenOf, type Expr, identifier, mapChildren, mapSelect, printExpr, type Select } from '#sql';
 
 /** A shortcut does not apply, for the reason given. The general path takes over. */
@@ -29,27 +30,47 @@ export async function unlessDeclined<T>(work: Promise<T>): Promise<T | undefined
 const resolvedNodesMax = 20_000;
 const resolvedDepthMax = 200;
 
+const storedNamesBySchema = new WeakMap<TableSchema, ReadonlyMap<string, boolean>>();
+
+/** Columns whose values are stored, by name, with whether `*` includes them. */
+export function storedNames(schema: TableSchema): ReadonlyMap<string, boolean> {
+  return memoize(storedNamesBySchema, schema, () => {
+    const stored = definitionOf(schema).columns.filter(isStored);
+    return new Map(stored.map(({ name, default: origin }) => [name, origin?.kind !== 'MATERIALIZED']));
+  });
+}
+
+/** What the names of a SELECT stand for, if it reads more than one table's own columns. */
+export interface ColumnScope {
+  has(name: string): boolean;
+  /** Declines if there is none. */
+  column(path: readonly string[]): Expr;
+  /** What `*` stands for. */
+  all(): Expr[];
+}
+
 export class Resolver {
   readonly #aliases = new Map<string, Expr>();
-  /** Columns whose values are stored, by name, with whether `*` includes them. */
-  readonly #columns = new Map<string, boolean>();
-  readonly #qualifiers: readonly string[];
+  readonly #columns: ReadonlyMap<string, boolean> = new Map();
+  readonly #qualifiers: readonly string[] = [];
+  readonly #scope: ColumnScope | undefined;
   readonly #vocabulary: Vocabulary;
   readonly #isOpen: boolean;
   readonly #hasJoins: boolean;
   #nodes = 0;
 
   /** With `isOpen`, joins are allowed, and subqueries and names that are no stored column stay as written. */
-  constructor(select: Select, schema: TableSchema, vocabulary: Vocabulary, isOpen = false) {
+  constructor(select: Select, source: TableSchema | ColumnScope, vocabulary: Vocabulary, isOpen = false) {
     this.#isOpen = isOpen;
     this.#hasJoins = Boolean(select.joins?.length);
     this.#vocabulary = vocabulary;
     const { from } = select;
-    if (from?.source.kind !== 'table' || from.columnAliases) decline('it does not read one stored table');
-    this.#qualifiers = [from.alias ?? from.source.name];
-    for (const { name, default: origin } of definitionOf(schema).columns) {
-      if (origin?.kind !== 'ALIAS' && origin?.kind !== 'EPHEMERAL')
-        this.#columns.set(name, origin?.kind !== 'MATERIALIZED');
+    if ('column' in source) {
+      this.#scope = source;
+    } else {
+      if (from?.source.kind !== 'table' || from.columnAliases) decline('it does not read one stored table');
+      this.#qualifiers = [from.alias ?? from.source.name];
+      this.#columns = storedNames(source);
     }
     mapSelect(select, { expr: (expr) => this.#declare(expr), table: (table) => table, query: (query) => query });
   }
@@ -66,7 +87,9 @@ export class Resolver {
       if (column.columns || column.transformers.length > 0 || this.#hasJoins) decline('it selects columns by pattern');
       if (column.qualifier.length > 0 && column.qualifier.join('.') !== this.#qualifiers[0])
         decline('it expands a tuple');
-      return [...this.#columns].flatMap(([name, inAsterisk]) => (inAsterisk ? [identifier(name)] : []));
+      return (
+        this.#scope?.all() ?? [...this.#columns].flatMap(([name, inAsterisk]) => (inAsterisk ? [identifier(name)] : []))
+      );
     });
   }
 
@@ -96,14 +119,14 @@ export class Resolver {
         if (parameters.size > 0) decline('it has an alias inside a lambda');
         return this.#resolve(expr.expr, [...expanding, expr.name], parameters, depth + 1);
       case 'lambda':
-        if (expr.parameters.some((name) => this.#columns.has(name) || this.#aliases.has(name))) {
+        if (expr.parameters.some((name) => (this.#scope ?? this.#columns).has(name) || this.#aliases.has(name))) {
           decline('a lambda parameter hides another name');
         }
         return children(expr, new Set([...parameters, ...expr.parameters]));
       case 'call': {
         const info = this.#vocabulary.findFunction(expr.name);
         if (!info || this.#aliases.get(expr.name)?.kind === 'lambda') decline(`it calls ${expr.name}`);
-        if (expr.over !== undefined) decline('it has a window function');
+        if (expr.over !== undefined && !this.#scope) decline('it has a window function');
         const isCountAll = info.name === 'count' && expr.args.length === 1 && isAsterisk(expr.args[0]);
         return children({ ...expr, name: info.name, args: isCountAll ? [] : expr.args });
       }
@@ -116,6 +139,7 @@ export class Resolver {
           if (rest.length > 0 || expanding.includes(first)) decline(`the alias ${first} is used indirectly`);
           return this.#resolve(aliased, [...expanding, first], new Set(), depth + 1);
         }
+        if (this.#scope) return this.#scope.column(expr.path);
         const isQualified = rest.length > 0 && this.#qualifiers.includes(first) && !this.#columns.has(first);
         const name = (isQualified ? rest : expr.path).join('.');
         if (this.#columns.has(name) && !this.#hasJoins) return identifier(name);

@@ -67,11 +67,16 @@ export const intoPlainAggregates: Decomposition = (aggregate, fields) => {
   }
 };
 
+/** The name that takes -State and -Merge for this aggregate. */
+export function stateStem({ name, nulls }: Call): string {
+  if (nulls) decline('it uses RESPECT NULLS or IGNORE NULLS');
+  if (name.startsWith('groupNumericIndexedVector')) decline('the kernel merges its state wrongly');
+  return name.replace(/^countDistinct(If)?$/, 'uniqExact$1');
+}
+
 /** Into the kernel's own intermediate states, which every aggregate function has. */
 export const intoStates: Decomposition = (aggregate, fields) => {
-  if (aggregate.nulls) decline('it uses RESPECT NULLS or IGNORE NULLS');
-  if (aggregate.name.startsWith('groupNumericIndexedVector')) decline('the kernel merges its state wrongly');
-  const name = aggregate.name.replace(/^countDistinct(If)?$/, 'uniqExact$1');
+  const name = stateStem(aggregate);
   const state = fields.value({ ...aggregate, name: `${name}State` });
   return { ...aggregate, name: `${name}Merge`, args: [state] };
 };

@@ -3,6 +3,7 @@ import { LRUCache } from 'lru-cache';
 import type { Database, Snapshot, Table, TableSchema } from '#catalog';
 import { memoize } from '#common';
 import {
+  type CubeDefinition,
   type DictionaryDefinition,
   parseStatement,
   type Query,
@@ -12,7 +13,12 @@ import {
 } from '#sql';
 
 /** The words between CREATE and the name. */
-export const relationKeywords = { view: 'VIEW', materializedView: 'MATERIALIZED VIEW', dictionary: 'DICTIONARY' };
+export const relationKeywords = {
+  view: 'VIEW',
+  materializedView: 'MATERIALIZED VIEW',
+  dictionary: 'DICTIONARY',
+  cube: 'CUBE',
+};
 
 const statements = new LRUCache<string, Statement>({
   maxSize: 16 << 20,
@@ -34,6 +40,11 @@ export function viewOf(schema: TableSchema): ViewDefinition | undefined {
 export function dictionaryOf(schema: TableSchema): DictionaryDefinition | undefined {
   const statement = statementOf(schema);
   return statement && 'dictionary' in statement ? statement.dictionary : undefined;
+}
+
+export function cubeDefinitionOf(schema: TableSchema): CubeDefinition | undefined {
+  const statement = statementOf(schema);
+  return statement && 'cube' in statement ? (statement.cube as CubeDefinition) : undefined;
 }
 
 /** The first thing that a query reads, beneath subqueries and WITH tables. Its inserts feed a materialized view. */

@@ -1,5 +1,6 @@
 export { asOperators, queryAsOperators } from './as-operators.ts';
 export type * from './ast.ts';
+export type * from './ast-cubes.ts';
 export type * from './ast-session.ts';
 export type * from './ast-statements.ts';
 export type * from './ast-tables.ts';

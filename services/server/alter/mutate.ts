@@ -7,7 +7,7 @@ import { columnsOf, isPure, markAs, visitDeep } from '#planner';
 import { call, type Expr, identifier, type MutationCommand, mapChildren, mapCommand, type Select } from '#sql';
 import type { Context } from '../context.ts';
 import { atOneTime } from '../schema/altered-schema.ts';
-import { plan } from '../statements/select.ts';
+import { plan } from '../statements/plan.ts';
 import { commit, discard, type Keep, sameTable, withUploads } from '../writes/commit.ts';
 import { requireInputs, writeMerged } from '../writes/merge.ts';
 import { canPatch, forEachPart, Rewriter } from '../writes/rewrite.ts';

@@ -25,7 +25,7 @@ import { functionTable, inputTable } from '../writes/passing-tables.ts';
 import { resendable } from '../writes/resendable.ts';
 import { withTable } from '../writes/transaction.ts';
 import { write, writeWarehouse } from '../writes/write.ts';
-import { plan as planQuery } from './select.ts';
+import { plan as planQuery } from './plan.ts';
 
 /** The columns that a list names, with `*`, COLUMNS and EXCEPT expanded. Without a list, those that `*` means. */
 export function listedColumns(schema: TableSchema, list?: readonly (Identifier | Matcher)[]): string[] {

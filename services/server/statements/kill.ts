@@ -1,7 +1,8 @@
 import { refusal } from '#planner';
 import { identifier, printQuery, type Select, type Statement } from '#sql';
 import type { Context, Outcome } from '../context.ts';
-import { answerWith, plan, readsStoredRows } from './select.ts';
+import { plan, readsStoredRows } from './plan.ts';
+import { answerWith } from './select.ts';
 
 export async function killQuery(
   { where, mode }: Statement & { kind: 'killQuery' },

@@ -54,7 +54,7 @@ export async function allRelations(reading: Reading, keys: Keys): Promise<Relati
   return [...storedRelations(reading, keys), ...(hasSystem ? await reading.systemRelations() : [])];
 }
 
-const kindEngines = { view: 'View', materializedView: 'MaterializedView', dictionary: 'Dictionary' };
+const kindEngines = { view: 'View', materializedView: 'MaterializedView', dictionary: 'Dictionary', cube: 'Cube' };
 
 export function engineName({ database, name, table }: Relation): string {
   if (table?.schema.kind) return kindEngines[table.schema.kind];

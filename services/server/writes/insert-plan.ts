@@ -31,7 +31,7 @@ import {
 } from '#planner';
 import { fromByteString, identifier, printExpr, type Query } from '#sql';
 import type { Context } from '../context.ts';
-import { plan } from '../statements/select.ts';
+import { plan } from '../statements/plan.ts';
 import { withBoundDefaults } from '../views/lookup-defaults.ts';
 
 export interface InsertPlan {

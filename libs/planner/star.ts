@@ -1,0 +1,204 @@
+/** A SELECT over stored tables and their inner and left joins, with each name resolved to one table's column. */
+import type { Table } from '#catalog';
+import { present } from '#common';
+import type { Vocabulary } from '#kernel';
+import { localDatabase } from '#parts';
+import {
+  call,
+  childrenOf,
+  conjunctsOf,
+  type Expr,
+  identifier,
+  type Join,
+  mapChildren,
+  type Select,
+  type TableExpr,
+} from '#sql';
+import type { BoundQuery } from './bind.ts';
+import { isClockCall } from './clock.ts';
+import { castParts } from './constants.ts';
+import { type Clauses, callsIn, clausesOf } from './outline.ts';
+import { type ColumnScope, decline, isPureCall, Resolver, storedNames } from './resolve.ts';
+
+export interface StarTable {
+  readonly table: Table;
+  readonly isFinal: boolean;
+  readonly isLeft: boolean;
+  /** The conditions of its join. */
+  readonly on: readonly Expr[];
+}
+
+export interface Star {
+  /** In the order of FROM. */
+  readonly tables: readonly StarTable[];
+  /** Those of WHERE and of the inner joins, which mean the same wherever they stand. Only a left join keeps its own. */
+  readonly conditions: readonly Expr[];
+  readonly clauses: Clauses;
+  readonly resolver: Resolver;
+}
+
+export const tableAlias = (place: number) => `_t${place}`;
+
+/** A column of the table at that place, as a star's expressions name it. */
+export const columnOf = (place: number, name: string): Expr => identifier(tableAlias(place), name);
+
+export function columnParts(expr: Expr): { place: number; name: string } | undefined {
+  const [alias = '', name] = expr.kind === 'identifier' ? expr.path : [];
+  return name !== undefined && /^_t\d+$/.test(alias) ? { place: Number(alias.slice(2)), name } : undefined;
+}
+
+/** The places of the tables that an expression reads. */
+export function tablesIn(expr: Expr, found = new Set<number>()): Set<number> {
+  const column = columnParts(expr);
+  if (column) found.add(column.place);
+  for (const child of childrenOf(expr)) tablesIn(child, found);
+  return found;
+}
+
+export function renumbered(expr: Expr, placeOf: (place: number) => number): Expr {
+  const column = columnParts(expr);
+  return column ? columnOf(placeOf(column.place), column.name) : mapChildren(expr, (it) => renumbered(it, placeOf));
+}
+
+/** One thing in FROM, and the columns that it gives. */
+interface Source {
+  readonly qualifiers: readonly string[];
+  readonly columns: ReadonlyMap<string, Expr>;
+  readonly inAsterisk: readonly Expr[];
+}
+
+function scopeOf(sources: readonly Source[], usedKeys: ReadonlySet<string>): ColumnScope {
+  const has = (name: string) => sources.some(({ columns }) => columns.has(name));
+  return {
+    has,
+    all: () => sources.flatMap(({ inAsterisk }) => inAsterisk),
+    column(path) {
+      const name = path.join('.');
+      if (path.length > 1 && has(present(path[0]))) decline(`${name} is part of a column`);
+      const found = sources.flatMap(({ qualifiers, columns }) => {
+        const own = qualifiers.includes(path.slice(0, -1).join('.')) ? present(path.at(-1)) : name;
+        return columns.get(own) ?? [];
+      });
+      // With one join, and for a key of USING, the kernel takes the left table's.
+      if (found.length > 1 && sources.length > 2 && !usedKeys.has(name)) decline(`${name} is ambiguous`);
+      return found[0] ?? decline(`${name} is not a stored column`);
+    },
+  };
+}
+
+function storedSource(from: TableExpr, place: number, { reads }: BoundQuery): [Table, Source] {
+  const { source, alias } = from;
+  const read = source.kind === 'table' && reads.find(({ table }) => localDatabase(table) === source.database);
+  if (!read || from.columnAliases) decline('it reads something other than a stored table');
+  if (from.sample) decline('it has SAMPLE');
+  const names = [...storedNames(read.table.schema)];
+  return [
+    read.table,
+    {
+      qualifiers: [...(alias === undefined ? [] : [alias]), source.name, `${source.database}.${source.name}`],
+      columns: new Map(names.map(([name]) => [name, columnOf(place, name)])),
+      inAsterisk: names.flatMap(([name, isIncluded]) => (isIncluded ? columnOf(place, name) : [])),
+    },
+  ];
+}
+
+function joinsOf({ joins = [] }: Select): Join[] {
+  return joins.map((join) => {
+    if (join.kind === 'arrayJoin') decline('it has ARRAY JOIN');
+    const isPlain = ['INNER', 'LEFT', 'CROSS', 'COMMA'].includes(join.type) && (join.strictness ?? 'ALL') === 'ALL';
+    return isPlain && !join.natural ? join : decline('it has a join that is neither a plain inner nor a left one');
+  });
+}
+
+const typeOfColumn = (expr: Expr, tables: readonly Pick<StarTable, 'table'>[]) => {
+  const { place = -1, name } = columnParts(expr) ?? {};
+  return tables[place]?.table.schema.columns.find((column) => column.name === name)?.type;
+};
+
+const projectionClauses = ['kind', 'columns', 'from', 'joins', 'where', 'with'];
+
+/** A subquery or a view that only joins, filters and computes columns is part of the star that reads it. */
+function throughProjection(select: Select, inner: Select, bound: BoundQuery, vocabulary: Vocabulary): Star {
+  if (select.from?.columnAliases || select.from?.final || select.from?.sample) decline('its subquery is qualified');
+  if (Object.entries(inner).some(([clause, value]) => value !== undefined && !projectionClauses.includes(clause)))
+    decline('it reads a subquery that does more than join and filter');
+  const { tables, conditions, clauses, resolver: own } = starOf(inner, bound, vocabulary);
+  if (
+    !clauses.columns
+      .flatMap(callsIn)
+      .every((it) => it.over === undefined && (isPureCall(it, vocabulary) || isClockCall(it)))
+  )
+    decline('a column of its subquery is not a function of its row alone');
+  // A view casts each column to the type that it already has.
+  const uncast = (expr: Expr) => {
+    const cast = castParts(expr);
+    return cast && !tables.some(({ isLeft }) => isLeft) && typeOfColumn(cast.value, tables) === cast.type
+      ? cast.value
+      : expr;
+  };
+  const named = inner.columns.flatMap((column) =>
+    own.resolveColumns([column]).map((expr) => {
+      const isOwnName =
+        column.kind === 'matcher' || (column.kind === 'identifier' && !own.isAlias(column.path.join('.')));
+      const written =
+        column.kind === 'alias' ? column.name : column.kind === 'identifier' ? column.path.at(-1) : undefined;
+      return [written ?? (isOwnName ? columnParts(expr)?.name : undefined) ?? '', uncast(expr)] as const;
+    }),
+  );
+  // The kernel qualifies a name that two joined tables have, which leaves that name to neither or to the first.
+  const counts = (name: string) => named.filter(([other]) => other === name).length;
+  const source = {
+    qualifiers: select.from?.alias === undefined ? [] : [select.from.alias],
+    columns: new Map(named.filter(([name]) => counts(name) === 1)),
+    inAsterisk: named.map(([, expr]) => expr),
+  };
+  const resolver = new Resolver(select, scopeOf([source], new Set()), vocabulary, true);
+  const outer = clausesOf(select, resolver, vocabulary);
+  return { tables, conditions: [...conditions, ...conjunctsOf(outer.filter)], clauses: outer, resolver };
+}
+
+/** `select` is a part of `bound`. Subqueries in its expressions stay as they are. */
+export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary): Star {
+  const joins = joinsOf(select);
+  const from = select.from ?? decline('it reads no table');
+  if (from.source.kind === 'subquery' && from.source.query.kind === 'select' && joins.length === 0)
+    return throughProjection(select, from.source.query, bound, vocabulary);
+
+  const written = [from, ...joins.map(({ table }) => table)];
+  const stored = written.map((table, place) => storedSource(table, place, bound));
+  const aliases = written.flatMap(({ alias }) => alias ?? []);
+  // An alias hides a table of that name.
+  const sources = stored.map(([, source], place) => ({
+    ...source,
+    qualifiers: source.qualifiers.filter((name) => name === written[place]?.alias || !aliases.includes(name)),
+  }));
+  const usedKeys = new Set<string>();
+  const resolver = new Resolver(select, scopeOf(sources, usedKeys), vocabulary, true);
+  const tables = stored.map(([table], place) => ({
+    table,
+    isFinal: written[place]?.final === true,
+    isLeft: joins[place - 1]?.type === 'LEFT',
+  }));
+  const keyOf = (key: Expr, place: number) => {
+    const name = key.kind === 'identifier' ? key.path.join('.') : '';
+    const [left, ...others] = sources.slice(0, place).flatMap(({ columns }) => columns.get(name) ?? []);
+    const right = sources[place]?.columns.get(name);
+    const isPlain = left && right && !resolver.isAlias(name) && (others.length === 0 || usedKeys.has(name));
+    if (!isPlain || typeOfColumn(left, tables) !== typeOfColumn(right, tables))
+      decline('a key of USING is not a column of one type on both sides');
+    usedKeys.add(name);
+    return call('equals', left, right);
+  };
+  const ons = [undefined, ...joins].map((join, place) =>
+    join?.on ? conjunctsOf(resolver.resolve(join.on)) : (join?.using ?? []).map((key) => keyOf(key, place)),
+  );
+  // PREWHERE comes before the join, so a left join would fill in the rows that it drops.
+  if (select.prewhere && joins.length > 0) decline('it has PREWHERE and a join');
+  const clauses = clausesOf(select, resolver, vocabulary);
+  return {
+    tables: tables.map((table, place) => ({ ...table, on: table.isLeft ? present(ons[place]) : [] })),
+    conditions: [...ons.filter((_, place) => !tables[place]?.isLeft).flat(), ...conjunctsOf(clauses.filter)],
+    clauses,
+    resolver,
+  };
+}
