@@ -1,4 +1,14 @@
-import { type Expr, mapChildren, mapSelect, type Query, type Select, type TableExpr } from '#sql';
+import {
+  type Expr,
+  mapChildren,
+  mapList,
+  mapSelect,
+  type Query,
+  type Select,
+  type SetOperation,
+  type TableExpr,
+  update,
+} from '#sql';
 
 export interface DeepMappers {
   readonly expr?: (expr: Expr) => Expr;
@@ -8,27 +18,30 @@ export interface DeepMappers {
 
 const same = <T>(value: T) => value;
 
+export function mapMembers(chain: SetOperation, fn: (query: Query) => Query): SetOperation {
+  return update(chain, {
+    first: fn(chain.first),
+    rest: mapList(chain.rest, (member) => update(member, { query: fn(member.query) })),
+  });
+}
+
 /** Maps every expression, table and SELECT of a query and of all its subqueries, innermost first. */
 export function mapDeep(query: Query, { expr = same, table = same, select = same }: DeepMappers): Query {
   const mapExpr = (node: Expr): Expr =>
-    expr(node.kind === 'subquery' ? { ...node, query: mapQuery(node.query) } : mapChildren(node, mapExpr));
+    expr(node.kind === 'subquery' ? update(node, { query: mapQuery(node.query) }) : mapChildren(node, mapExpr));
   const mapTable = (node: TableExpr): TableExpr => {
     const { source } = node;
     if (source.kind === 'table') return table(node);
     const mapped =
       source.kind === 'subquery'
-        ? { ...source, query: mapQuery(source.query) }
-        : { ...source, args: source.args.map(mapExpr) };
-    return table({ ...node, source: mapped });
+        ? update(source, { query: mapQuery(source.query) })
+        : update(source, { args: mapList(source.args, mapExpr) });
+    return table(update(node, { source: mapped }));
   };
   const mapQuery = (node: Query): Query =>
     node.kind === 'select'
       ? select(mapSelect(node, { expr: mapExpr, table: mapTable, query: mapQuery }))
-      : {
-          ...node,
-          first: mapQuery(node.first),
-          rest: node.rest.map((branch) => ({ ...branch, query: mapQuery(branch.query) })),
-        };
+      : mapMembers(node, mapQuery);
   return mapQuery(query);
 }
 

@@ -68,6 +68,7 @@ export {
   settingText,
   wholeNumber,
 } from './settings.ts';
+export { type Lifted, liftConstants, withConstants } from './shape.ts';
 export { type Split, splitQuery, tableToShare, targetOf } from './split.ts';
 export { stateStem } from './stages.ts';
 export { columnOf, columnParts, renumbered, type Star, type StarTable, starOf, tableAlias, tablesIn } from './star.ts';

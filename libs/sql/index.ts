@@ -21,6 +21,6 @@ export { printExpr, printQuery, printTableSource } from './printer/queries.ts';
 export { printCodecs, printEngine, printSchemaCommand, printTableDefinition } from './printer/tables.ts';
 export { printDictionary, printView } from './printer/views.ts';
 export { quoteIdentifier, quoteString } from './quote.ts';
-export { childrenOf, conjunctsOf, mapChildren, mapSelect, type SelectMappers } from './walk.ts';
+export { childrenOf, conjunctsOf, mapChildren, mapList, mapSelect, type SelectMappers, update } from './walk.ts';
 export { mapCommand, mapDefinition } from './walk-tables.ts';
 export { parseWrittenDefinition, showName, textAfter } from './written-text.ts';

@@ -18,7 +18,8 @@ async function substituted<Tree extends object>(tree: Tree, given: GivenParamete
     constants.push(await given.values.constantOf(parameter, given.texts.get(parameter.name), timeZone));
   if (constants.length === 0) return tree;
   let next = 0;
-  const result = mapParameters(tree, (parameter) => constants[next++] ?? parameter);
+  // Each place gets a node of its own, since shapes tell constants by their identity.
+  const result = mapParameters(tree, (parameter) => ({ ...(constants[next++] ?? parameter) }));
   checkTreeLimits(result);
   return result;
 }
