@@ -4,7 +4,7 @@ import type { ObjectStore } from '#vfs';
 import type { Backend } from './backend.ts';
 import { decode } from './format.ts';
 import { readLines, writeLines } from './line-object.ts';
-import type { Database, DroppedTable, Part, Snapshot, Table, Warehouse } from './model.ts';
+import type { Database, DroppedTable, Part, Piece, Snapshot, Table, Warehouse } from './model.ts';
 import {
   type Era,
   initialState,
@@ -37,7 +37,7 @@ export const decodePointer = (value: string) => decode<CheckpointPointer>(value,
 
 type Head = Pick<State, 'position' | 'floor' | 'eras' | 'recordObjects'> & Stamp & Pick<Checkpoint, 'verdicts'>;
 
-/** A table belongs to the database before it, and parts to the table or dropped table before them. */
+/** A table belongs to the database before it, and parts and pieces to the table or dropped table before them. */
 type Line =
   | ({ kind: 'log' } & Head)
   | { kind: 'warehouse'; warehouse: Warehouse }
@@ -45,6 +45,7 @@ type Line =
   | { kind: 'table'; table: Omit<Table, 'parts'> }
   | { kind: 'dropped'; table: Omit<Table, 'parts'>; drop: Omit<DroppedTable, 'table'> }
   | { kind: 'parts'; parts: readonly Part[] }
+  | { kind: 'pieces'; pieces: readonly Piece[] }
   | { kind: 'retired'; retirements: readonly Retirement[] }
   | { kind: 'condemned'; objects: ObjectsAt }
   | { kind: 'tokens'; tableId: string; entries: readonly TokenEntry[] };
@@ -60,15 +61,14 @@ function* linesOf({ state, verdicts }: Checkpoint): Generator<Line> {
   for (const warehouse of warehouses.values()) yield { kind: 'warehouse', warehouse };
   for (const { tables, ...database } of databases.values()) {
     yield { kind: 'database', ...database };
-    for (const { parts, ...table } of tables.values()) {
-      yield { kind: 'table', table };
-      yield* partLines(parts);
+    for (const table of tables.values()) {
+      yield { kind: 'table', table: withoutLists(table) };
+      yield* listLines(table);
     }
   }
-  for (const { table: whole, ...drop } of state.dropped.values()) {
-    const { parts, ...table } = whole;
-    yield { kind: 'dropped', table, drop };
-    yield* partLines(parts);
+  for (const { table, ...drop } of state.dropped.values()) {
+    yield { kind: 'dropped', table: withoutLists(table), drop };
+    yield* listLines(table);
   }
   for (const retirements of slicesOf(state.retired)) yield { kind: 'retired', retirements };
   for (const objects of state.condemned) yield { kind: 'condemned', objects };
@@ -76,8 +76,11 @@ function* linesOf({ state, verdicts }: Checkpoint): Generator<Line> {
     for (const entries of slicesOf(all)) yield { kind: 'tokens', tableId, entries };
 }
 
-function* partLines(all: readonly Part[]): Generator<Line> {
-  for (const parts of slicesOf(all)) yield { kind: 'parts', parts };
+const withoutLists = ({ parts: _, pieces, ...table }: Table) => ({ ...table, pieces: pieces && [] });
+
+function* listLines(table: Table): Generator<Line> {
+  for (const parts of slicesOf(table.parts)) yield { kind: 'parts', parts };
+  for (const pieces of slicesOf(table.pieces ?? [])) yield { kind: 'pieces', pieces };
 }
 
 function* slicesOf<T>(items: readonly T[]): Generator<T[]> {
@@ -102,6 +105,11 @@ export async function readCheckpoint(store: ObjectStore, key: string): Promise<C
   let head: Head | undefined;
   let tables = new Map<string, Table>();
   let parts: Part[] = [];
+  let pieces: Piece[] = [];
+  const withLists = (table: Omit<Table, 'parts'>): Table => {
+    [parts, pieces] = [[], []];
+    return { ...table, parts, ...(table.pieces && { pieces }) };
+  };
   for (const line of await readLines<Line>(store, key)) {
     switch (line.kind) {
       case 'log':
@@ -117,15 +125,16 @@ export async function readCheckpoint(store: ObjectStore, key: string): Promise<C
         break;
       }
       case 'table':
-        parts = [];
-        tables.set(line.table.name, { ...line.table, parts });
+        tables.set(line.table.name, withLists(line.table));
         break;
       case 'dropped':
-        parts = [];
-        dropped.set(line.table.id, { table: { ...line.table, parts }, ...line.drop });
+        dropped.set(line.table.id, { table: withLists(line.table), ...line.drop });
         break;
       case 'parts':
         parts.push(...line.parts);
+        break;
+      case 'pieces':
+        pieces.push(...line.pieces);
         break;
       case 'retired':
         retired.push(...line.retirements);

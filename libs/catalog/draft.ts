@@ -3,9 +3,21 @@
  * verdict, so changing one needs a new format version.
  */
 import { memoize, present, QueryError } from '#common';
-import type { Change, Database, DroppedTable, NewPart, Part, Snapshot, Table, Version, Warehouse } from './model.ts';
+import type {
+  Change,
+  Database,
+  DroppedTable,
+  NewPart,
+  Part,
+  Piece,
+  Snapshot,
+  Table,
+  Version,
+  Warehouse,
+} from './model.ts';
 import { PartList } from './part-list.ts';
 import { nameParts } from './part-names.ts';
+import { replacePieces } from './pieces.ts';
 
 /** What commits act on. */
 export interface Contents {
@@ -25,6 +37,15 @@ type Guard = { readonly tableId: string; readonly schemaVersion?: Version };
 const commentOf = ({ comment }: { comment?: string }) => (comment === undefined ? {} : { comment });
 type Of<Kind extends Change['kind']> = Change & { kind: Kind };
 
+/** Whether one part takes the place of exactly those whose rows it has. */
+function keepsRows([part, another]: readonly NewPart[], remove: readonly string[]): boolean {
+  const { mergedFrom } = part ?? {};
+  return !another && mergedFrom?.length === remove.length && mergedFrom.every((id, index) => id === remove[index]);
+}
+
+/** A copy of a merged part does not stand for the inputs of the original. */
+const unmerged = ({ mergedFrom: _, ...part }: NewPart): NewPart => part;
+
 export function initialContents(catalogId: string): Contents {
   const databases = new Map([['default', { id: catalogId, name: 'default', tables: new Map() }]]);
   return { snapshot: { version: 0, timeMs: 0, databases, warehouses: permanentWarehouses }, dropped: new Map() };
@@ -39,8 +60,9 @@ export class Draft {
   readonly #databases: Map<string, Database>;
   /** By database id, the table maps that are already this draft's own. */
   readonly #copies = new Map<string, Map<string, Table>>();
-  /** By table id. Until `#settle`, such a table's `parts` are out of date. */
+  /** By table id. Until `#settle`, such a table's `parts` and `pieces` are out of date. */
   readonly #partLists = new Map<string, PartList>();
+  readonly #pieceLists = new Map<string, PartList<Piece>>();
   #warehouses: Snapshot['warehouses'];
   #dropped: Contents['dropped'];
   #ownDropped?: Map<string, DroppedTable>;
@@ -98,6 +120,8 @@ export class Draft {
         return this.#undropTable(change.id);
       case 'changeParts':
         return this.#changeParts(change);
+      case 'changePieces':
+        return this.#changePieces(change);
       case 'dropParts':
         return this.#dropParts(change);
       case 'forgetInserts':
@@ -179,14 +203,30 @@ export class Draft {
 
   #changeParts(change: Of<'changeParts'>): boolean {
     const { add, remove, copiedFrom } = change;
-    if (!this.#guarded(change)) return false;
+    const { table } = this.#guarded(change) ?? {};
+    if (!table) return false;
     if (add.length === 0 && remove.length === 0) return true;
+    if (table.schema.kind === 'cube') return false;
     if (copiedFrom !== undefined) {
       const keys = new Set(this.#partsOf(copiedFrom).map(({ objectKey }) => objectKey));
       if (!add.every(({ objectKey }) => keys.has(objectKey))) return false;
       for (const { objectKey } of add) this.#sharedKeys.add(objectKey);
     }
-    return this.#edit(change, () => ({})) && this.#replaceParts(change.tableId, remove, add);
+    const kept = keepsRows(add, remove) ? { rowsVersion: table.rowsVersion ?? table.dataVersion } : {};
+    return this.#edit(change, () => kept) && this.#replaceParts(change.tableId, remove, add);
+  }
+
+  #changePieces(change: Of<'changePieces'>): boolean {
+    const { table } = this.#guarded(change) ?? {};
+    if (table?.schema.kind !== 'cube') return false;
+    const pieces = memoize(this.#pieceLists, table.id, () => new PartList(table.pieces ?? []));
+    const freed = replacePieces(pieces, change);
+    return (
+      freed !== undefined &&
+      this.#edit(change, () => ({})) &&
+      this.#replaceParts(table.id, freed, []) &&
+      this.#replaceParts(table.id, [], change.parts)
+    );
   }
 
   #dropParts(change: Of<'dropParts'>): boolean {
@@ -232,7 +272,8 @@ export class Draft {
     const found = this.#guarded(guard);
     const changes = found && edit(found.table);
     if (!changes) return false;
-    this.#tablesOf(found.database).set(found.table.name, { ...found.table, ...changes, dataVersion: this.#version });
+    const { rowsVersion: _, ...table } = found.table;
+    this.#tablesOf(found.database).set(table.name, { ...table, ...changes, dataVersion: this.#version });
     return true;
   }
 
@@ -246,8 +287,12 @@ export class Draft {
     return this.#findTable(tableId)?.table.parts ?? [];
   }
 
+  #partListOf(tableId: string): PartList {
+    return memoize(this.#partLists, tableId, () => new PartList(this.#partsOf(tableId)));
+  }
+
   #replaceParts(tableId: string, remove: readonly string[], add: readonly NewPart[]): boolean {
-    const list = memoize(this.#partLists, tableId, () => new PartList(this.#partsOf(tableId)));
+    const list = this.#partListOf(tableId);
     const { database, table } = present(this.#findTable(tableId));
     const mutation = table.mutations?.at(-1);
     let { lastBlock = 0 } = table;
@@ -270,7 +315,8 @@ export class Draft {
     const inputs = remove.flatMap((id) => list.find(id) ?? []);
     const newIds = new Set(add.map(({ id }) => id).filter((id) => !list.find(id)));
     if (inputs.length < remove.length || newIds.size < add.length) return false;
-    const outputs = add.map((part): Part => ({ ...part, version: this.#version }));
+    const isMerge = keepsRows(add, remove);
+    const outputs = add.map((part): Part => ({ ...(isMerge ? part : unmerged(part)), version: this.#version }));
     list.replace(inputs, outputs);
     for (const { objectKey } of inputs) this.removedKeys.add(objectKey);
     for (const { objectKey } of outputs) {
@@ -291,8 +337,11 @@ export class Draft {
     const list = this.#partLists.get(tableId);
     const found = list && this.#findTable(tableId);
     if (!list || !found) return;
-    this.#tablesOf(found.database).set(found.table.name, { ...found.table, parts: list.finish() });
+    const pieces = this.#pieceLists.get(tableId)?.finish();
+    const table = { ...found.table, parts: list.finish(), ...(pieces && { pieces }) };
+    this.#tablesOf(found.database).set(table.name, table);
     this.#partLists.delete(tableId);
+    this.#pieceLists.delete(tableId);
   }
 
   #findDatabase(id: string): Database | undefined {

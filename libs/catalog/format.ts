@@ -1,7 +1,7 @@
 import { QueryError } from '#common';
 
 /** Covers what is stored and the rules in `draft.ts` and `ledger.ts`, which decide what a stored record means. */
-export const formatVersion = 2;
+export const formatVersion = 3;
 
 export function encode(value: object): string {
   return JSON.stringify({ format: formatVersion, ...value });

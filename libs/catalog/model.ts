@@ -64,12 +64,13 @@ export interface CubeLayout {
 
 /** One cuboid over some parts of the fact table. */
 export interface Piece {
+  /** Follows from its cuboid, `joined` and sources, so that building it twice is a conflict. */
   readonly id: string;
   /** The id of the cuboid, which stands for all that decides its columns. */
   readonly cuboid: string;
   /** Stands for the rows that the joined tables had. */
   readonly joined: string;
-  /** Ids of parts of the fact table. With several, it is a rollup. */
+  /** Ids of parts of the fact table. With several, it is a batch of small ones or a rollup. */
   readonly sources: readonly string[];
   /** Ids of the cube's own parts that hold its rows. It has none if no row was left. */
   readonly partIds: readonly string[];
@@ -116,7 +117,7 @@ export interface NewPart {
   readonly isFolded?: true;
   /** When a merge would next find something expired in it. */
   readonly expiresMs?: number;
-  /** The ids of the parts that it was merged from, if it has exactly their rows. */
+  /** The ids of the parts that it was merged from, if it has exactly their rows. Kept only where it replaces just those. */
   readonly mergedFrom?: readonly string[];
 }
 
@@ -244,6 +245,16 @@ export type Change =
       readonly kind: 'changeDetached';
       readonly add: readonly NewPart[];
       readonly remove: readonly string[];
+    })
+  /** The only change of a cube's parts, which come and go with their pieces. */
+  | (OfTable & {
+      readonly kind: 'changePieces';
+      /** An id that the cube still has is a conflict. */
+      readonly add: readonly Piece[];
+      /** Piece ids. */
+      readonly remove: readonly string[];
+      /** Each belongs to one added piece, which can also take over parts of a removed one. */
+      readonly parts: readonly NewPart[];
     })
   /** Comes before the changes that swap its parts. */
   | (OfTable & { readonly kind: 'noteMutation'; readonly command: string })

@@ -4,28 +4,28 @@ import type { Part, Table } from './model.ts';
 const searchesMax = 64;
 
 /** A list's parts by id. An edit hands its index on to the new list, so a chain of edits builds it once. */
-const indexes = new WeakMap<readonly Part[], Map<string, Part>>();
+const indexes = new WeakMap<readonly unknown[], Map<string, unknown>>();
 
 export const everyPartOf = ({ parts, detachedParts }: Table) => (detachedParts ? [...parts, ...detachedParts] : parts);
 
-/** Edits to one table's parts. Each costs only its own size, and `finish` copies the list once for all of them. */
-export class PartList {
-  readonly #base: readonly Part[];
-  readonly #appended: Part[] = [];
+/** Edits to one table's parts, or to a cube's pieces. Each costs only its own size, and `finish` copies the list once for all of them. */
+export class PartList<Item extends { readonly id: string } = Part> {
+  readonly #base: readonly Item[];
+  readonly #appended: Item[] = [];
   /** What stands in a removed part's place. A merge's inputs share one array, which the first of them takes. */
-  readonly #successors = new Map<Part, readonly Part[]>();
+  readonly #successors = new Map<Item, readonly Item[]>();
   /** By id; undefined for a removed part. */
-  readonly #edits = new Map<string, Part | undefined>();
+  readonly #edits = new Map<string, Item | undefined>();
 
-  constructor(base: readonly Part[]) {
+  constructor(base: readonly Item[]) {
     this.#base = base;
   }
 
-  find(id: string): Part | undefined {
+  find(id: string): Item | undefined {
     return (this.#edits.has(id) ? this.#edits : this.#index()).get(id);
   }
 
-  replace(inputs: readonly Part[], outputs: readonly Part[]): void {
+  replace(inputs: readonly Item[], outputs: readonly Item[]): void {
     for (const part of inputs) {
       this.#successors.set(part, outputs);
       this.#edits.set(part.id, undefined);
@@ -36,7 +36,7 @@ export class PartList {
     }
   }
 
-  finish(): readonly Part[] {
+  finish(): readonly Item[] {
     const all = this.#base.concat(this.#appended);
     const parts = this.#successors.size === 0 ? all : this.#substitute(all);
     const index = this.#index();
@@ -49,12 +49,12 @@ export class PartList {
     return parts;
   }
 
-  #substitute(all: Part[]): Part[] {
+  #substitute(all: Item[]): Item[] {
     // Most merges are of a few recent parts, and a search by identity is far cheaper than a lookup for each part.
     const positions =
       this.#successors.size > searchesMax ? [0] : [...this.#successors.keys()].map((it) => all.lastIndexOf(it));
     const pending = all.splice(Math.min(...positions.filter((position) => position >= 0))).reverse();
-    const taken = new Set<readonly Part[]>();
+    const taken = new Set<readonly Item[]>();
     for (let part = pending.pop(); part; part = pending.pop()) {
       const successors = this.#successors.get(part);
       if (!successors) all.push(part);
@@ -66,7 +66,7 @@ export class PartList {
     return all;
   }
 
-  #index(): Map<string, Part> {
-    return memoize(indexes, this.#base, () => new Map(this.#base.map((part) => [part.id, part])));
+  #index(): Map<string, Item> {
+    return memoize(indexes, this.#base, () => new Map(this.#base.map((part) => [part.id, part]))) as Map<string, Item>;
   }
 }

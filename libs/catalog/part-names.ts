@@ -1,6 +1,14 @@
 /** ClickHouse's names for parts: partition, first and last block, level, and the last mutation if there was one. */
 import type { NewPart, Part } from './model.ts';
 
+const numbersOf = ({ name }: Part) => name?.split('_').slice(1).map(Number);
+
+/** Whether it has rows that its table had when `lastBlock` was this, and that no mutation has written since. */
+export function datesFrom(part: Part, lastBlock: number): boolean {
+  const [first = 0, , , mutation = 0] = numbersOf(part) ?? [];
+  return first <= lastBlock && mutation <= lastBlock;
+}
+
 /** `mutation` is the number of the one that replaces the input. Otherwise the inputs, if any, were merged. */
 export function nameParts(
   inputs: readonly Part[],
@@ -8,7 +16,7 @@ export function nameParts(
   mutation: number | undefined,
   nextBlock: () => number,
 ): string[] {
-  const numbers = inputs.map(({ name }) => name?.split('_').slice(1).map(Number));
+  const numbers = inputs.map(numbersOf);
   const all = (at: number) => numbers.map((each) => each?.[at] ?? 0);
   const max = (at: number) => all(at).reduce((a, b) => Math.max(a, b));
   return outputs.map(({ partitionId, isFolded }, index) => {

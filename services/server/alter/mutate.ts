@@ -48,7 +48,9 @@ async function over(
     ? table.id
     : `${table.id}m`;
   // A negative version is never taken for a whole state of the table.
-  const tables = new Map([[name, { ...table, id, database: workDatabase, dataVersion: -1, parts }]]);
+  const tables = new Map([
+    [name, { ...table, id, database: workDatabase, dataVersion: -1, rowsVersion: undefined, parts }],
+  ]);
   const databases = new Map(context.snapshot.databases).set(workDatabase, {
     id: workDatabase,
     name: workDatabase,

@@ -40,6 +40,7 @@ export class Merger {
         (this.#settledUntilMs.get(table) ?? 0) <= nowMs &&
         (this.#failing.get(table.id)?.untilMs ?? 0) <= performance.now() &&
         !table.isDetached &&
+        table.schema.kind !== 'cube' &&
         !isLocked(catalog, 'altering', table),
     );
     for (const table of unsettled.sort((a, b) => b.parts.length - a.parts.length)) {

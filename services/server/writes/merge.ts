@@ -2,10 +2,10 @@ import type { NewPart, Part, Snapshot, Table } from '#catalog';
 import { memoize } from '#common';
 import { definitionOf, expiriesOf, predates, tableScan } from '#parts';
 import { type MergeRequest, wholeNumber } from '#planner';
-import { place } from '../compute/placement.ts';
-import { rowsToSplitMin } from '../compute/two-stage.ts';
 import type { Storage } from '../context.ts';
-import { commit, Overtaken, sameTable, sizeOf, withUploads } from './commit.ts';
+import { commit, Overtaken, sameTable, withUploads } from './commit.ts';
+import { keptEveryRow } from './kept-rows.ts';
+import { preload } from './preload.ts';
 import { isStopped } from './switches.ts';
 import { type Write, write } from './write.ts';
 
@@ -15,41 +15,7 @@ export interface Merge extends Omit<Write, 'table'>, Omit<MergeRequest, 'applies
   readonly parts: readonly Part[];
 }
 
-/** Preloading only saves time, so it may not take much. */
-const preloadMsMax = 30_000;
 const ttlRestSeconds = 4 * 3600;
-
-/** Has each read worker fetch what it will be given of the merged parts, before any query can ask for them. */
-async function preload(
-  { catalog, warehouses }: Storage,
-  { table, parts, signal: given }: Merge,
-  merged: readonly NewPart[],
-): Promise<void> {
-  const signal = AbortSignal.any([given, AbortSignal.timeout(preloadMsMax)]);
-  const added = merged.map((part) => ({ ...part, version: table.dataVersion }));
-  const [inputs, outputs] = [new Set(parts), new Set(added)];
-  const after = [...table.parts.filter((part) => !inputs.has(part)), ...added];
-  // A small table is read whole, by whichever worker is least busy.
-  const isShared = sizeOf(after).rows >= rowsToSplitMin;
-  const active = [...catalog.latest().warehouses.values()].filter(
-    ({ role, suspended }) => role === 'read' && !suspended,
-  );
-  const loads = active.flatMap(({ name }) => {
-    const { workers } = warehouses.get('read', name);
-    const shares =
-      isShared && workers.length > 1
-        ? place(
-            after,
-            workers.map((worker) => worker.name),
-          )
-        : workers.map(() => ({ parts: added, slices: {} }));
-    return workers.flatMap(({ api }, index) => {
-      const own = shares[index]?.parts.filter((part) => outputs.has(part)) ?? [];
-      return own.length > 0 ? api.preload({ ...tableScan(table, own), slices: shares[index]?.slices }, signal) : [];
-    });
-  });
-  await Promise.allSettled(loads);
-}
 
 /** Uploads the merged part, if any row is left. */
 export async function writeMerged(storage: Storage, job: Merge, appliesTtl: boolean): Promise<NewPart[]> {
@@ -76,9 +42,11 @@ export function expiryOf(part: Part, { schema }: Table): number {
 export async function merge(storage: Storage, job: Merge): Promise<void> {
   const { table, parts, signal } = job;
   const appliesTtl = expiriesOf(table.schema).length > 0 && !(await isStopped(storage.catalog, 'ttl-merges', table));
-  const add = await writeMerged(storage, job, appliesTtl);
-  await preload(storage, job, add);
+  const merged = await writeMerged(storage, job, appliesTtl);
+  await preload(storage, job, merged);
   const remove = parts.map((part) => part.id);
+  const isSame = keptEveryRow(table.schema, parts, merged, appliesTtl);
+  const add = isSame ? merged.map((part) => ({ ...part, mergedFrom: remove })) : merged;
   const decide = (snapshot: Snapshot) => {
     requireInputs(sameTable(table, snapshot), parts);
     return [{ kind: 'changeParts', tableId: table.id, schemaVersion: table.schemaVersion, add, remove } as const];

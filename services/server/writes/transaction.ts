@@ -10,7 +10,8 @@ let nextPrivateVersion = -1;
 /** The snapshot with a table's parts as no commit ever left them. */
 export function withTable(snapshot: Snapshot, table: Table): Snapshot {
   const database = present(snapshot.databases.get(table.database));
-  const tables = new Map(database.tables).set(table.name, { ...table, dataVersion: nextPrivateVersion-- });
+  const own = { ...table, dataVersion: nextPrivateVersion--, rowsVersion: undefined };
+  const tables = new Map(database.tables).set(table.name, own);
   return { ...snapshot, databases: new Map(snapshot.databases).set(database.name, { ...database, tables }) };
 }
 
