@@ -14,3 +14,4 @@ export {
 } from './cuboid.ts';
 export { type Measure, measureOf, rowCount } from './measures.ts';
 export { asCubeError, type CubeModel, columnsIn, digest, joinKeysOf, layoutStampOf, modelOf } from './model.ts';
+export { checkLimit, cubeLimits, type Rules, rulesOf } from './rules.ts';

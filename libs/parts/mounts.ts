@@ -48,10 +48,10 @@ export class Mounts {
     this.#shelves = shelves;
   }
 
-  /** Gives the kernel the table's schema, which is enough to describe queries over it. */
-  async define(scan: TableScan): Promise<KernelProcess> {
+  /** Gives the kernel the tables' schemas, which is enough to describe queries over them. */
+  async define(...scans: readonly TableScan[]): Promise<KernelProcess> {
     const process = await this.#options.kernel.process();
-    await this.#shelvesOf(process).define(scan);
+    await Promise.all(scans.map((scan) => this.#shelvesOf(process).define(scan)));
     return process;
   }
 

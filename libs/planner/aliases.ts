@@ -5,7 +5,7 @@ import { QueryError } from '#common';
 import { definitionOf } from '#parts';
 import { type Expr, fromByteString, type TableName } from '#sql';
 import { nameIn } from './name-arguments.ts';
-import { isTemporaryDatabase, type Namespace, requireDatabase, requireTable } from './names.ts';
+import { isCube, isTemporaryDatabase, type Namespace, requireDatabase, requireTable } from './names.ts';
 import { viewOf } from './stored-views.ts';
 
 /** How many views, aliases or dictionaries may stand on each other. */
@@ -65,6 +65,6 @@ export function mergedTables(snapshot: Snapshot, args: readonly Expr[], current:
   const tables = databases.flatMap(({ name, tables }) => (isTemporaryDatabase(name) ? [] : [...tables.values()]));
   const order = ({ database, name }: Table) => `${database}\0${name}`;
   return filterByName(tables, nameIn(pattern, current))
-    .filter(({ isDetached }) => !isDetached)
+    .filter((table) => !table.isDetached && !isCube(table))
     .sort((a, b) => (order(a) < order(b) ? -1 : 1));
 }

@@ -24,10 +24,14 @@ export { nameIn, tableNamed } from './name-arguments.ts';
 export {
   allTables,
   displayName,
+  findCube,
   findTable,
   findTableById,
+  isCube,
   isTemporaryDatabase,
   type Namespace,
+  refuseCube,
+  requireCube,
   requireDatabase,
   requireTable,
 } from './names.ts';

@@ -44,7 +44,7 @@ export function dictionaryOf(schema: TableSchema): DictionaryDefinition | undefi
 
 export function cubeDefinitionOf(schema: TableSchema): CubeDefinition | undefined {
   const statement = statementOf(schema);
-  return statement && 'cube' in statement ? (statement.cube as CubeDefinition) : undefined;
+  return statement && 'cube' in statement ? statement.cube : undefined;
 }
 
 /** The first thing that a query reads, beneath subqueries and WITH tables. Its inserts feed a materialized view. */

@@ -1,5 +1,6 @@
 /** The tree of statements about cubes. */
-import type { Expr, Select, Setting } from './ast.ts';
+import type { Expr, Select, Setting, TableName } from './ast.ts';
+import type { IfTaken } from './ast-statements.ts';
 
 /** In all rules, a dimension is given by its alias or its expression. */
 export interface AggregationGroup {
@@ -24,3 +25,26 @@ export interface CubeDefinition {
   readonly orderBy: readonly Expr[];
   readonly settings: readonly Setting[];
 }
+
+/** All that stands before AS, but the settings. */
+export type CubeRules = Omit<CubeDefinition, 'query' | 'settings'>;
+
+export type CubeCommand =
+  | { readonly kind: 'modifyQuery'; readonly query: Select }
+  | { readonly kind: 'modifyRules'; readonly rules: CubeRules }
+  | { readonly kind: 'modifyOrder'; readonly dimensions: readonly Expr[] }
+  | { readonly kind: 'add' | 'drop'; readonly element: 'DIMENSION' | 'MEASURE'; readonly expr: Expr }
+  | { readonly kind: 'addCuboid' | 'dropCuboid'; readonly dimensions: readonly Expr[] }
+  | { readonly kind: 'modifySettings'; readonly settings: readonly Setting[] }
+  | { readonly kind: 'resetSettings'; readonly names: readonly string[] };
+
+export type CubeStatement =
+  | { readonly kind: 'createCube'; readonly table: TableName; readonly ifTaken: IfTaken; readonly cube: CubeDefinition }
+  | { readonly kind: 'alterCube'; readonly table: TableName; readonly commands: readonly CubeCommand[] }
+  | { readonly kind: 'dropCube'; readonly tables: readonly TableName[]; readonly ifExists: boolean }
+  | { readonly kind: 'showCreateCube' | 'existsCube'; readonly table: TableName };
+
+export type CubeBuildStatement =
+  | { readonly kind: 'syncCube'; readonly table: TableName }
+  /** Without a name, it is about every cube. */
+  | { readonly kind: 'switchCubeBuilds'; readonly stopped: boolean; readonly table?: TableName };

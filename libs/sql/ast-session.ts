@@ -27,7 +27,7 @@ export type ShowStatement =
       readonly kind: 'showTables';
       readonly database?: string;
       readonly full: boolean;
-      readonly only?: 'TEMPORARY' | 'DICTIONARIES';
+      readonly only?: 'TEMPORARY' | 'DICTIONARIES' | 'CUBES';
     } & ShowFilter)
   | ({ readonly kind: 'showList'; readonly list: ShownList } & ShowFilter)
   | ({ readonly kind: 'showIndexes'; readonly table: TableName } & ShowFilter)

@@ -1,5 +1,6 @@
 /** The tree of whole statements. */
 import type { Expr, Identifier, Matcher, Query, Setting, TableFunction, TableName } from './ast.ts';
+import type { CubeBuildStatement, CubeStatement } from './ast-cubes.ts';
 import type { SessionStatement, ShowStatement } from './ast-session.ts';
 import type { AlterCommand, PartitionName, TableDefinition } from './ast-tables.ts';
 import type { ViewStatement } from './ast-views.ts';
@@ -63,6 +64,7 @@ export type StatementBody =
   | { readonly kind: 'undropTable'; readonly table: TableName }
   | {
       readonly kind: 'rename' | 'exchange';
+      readonly ofCubes?: true;
       readonly pairs: readonly { readonly from: TableName; readonly to: TableName; readonly ifExists: boolean }[];
     }
   /** `DELETE FROM` and `UPDATE` too. `text` is the commands as written. */
@@ -99,6 +101,7 @@ export type StatementBody =
     }
   | { readonly kind: 'dropWarehouse'; readonly name: string; readonly ifExists: boolean }
   | { readonly kind: 'killQuery'; readonly where: Expr; readonly mode: 'SYNC' | 'ASYNC' | 'TEST' }
+  | { readonly kind: 'killJob'; readonly where: Expr; readonly mode: 'SYNC' | 'ASYNC' | 'TEST' }
   | {
       readonly kind: 'explain';
       readonly mode?: 'AST' | 'SYNTAX' | 'QUERY TREE' | 'PLAN' | 'PIPELINE' | 'ESTIMATE';
@@ -107,7 +110,9 @@ export type StatementBody =
     }
   | ShowStatement
   | SessionStatement
-  | ViewStatement;
+  | ViewStatement
+  | CubeStatement
+  | CubeBuildStatement;
 
 export type Statement = StatementBody & {
   /** The output format. An INSERT's input format is in its source. */

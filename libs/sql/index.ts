@@ -16,6 +16,7 @@ export {
   parseTableDefinition,
   splitAtEngine,
 } from './parse.ts';
+export { cubeClauses, printCube } from './printer/cubes.ts';
 export { printSettings, printType } from './printer/literals.ts';
 export { printExpr, printQuery, printTableSource } from './printer/queries.ts';
 export { printCodecs, printEngine, printSchemaCommand, printTableDefinition } from './printer/tables.ts';

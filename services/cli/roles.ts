@@ -91,7 +91,7 @@ export async function startAll(assembly: Assembly, flags: ServerFlags): Promise<
     read: assembly.readWorker(base, mounts),
     write: assembly.writeWorker(base, mounts),
   });
-  const server = assembly.own(new Server({ ...base, directory, schemas: new Schemas(base.kernel) }));
+  const server = assembly.own(new Server({ ...base, directory, schemas: mounts }));
   keepUp(assembly, server, flags);
   const { listener, addresses } = await openDoors(assembly, base, server, { adminPassword: password }, flags);
   listener.markReady();

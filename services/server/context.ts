@@ -21,7 +21,7 @@ export interface Storage {
 
 /** What a server works with. */
 export interface Services extends Storage {
-  readonly schemas: Schemas;
+  readonly schemas: Pick<Schemas, 'define'>;
   /** For second stages, in a server that can have any. */
   readonly engine?: CompiledEngine;
   readonly describer: Describer;

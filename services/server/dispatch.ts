@@ -2,6 +2,7 @@ import { type Bytes, QueryError } from '#common';
 import type { Statement } from '#sql';
 import { alter } from './alter/alter.ts';
 import type { Context, Outcome } from './context.ts';
+import { cubeStatement, isCubeStatement } from './cubes/statements.ts';
 import { checkTable } from './statements/check.ts';
 import { createDatabase, dropDatabase, renameDatabase } from './statements/databases.ts';
 import { attachTable, dropTables, truncateDatabase, undropTable } from './statements/drop.ts';
@@ -30,6 +31,7 @@ export function dispatch(statement: Statement, data: Bytes, context: Context): P
       `${statement.clientFile} is not allowed: SQL cannot reach the server's files`,
     );
   }
+  if (isCubeStatement(statement)) return cubeStatement(statement, context);
   if (isShow(statement)) return show(statement, context);
   if (isViewStatement(statement)) return defineView(statement, context);
   switch (statement.kind) {

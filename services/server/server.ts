@@ -42,7 +42,7 @@ export interface ServerOptions {
   readonly catalog: Catalog;
   readonly store: ObjectStore;
   readonly kernel: Kernel;
-  readonly schemas: Schemas;
+  readonly schemas: Pick<Schemas, 'define'>;
   readonly engine?: CompiledEngine;
   readonly directory: Directory;
   /** For calling other servers, if there can be any. */

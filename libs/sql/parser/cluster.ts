@@ -1,4 +1,4 @@
-/** Statements about warehouses and running queries. */
+/** Statements about warehouses, running queries and jobs. */
 import { QueryError } from '#common';
 import type { StatementBody } from '../ast-statements.ts';
 import type { Parser } from './cursor.ts';
@@ -43,9 +43,10 @@ export function parseClusterStatement(p: Parser): StatementBody | undefined {
       'KILL MUTATION is not supported. A mutation lasts as long as its statement, so use KILL QUERY',
     );
   }
-  if (!p.accept('KILL', 'QUERY')) return parseWarehouse(p);
+  const kind = p.accept('KILL', 'QUERY') ? 'killQuery' : p.accept('KILL', 'JOB') && 'killJob';
+  if (!kind) return parseWarehouse(p);
   skipCluster(p);
   p.expect('WHERE');
   const where = p.expression();
-  return { kind: 'killQuery', where, mode: p.acceptOneOf(['SYNC', 'ASYNC', 'TEST']) ?? 'ASYNC' };
+  return { kind, where, mode: p.acceptOneOf(['SYNC', 'ASYNC', 'TEST']) ?? 'ASYNC' };
 }

@@ -1,6 +1,6 @@
 /** Phrases that many statements share. */
 import type { IfTaken } from '../ast-statements.ts';
-import { type Cursor, notImplemented } from './cursor.ts';
+import { type Cursor, isName, notImplemented } from './cursor.ts';
 
 /** Words that only qualify the next one, as in MATERIALIZED VIEW. */
 const qualifiers = new Set(['CREATE', 'LIVE', 'MATERIALIZED', 'NAMED', 'OR', 'REPLACE', 'ROW', 'TEMPORARY', 'WINDOW']);
@@ -19,6 +19,12 @@ export function skipCluster(c: Cursor): void {
   if (!c.accept('ON', 'CLUSTER')) return;
   if (c.token.kind === 'string') c.advance();
   else c.name();
+}
+
+/** Whether an object's name stands that many tokens ahead, and not a clause that ends the statement. */
+export function isNamed(c: Cursor, ahead: number): boolean {
+  const token = c.peek(ahead);
+  return isName(token) ? !/^(FORMAT|SETTINGS)$/.test(token.key) : c.atNameParameter(ahead);
 }
 
 /** Reads IF NOT EXISTS. `replaces` says that OR REPLACE came before. */

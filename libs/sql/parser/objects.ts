@@ -129,8 +129,9 @@ function parseRename(c: Cursor): StatementBody {
     c.expect('TO');
     return onCluster(c, { kind: 'renameDatabase', name, to: c.name() });
   }
-  if (!c.acceptOneOf(objectKinds)) refuseObject(c, 'RENAME');
-  return onCluster(c, { kind: 'rename', pairs: c.list(() => parsePair(c, 'TO')) });
+  const ofCubes = c.accept('CUBE');
+  if (!ofCubes && !c.acceptOneOf(objectKinds)) refuseObject(c, 'RENAME');
+  return onCluster(c, { kind: 'rename', pairs: c.list(() => parsePair(c, 'TO')), ...(ofCubes && { ofCubes }) });
 }
 
 function parseExchange(c: Cursor): StatementBody {

@@ -4,7 +4,7 @@ import type { TableName } from '../ast.ts';
 import type { ShowFilter, ShownList, ShowStatement } from '../ast-session.ts';
 import { fromByteString } from '../bytes.ts';
 import { type Cursor, type Draft, isName, type Parser } from './cursor.ts';
-import { refuseObject } from './ddl.ts';
+import { isNamed, refuseObject } from './ddl.ts';
 import { parseQuery } from './queries.ts';
 import { parseTableName, parseTableSource } from './tables.ts';
 
@@ -44,7 +44,7 @@ function parseShow(p: Parser): ShowStatement {
   if (list) return { kind: 'showList', list, ...parseShowFilter(p) };
 
   const acceptDatabase = () => (p.acceptOneOf(['FROM', 'IN']) ? { database: p.name() } : {});
-  const only = p.accept('TEMPORARY', 'TABLES') ? 'TEMPORARY' : p.acceptOneOf(['DICTIONARIES']);
+  const only = p.accept('TEMPORARY', 'TABLES') ? 'TEMPORARY' : p.acceptOneOf(['DICTIONARIES', 'CUBES']);
   if (only || p.accept('TABLES'))
     return { kind: 'showTables', full, ...(only && { only }), ...acceptDatabase(), ...parseShowFilter(p) };
   const isOfIndexes = p.acceptOneOf(['INDEX', 'INDEXES', 'INDICES', 'KEYS']);
@@ -80,8 +80,7 @@ function parseObject(c: Cursor, verb: 'SHOW CREATE' | 'EXISTS'): ShowStatement {
   if (c.accept('DATABASE')) return { kind: exists ? 'existsDatabase' : 'showCreateDatabase', name: c.name() };
   if (otherObjects.has(c.token.key) && isName(c.peek(1))) refuseObject(c, verb);
   // Each of these words could also be the table's name.
-  const isNamed = isName(c.peek(1)) ? !/^(FORMAT|SETTINGS)$/.test(c.peek(1).key) : c.atNameParameter(1);
-  const only = isNamed ? c.acceptOneOf(['TEMPORARY', 'VIEW', 'DICTIONARY']) : undefined;
+  const only = isNamed(c, 1) ? c.acceptOneOf(['TEMPORARY', 'VIEW', 'DICTIONARY']) : undefined;
   if (only !== 'VIEW' && only !== 'DICTIONARY') c.accept('TABLE');
   return { kind: exists ? 'existsTable' : 'showCreateTable', table: parseTableName(c), ...(only && { only }) };
 }

@@ -2,6 +2,7 @@ import { QueryError } from '#common';
 import type { Query, TableExpr } from '../ast.ts';
 import type { Statement, StatementBody } from '../ast-statements.ts';
 import { parseClusterStatement } from './cluster.ts';
+import { parseCubeStatement } from './cubes.ts';
 import { type Cursor, type Draft, isName, notImplemented, type Parser } from './cursor.ts';
 import { parseSettings } from './literals.ts';
 import { parseColumnReference } from './matchers.ts';
@@ -49,6 +50,8 @@ export function parseStatement(p: Parser): Statement {
 function parseBody(p: Parser): StatementBody {
   if (atQuery(p)) return { kind: 'query', query: parseQuery(p) };
   if (p.at('EXPLAIN')) return parseExplain(p);
+  const aboutCube = parseCubeStatement(p);
+  if (aboutCube) return aboutCube;
   if (p.accept('SYSTEM')) return parseSystem(p);
   const body = parseSessionStatement(p) ?? parseShowStatement(p) ?? parseClusterStatement(p) ?? parseObjectStatement(p);
   if (body) return body;

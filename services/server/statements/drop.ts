@@ -2,7 +2,7 @@
 import type { Change, Snapshot, Table } from '#catalog';
 import { QueryError } from '#common';
 import { holdsParts } from '#parts';
-import { displayName, findTable, requireDatabase, requireTable } from '#planner';
+import { displayName, findTable, refuseCube, requireDatabase, requireTable } from '#planner';
 import type { Statement, TableName } from '#sql';
 import type { Context, Outcome } from '../context.ts';
 import { commit } from '../writes/commit.ts';
@@ -12,6 +12,7 @@ type Drop = Statement & { kind: 'dropTable' | 'detachTable' | 'truncate' };
 function named({ object, ifExists, ifEmpty, isTemporary }: Drop, given: TableName, context: Context): Table[] {
   const name = isTemporary ? { ...given, database: context.temporaryDatabase ?? '' } : given;
   const table = findTable(context, name);
+  if (!table) refuseCube(context, name);
   if (!table && isTemporary && !ifExists) throw new QueryError('UNKNOWN_TABLE', 'There is no such temporary table');
   if (!table) return ifExists ? [] : [requireTable(context, name)];
   const { kind } = table.schema;
@@ -44,7 +45,10 @@ function changesFor({ kind, ifEmpty }: Drop, table: Table): Change[] {
     : [{ kind: 'dropTable', id, schemaVersion }];
 }
 
-async function committing(context: Context, decide: (snapshot: Snapshot) => readonly Change[]): Promise<Outcome> {
+export async function committing(
+  context: Context,
+  decide: (snapshot: Snapshot) => readonly Change[],
+): Promise<Outcome> {
   return { kind: 'done', version: await commit(context, decide) };
 }
 

@@ -4,8 +4,10 @@ import { keyElements } from '#parts';
 import {
   displayName,
   inlineTable,
+  isCube,
   isSystemDatabase,
   isTemporaryDatabase,
+  refuseCube,
   requireDatabase,
   requireTable,
   selectAllFrom,
@@ -22,6 +24,7 @@ import {
   type Select,
   type ShowFilter,
   type ShownList,
+  type ShowStatement,
   type Statement,
   stringLiteral,
 } from '#sql';
@@ -31,7 +34,7 @@ import { createStatement, engineName, type Relation, relationOf, writtenOf } fro
 import { engineOfDatabase } from '../system/schema-tables.ts';
 import { answerWith, onOwnKernel, select } from './select.ts';
 
-export type Show = Statement & { kind: `show${string}` | `exists${string}` };
+export type Show = Statement & { kind: Exclude<ShowStatement['kind'], 'describe'> };
 
 /** Each query, and the column that LIKE tests. */
 const lists: Readonly<Record<ShownList, readonly [sql: string, column: string]>> = {
@@ -75,6 +78,15 @@ function tablesQuery({ only, full, ...statement }: Show & { kind: 'showTables' }
   if (only !== 'TEMPORARY' && !isSystemDatabase(database)) requireDatabase(context.snapshot, database);
   const kind = only === 'DICTIONARIES' ? "AND engine = 'Dictionary'" : '';
   return `SELECT name${full ? ', engine' : ''} FROM system.tables WHERE database = ${quoteString(database)} ${kind} ORDER BY name`;
+}
+
+function cubesQuery({ database }: Show & { kind: 'showTables' }, context: Context): Select {
+  const name = database ?? context.database;
+  const cubes = isSystemDatabase(name)
+    ? []
+    : [...requireDatabase(context.snapshot, name).tables.values()].filter(isCube);
+  const rows = cubes.map((cube) => [cube.name]);
+  return { ...parseSelect('SELECT name ORDER BY name'), from: { source: inlineTable('name String', rows) } };
 }
 
 function columnsQuery({ database, name }: Relation, full: boolean): string {
@@ -122,6 +134,7 @@ async function showCreate(
   if (!relation || (only === 'TEMPORARY' && !hasKind(relation, only))) {
     const { database = context.database } = name;
     if (!isSystemDatabase(database)) requireDatabase(context.snapshot, database);
+    refuseCube(context, name);
     throw new QueryError('CANNOT_GET_CREATE_TABLE_QUERY', `Table ${shown} does not exist`);
   }
   if (!hasKind(relation, only)) throw new QueryError('BAD_ARGUMENTS', `${shown} is not a ${only}`);
@@ -152,6 +165,8 @@ export async function show(statement: Show, context: Context): Promise<Outcome> 
     case 'showList':
       return list(...lists[statement.list], statement);
     case 'showTables':
+      if (statement.only === 'CUBES')
+        return select(filtered(cubesQuery(statement, context), 'name', statement), context);
       return list(tablesQuery(statement, context), 'name', statement);
     case 'showColumns':
       return list(columnsQuery(await relationNamed(statement), statement.full ?? false), 'field', statement);

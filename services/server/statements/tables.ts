@@ -7,6 +7,7 @@ import { definitionOf, engineInfo, engineOf, escapedName, holdsParts } from '#pa
 import {
   displayName,
   findSetting,
+  isCube,
   isSystemDatabase,
   isTemporaryDatabase,
   requireDatabase,
@@ -15,6 +16,7 @@ import {
 } from '#planner';
 import {
   type ColumnDefinition,
+  type CubeDefinition,
   fromByteString,
   type IfTaken,
   printType,
@@ -61,14 +63,17 @@ export interface Built {
   alongside?(snapshot: Snapshot): readonly Change[];
 }
 
-/** Commits a table, view or dictionary with its rows, in place of its namesake if asked to. `keep` is for uploads. */
+interface Creation {
+  readonly table: TableName;
+  readonly ifTaken: IfTaken;
+  readonly isTemporary?: true;
+  readonly cube?: CubeDefinition;
+}
+
+/** Commits a table, view, dictionary or cube with its rows, in place of its namesake if asked to. `keep` is for uploads. */
 export async function create(
   context: Context,
-  {
-    table,
-    ifTaken,
-    isTemporary,
-  }: { readonly table: TableName; readonly ifTaken: IfTaken; readonly isTemporary?: true },
+  { table, ifTaken, isTemporary, cube }: Creation,
   build: (id: string, keep: Keep) => Promise<Built>,
 ): Promise<Outcome> {
   if (isTemporary ? table.database !== undefined : isTemporaryDatabase(table.database ?? '')) {
@@ -88,10 +93,13 @@ export async function create(
     if (!taken && ifTaken === 'replaceOnly') throw new QueryError('UNKNOWN_TABLE', `Table ${name} does not exist`);
     if (!taken) return { databaseId, changes: [] };
     if (ifTaken === 'skip') return undefined;
+    if (isCube(taken) !== (cube !== undefined)) {
+      throw new QueryError('TABLE_ALREADY_EXISTS', `The name ${name} is taken by a ${cube ? 'table' : 'cube'}`);
+    }
     if (ifTaken === 'fail' || taken.isDetached) {
       throw new QueryError(
         'TABLE_ALREADY_EXISTS',
-        `Table ${name} already exists${taken.isDetached ? ' (detached)' : ''}`,
+        `${cube ? 'Cube' : 'Table'} ${name} already exists${taken.isDetached ? ' (detached)' : ''}`,
       );
     }
     return { databaseId, changes: [{ kind: 'dropTable', id: taken.id, schemaVersion: taken.schemaVersion }] };

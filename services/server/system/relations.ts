@@ -3,7 +3,14 @@ import { LRUCache } from 'lru-cache';
 import type { Table } from '#catalog';
 import { memoize } from '#common';
 import { definitionOf } from '#parts';
-import { isTemporaryDatabase, type Namespace, type ResultColumn, relationKeywords, systemDatabases } from '#planner';
+import {
+  isCube,
+  isTemporaryDatabase,
+  type Namespace,
+  type ResultColumn,
+  relationKeywords,
+  systemDatabases,
+} from '#planner';
 import { type Expr, parseWrittenDefinition, printExpr, showName, type TableDefinition } from '#sql';
 import type { Reading } from './table.ts';
 
@@ -44,7 +51,7 @@ export function storedRelations(
   return visibleDatabases(context)
     .filter(({ name }) => databases?.(isTemporaryDatabase(name) ? '' : name) ?? true)
     .flatMap(({ tables }) => [...tables.values()].filter(({ name }) => names?.(name) ?? true).sort(byName))
-    .filter(({ isDetached = false }) => isDetached === areDetached)
+    .filter((table) => (table.isDetached ?? false) === areDetached && !isCube(table))
     .map(relationOf);
 }
 

@@ -1,0 +1,64 @@
+/** Statements that define and show cubes. */
+import type { CubeLayout, TableSchema } from '#catalog';
+import { present, QueryError } from '#common';
+import { cubeDefinitionOf, findCube, findSetting, findTable, isOn, qualifyNames, requireCube } from '#planner';
+import { type CubeDefinition, type CubeStatement, integerLiteral, type Select, type Statement, showName } from '#sql';
+import type { Context, Outcome } from '../context.ts';
+import { committing } from '../statements/drop.ts';
+import { answerWith } from '../statements/select.ts';
+import { create } from '../statements/tables.ts';
+import { cubeSchema, planLayout } from './layout.ts';
+import { cubeText } from './statement-text.ts';
+
+export const isCubeStatement = (statement: Statement): statement is Statement & CubeStatement =>
+  /^(create|alter|drop|showCreate|exists)Cube$/.test(statement.kind);
+
+/** The query as it means the same to every session. */
+function standalone(written: Select, context: Context): Select {
+  const query = qualifyNames(written, context) as Select;
+  const { settings = [], joins = [] } = query;
+  const name = 'join_use_nulls';
+  const inherits = joins.length > 0 && findSetting(settings, name) === undefined && isOn(context.settings, name, false);
+  return inherits ? { ...query, settings: [...settings, { name, value: integerLiteral(1) }] } : query;
+}
+
+async function schemaOf(definition: CubeDefinition, context: Context, previous?: CubeLayout): Promise<TableSchema> {
+  const statement = await cubeText(definition, context.kernel);
+  const stored = present(cubeDefinitionOf(cubeSchema(statement)));
+  const layout = await planLayout(context, stored, statement, context.snapshot, context.signal, previous);
+  return { ...cubeSchema(statement, layout), createdMs: Date.now() };
+}
+
+function dropCubes({ tables, ifExists }: CubeStatement & { kind: 'dropCube' }, context: Context): Promise<Outcome> {
+  return committing(context, (snapshot) => {
+    const namespace = { ...context, snapshot };
+    const named = tables.filter((name) => !ifExists || findCube(namespace, name) || findTable(namespace, name));
+    return [...new Set(named.map((name) => requireCube(namespace, name).id))].map((id) => ({ kind: 'dropTable', id }));
+  });
+}
+
+export async function cubeStatement(statement: CubeStatement, context: Context): Promise<Outcome> {
+  switch (statement.kind) {
+    case 'createCube': {
+      const { cube } = statement;
+      return create(context, statement, async () => ({
+        schema: await schemaOf({ ...cube, query: standalone(cube.query, context) }, context),
+      }));
+    }
+    case 'alterCube':
+      throw new QueryError('NOT_IMPLEMENTED', 'ALTER CUBE is not supported');
+    case 'dropCube':
+      return dropCubes(statement, context);
+    case 'existsCube':
+      return answerWith('result UInt8', [[findCube(context, statement.table) !== undefined]], context);
+    case 'showCreateCube': {
+      const { database, name, schema } = requireCube(context, statement.table);
+      const text = await cubeText(present(cubeDefinitionOf(schema)), context.kernel, 'many');
+      return answerWith(
+        'statement String',
+        [[`CREATE CUBE ${showName(database)}.${showName(name)}\n${text}`]],
+        context,
+      );
+    }
+  }
+}
