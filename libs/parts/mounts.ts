@@ -3,6 +3,8 @@ import { memoize, present, QueryError } from '#common';
 import type { Kernel, KernelProcess } from '#kernel';
 import type { Query, Setting } from '#sql';
 import type { ObjectStore } from '#vfs';
+import { computedFile, withComputedFile } from './computed-mount.ts';
+import { ComputedResults } from './computed-results.ts';
 import { isDiskFull, suggestsDamage } from './damage.ts';
 import { downloadBlocks } from './download.ts';
 import { fitCached } from './fitting.ts';
@@ -26,6 +28,7 @@ export interface MountOptions {
 }
 
 export class Mounts {
+  readonly computed: ComputedResults = new ComputedResults(this);
   readonly #options: MountOptions;
   readonly #cache: PartCache;
   readonly #shelves: WeakMap<KernelProcess, Shelves>;
@@ -75,9 +78,25 @@ export class Mounts {
    * `query` is the bound query that will read them, and only its columns are fetched. Given `settings`, all that the
    * statement will run with, only the ranges that its conditions leave are: a setting can change what those mean.
    */
-  mount(
+  async mount(
     scans: readonly TableScan[],
     query: Query,
+    signal?: AbortSignal,
+    settings?: readonly Setting[],
+  ): Promise<Mount> {
+    const uses = new QueryUses(query);
+    // These come first: to compute them while holding parts could wait for room that only we can give back.
+    const files = await Promise.all(
+      scans.flatMap((scan) => (scan.computed ? computedFile(this.computed, scan, uses, signal) : [])),
+    );
+    let mount = await this.#mountParts(scans, uses, signal, settings);
+    for (const file of files) mount = await withComputedFile(mount, file);
+    return mount;
+  }
+
+  #mountParts(
+    scans: readonly TableScan[],
+    uses: QueryUses,
     signal?: AbortSignal,
     settings?: readonly Setting[],
   ): Promise<Mount> {
@@ -90,7 +109,7 @@ export class Mounts {
           ...shared,
           process,
           shelves: this.#shelvesOf(process),
-          uses: new QueryUses(query),
+          uses,
         });
       } catch (error) {
         // A crash takes the tables' folders away, which shows as all kinds of errors.

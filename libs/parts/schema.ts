@@ -39,6 +39,7 @@ export interface ComputedRows {
   readonly tables: readonly TableScan[];
 }
 
+/** Exactly these parts, so without the table's computed rows. */
 export function tableScan({ id, name, schema, schemaVersion }: TableScan, parts: readonly Part[]): TableScan {
   return { id, name, schema, schemaVersion, parts };
 }

@@ -1,7 +1,7 @@
 import type { Slice } from '#parts';
 
 /** Small parts are loaded together, up to this many rows. */
-const batchRowsMax = 1 << 17;
+export const batchRowsMax = 1 << 17;
 
 /** Groups slices into statements. A group of several holds only whole parts. */
 export function inBatches(slices: readonly Slice[]): Slice[][] {

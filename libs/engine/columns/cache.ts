@@ -51,6 +51,8 @@ export class OverBudget extends Declined {
 /** Charged for each piece's JavaScript objects, which also bounds their number. */
 const pieceOverheadBytes = 4096;
 
+const keptLeasesMax = 512;
+
 const vectorsOf = ({ values, nulls }: Piece) => (nulls ? [values, nulls] : [values]);
 
 export class ColumnCache {
@@ -60,6 +62,8 @@ export class ColumnCache {
   readonly #series = new Map<string, Series>();
   /** Unpinned pieces, oldest first. */
   readonly #idle = new Set<Piece>();
+  /** Leases that outlive their query, for the next one like it. Least recently used first. */
+  readonly #kept = new Set<Lease>();
 
   constructor(heap: Heap, bytesMax: number) {
     this.heap = heap;
@@ -75,6 +79,18 @@ export class ColumnCache {
   closeSeries(series: Series): void {
     series.leases--;
     this.#dropIfUnused(series);
+  }
+
+  /** Holds the lease until memory is short, so that a query can share it in place of pinning each piece. */
+  keep(lease: Lease): void {
+    this.#kept.add(lease.retain());
+    const [oldest] = this.#kept;
+    if (oldest && this.#kept.size > keptLeasesMax && this.#kept.delete(oldest)) oldest.release();
+  }
+
+  /** Whether the lease is still kept. */
+  touch(lease: Lease): boolean {
+    return this.#kept.delete(lease) && Boolean(this.#kept.add(lease));
   }
 
   pin(piece: Piece): void {
@@ -132,6 +148,11 @@ export class ColumnCache {
         this.bytesUsed += charge;
         return address;
       }
+      if (this.#kept.size > 0) {
+        for (const lease of this.#kept) lease.release();
+        this.#kept.clear();
+        continue;
+      }
       const [oldest] = this.#idle;
       if (!oldest) throw new OverBudget();
       this.#evict(oldest);
@@ -168,9 +189,22 @@ export class Lease {
   readonly cache: ColumnCache;
   readonly #series = new Map<string, Series>();
   readonly #pieces = new Map<Series, Map<string, Piece>>();
+  readonly #shared: Lease[] = [];
+  #holders = 1;
 
   constructor(cache: ColumnCache) {
     this.cache = cache;
+  }
+
+  /** It will take one more `release`. */
+  retain(): this {
+    this.#holders++;
+    return this;
+  }
+
+  /** Holds all that the other does. */
+  share(other: Lease): void {
+    this.#shared.push(other.retain());
   }
 
   series(key: string, type: ScalarType): Series {
@@ -201,6 +235,8 @@ export class Lease {
   }
 
   release(): void {
+    if (--this.#holders > 0) return;
+    for (const other of this.#shared) other.release();
     for (const pieces of this.#pieces.values()) for (const piece of pieces.values()) this.cache.unpin(piece);
     for (const series of this.#series.values()) this.cache.closeSeries(series);
     this.#pieces.clear();

@@ -1,7 +1,15 @@
 /** The statements by which the kernel supplies a column's values, or a function's values over a domain. */
 import { writeFile } from 'node:fs/promises';
 import { present } from '#common';
-import { decodeNative, encodeNative, type KernelProcess, type NativeColumn, quotePath, type Scalar } from '#kernel';
+import {
+  decodeNative,
+  encodeNative,
+  fullTypeName,
+  type KernelProcess,
+  type NativeColumn,
+  type OutputColumn,
+  quotePath,
+} from '#kernel';
 import { localDatabase, type Mounts, type Slice, type TableScan, tableScan } from '#parts';
 import { parseExpression, printQuery, quoteIdentifier, quoteString, type Select } from '#sql';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
@@ -17,19 +25,30 @@ const settings = [
 const selected = ({ sql, type }: InputTerm | LookupTerm) =>
   type.family === 'string' ? `toLowCardinality(${sql})` : sql;
 
-async function fetchColumn(process: KernelProcess, query: string, signal: AbortSignal): Promise<NativeColumn[]> {
+/** For each term, its column of each block. */
+export type Fetched = readonly (readonly NativeColumn[])[];
+
+const byColumn = (blocks: readonly (readonly NativeColumn[])[], places: readonly number[]): Fetched =>
+  places.map((place) => blocks.map((block) => present(block[place])));
+
+async function fetchColumns(
+  process: KernelProcess,
+  query: string,
+  width: number,
+  signal: AbortSignal,
+): Promise<Fetched> {
   const { bytes } = await process.run(`${query} FORMAT Native SETTINGS ${settings}`, { signal });
-  return decodeNative(bytes).map(([column]) => present(column));
+  return byColumn(decodeNative(bytes), [...Array(width).keys()]);
 }
 
-/** The blocks hold the rows of `slices`, in the order in which they are returned. */
+/** The columns hold the rows of `slices`, in the order in which they are returned. */
 export async function fetchSlices(
   mounts: Mounts,
   table: TableScan,
-  term: InputTerm,
+  terms: readonly InputTerm[],
   batch: readonly Slice[],
   signal: AbortSignal,
-): Promise<{ slices: Slice[]; blocks: NativeColumn[] }> {
+): Promise<{ slices: Slice[]; columns: Fetched }> {
   const { start, rows, part, index } = present(batch[0]);
   const scan: TableScan = {
     ...tableScan(
@@ -40,7 +59,11 @@ export async function fetchSlices(
     slices: rows < part.rows ? { [part.id]: [index] } : undefined,
   };
   const source = { kind: 'table', database: localDatabase(table), name: table.name } as const;
-  const query: Select = { kind: 'select', columns: [parseExpression(selected(term))], from: { source } };
+  const query: Select = {
+    kind: 'select',
+    columns: terms.map(selected).map((sql) => parseExpression(sql)),
+    from: { source },
+  };
   const mount = await mounts.mount([scan], query, signal);
   try {
     const slices = batch.toSorted((a, b) => (mount.nameOf(a.part) < mount.nameOf(b.part) ? -1 : 1));
@@ -49,23 +72,25 @@ export async function fetchSlices(
     const range = rows < part.rows ? `AND _part_offset >= ${start} AND _part_offset < ${start + rows}` : '';
     const order = slices.length > 1 ? 'ORDER BY _part, _part_offset' : '';
     const sql = `${mount.localize(printQuery(query))} WHERE ${parts} ${range} ${order}`;
-    return { slices, blocks: await fetchColumn(mount.process, sql, signal) };
+    return { slices, columns: await fetchColumns(mount.process, sql, terms.length, signal) };
   } finally {
     mount.release();
   }
 }
 
-export function fetchLookup(
+/** The terms' values over rows that we hold. Each block is given with its number of rows. */
+export function fetchOver(
   process: KernelProcess,
-  term: LookupTerm,
-  domain: { readonly size: number; valueAt(index: number): Scalar },
+  terms: readonly (InputTerm | LookupTerm)[],
+  blocks: readonly (readonly [columns: readonly OutputColumn[], rows: number])[],
   signal: AbortSignal,
-): Promise<NativeColumn[]> {
-  const { type } = term.column;
-  const structure = `${quoteIdentifier(term.columnName)} ${type.nullable ? `Nullable(${type.name})` : type.name}`;
+): Promise<Fetched> {
+  const structure = present(blocks[0])[0]
+    .map(({ name, type }) => `${quoteIdentifier(name)} ${fullTypeName({ ...type, lowCardinality: false })}`)
+    .join(', ');
   return process.withScratchFile(async (path) => {
-    await writeFile(path, encodeNative([{ name: term.columnName, type, valueAt: domain.valueAt }], domain.size));
+    await writeFile(path, Buffer.concat(blocks.map(([columns, rows]) => encodeNative(columns, rows))));
     const source = `file(${quotePath(path)}, Native, ${quoteString(structure)})`;
-    return fetchColumn(process, `SELECT ${selected(term)} FROM ${source}`, signal);
+    return fetchColumns(process, `SELECT ${terms.map(selected).join(', ')} FROM ${source}`, terms.length, signal);
   });
 }

@@ -1,16 +1,17 @@
 /** Brings the inputs and lookups of a plan into memory. */
 import { LRUCache } from 'lru-cache';
 import pLimit, { type LimitFunction } from 'p-limit';
-import { log, memoize, onceAborted, present, QueryError, settleAll } from '#common';
+import { log, memoize, onceAborted, present, QueryError, settleAll, unlessAborted } from '#common';
 import type { Kernel, ScalarType, Storage } from '#kernel';
 import { type Mounts, type Slice, scannedSlices, type TableScan } from '#parts';
 import { Declined, decline } from '#planner';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
 import { assemble, rowsOf, TooManyStrings } from './assemble.ts';
-import { inBatches } from './batches.ts';
+import { batchRowsMax, inBatches } from './batches.ts';
 import { Lease, OverBudget, type Piece, type Series } from './cache.ts';
+import { type ComputedSlice, computedSlices, fetchComputed } from './computed.ts';
 import type { Dictionary } from './dictionary.ts';
-import { fetchLookup, fetchSlices } from './fetch.ts';
+import { type Fetched, fetchOver, fetchSlices } from './fetch.ts';
 
 /** An input's values over the slices of one scan. */
 export interface LoadedInput {
@@ -40,10 +41,23 @@ export interface Loaded {
 
 interface Request {
   readonly table: TableScan;
-  readonly slices: readonly Slice[];
+  readonly slices: readonly AnySlice[];
   readonly lease: Lease;
   readonly signal: AbortSignal;
 }
+
+type AnySlice = Slice | ComputedSlice;
+
+const isStored = (slice: AnySlice) => 'part' in slice;
+const rowsIn = (slices: readonly AnySlice[]) => slices.reduce((sum, slice) => sum + slice.rows, 0);
+
+/** What an earlier query loaded. It is valid for as long as the cache keeps the lease. */
+interface Warm {
+  readonly loaded: Loaded;
+  readonly lease: Lease;
+}
+
+const warmPerScanMax = 256;
 
 /** An input could not be loaded. A lookup over it can still be computed for every row. */
 class Unloadable extends Declined {}
@@ -76,6 +90,10 @@ export class Loader {
   readonly #promised = new Set<string>();
   /** Why a load failed, kept so that each query does not pay for finding out. */
   readonly #failures = new LRUCache<string, string>({ max: 10_000, ttl: 600_000 });
+  /** By the terms. */
+  readonly #warm = new WeakMap<TableScan, Map<string, Warm>>();
+  /** By table, while small parts of it are being loaded. */
+  readonly #smallLoads = new Map<string, Promise<unknown>>();
 
   constructor(kernel: Kernel, mounts: Mounts, parallelism: number) {
     this.#kernel = kernel;
@@ -86,14 +104,47 @@ export class Loader {
 
   /** `signal` must abort once the query is over, which is when a load that it declined to wait for begins. */
   async load(table: TableScan, terms: readonly Leaf[], lease: Lease, signal: AbortSignal): Promise<Loaded> {
-    const slices = scannedSlices(table);
-    const sources = terms.map((term) =>
-      term.kind === 'lookup' && !this.#failures.has(seriesKey(table, term.column.sql)) ? term.column : term,
-    );
-    const cold = sources.flatMap(({ sql, type }) => {
+    const { cache } = lease;
+    const warm = this.#warm.get(table);
+    // Most scans serve one query, so nothing is kept for one until it comes again.
+    if (!warm) {
+      this.#warm.set(table, new Map());
+      return this.#loadOrPromise(table, terms, lease, signal);
+    }
+    const key = terms.map(({ kind, sql }) => `${kind} ${sql}`).join('\n');
+    const known = warm.get(key);
+    if (known && cache.touch(known.lease)) {
+      lease.share(known.lease);
+      return known.loaded;
+    }
+    const own = new Lease(cache);
+    lease.share(own);
+    own.release();
+    const loaded = await this.#loadOrPromise(table, terms, own, signal);
+    const rival = warm.get(key);
+    if (rival && cache.touch(rival.lease)) return loaded;
+    if (warm.size >= warmPerScanMax) warm.clear();
+    warm.set(key, { loaded, lease: own });
+    cache.keep(own);
+    return loaded;
+  }
+
+  /** The inputs that must be in memory for these terms, each once. */
+  #sourcesOf(table: TableScan, terms: readonly Leaf[]): InputTerm[] {
+    const sources = terms.map((term): InputTerm => {
+      if (term.kind === 'input') return term;
+      return this.#failures.has(seriesKey(table, term.column.sql)) ? { ...term, kind: 'input' } : term.column;
+    });
+    return [...new Map(sources.map((term) => [term.sql, term])).values()];
+  }
+
+  async #loadOrPromise(table: TableScan, terms: readonly Leaf[], lease: Lease, signal: AbortSignal): Promise<Loaded> {
+    const stored = scannedSlices(table);
+    const slices = table.computed ? [...stored, ...(await computedSlices(this.#mounts, table, terms, signal))] : stored;
+    const cold = this.#sourcesOf(table, terms).flatMap(({ sql, type }) => {
       const series = lease.series(seriesKey(table, sql), type);
       if (this.#promised.has(series.key) || this.#failures.has(series.key)) return [];
-      const rows = slices.reduce((sum, slice) => sum + (series.pieces.has(slice.key) ? 0 : slice.rows), 0);
+      const rows = stored.reduce((sum, slice) => sum + (series.pieces.has(slice.key) ? 0 : slice.rows), 0);
       return rows > awaitedRowsMax ? series.key : [];
     });
     if (cold.length === 0) return this.#load(terms, { table, slices, lease, signal });
@@ -112,7 +163,7 @@ export class Loader {
 
   async #load(terms: readonly Leaf[], request: Request): Promise<Loaded> {
     const { table, slices, lease } = request;
-    const rows = slices.reduce((sum, slice) => sum + slice.rows, 0);
+    const rows = rowsIn(slices);
     // Within a factor of two, the same columns will not fit next time either.
     const sizeKey = seriesKey(table, `${Math.floor(Math.log2(rows))} ${terms.map((term) => term.sql).sort()}`);
     if (rows > lease.cache.bytesMax || this.#failures.has(sizeKey)) throw new OverBudget();
@@ -124,6 +175,7 @@ export class Loader {
       leaves.set(term.sql, lookup ?? (await input({ ...term, kind: 'input' })));
     };
     try {
+      await this.#loadSmallParts(this.#sourcesOf(table, terms), request);
       await settleAll(terms.map(loadLeaf));
     } catch (error) {
       if (error instanceof OverBudget) this.#failures.set(sizeKey, error.message);
@@ -137,40 +189,69 @@ export class Loader {
     const series = lease.series(seriesKey(table, term.sql), term.type);
     const missing = () => slices.filter((slice) => !lease.find(series, slice.key));
     if (missing().length > 0) {
-      const inTurn = memoize(this.#turns, series, () => pLimit(1));
-      await inTurn(() => this.#remembering(series, term, () => this.#fetch(term, series, missing(), request)));
+      await this.#inTurn(series, () => this.#remembering(series, term, () => this.#fetch([term], missing(), request)));
     }
     return inputOf(series, slices, lease);
   }
 
-  async #fetch(
-    term: InputTerm,
-    series: Series,
-    slices: readonly Slice[],
-    { table, lease, signal }: Request,
-  ): Promise<void> {
-    let failed = false;
-    const fetchBatch = async (batch: readonly Slice[]) => {
-      const fetched = await fetchSlices(this.#mounts, table, term, batch, signal);
-      const rows = batch.reduce((sum, slice) => sum + slice.rows, 0);
-      const assembled = assemble(fetched.blocks, term.type, rows, series.dictionary);
-      let start = 0;
-      for (const slice of fetched.slices) {
-        lease.add(series, slice.key, rowsOf(assembled, start, slice.rows));
-        start += slice.rows;
+  /** For a few rows a statement costs more than its values, so all columns come in one. Failures are left to `#input`. */
+  async #loadSmallParts(sources: readonly InputTerm[], request: Request): Promise<void> {
+    const { table, slices, lease, signal } = request;
+    const lacks = ({ sql, type }: InputTerm, { key }: AnySlice) =>
+      !lease.series(seriesKey(table, sql), type).pieces.has(key);
+    const small = slices.filter((slice) => isStored(slice) && slice.part.rows <= batchRowsMax);
+    for (;;) {
+      const terms = sources.filter(
+        (term) => small.some((slice) => lacks(term, slice)) && !this.#failures.has(seriesKey(table, term.sql)),
+      );
+      if (terms.length === 0) return;
+      const earlier = this.#smallLoads.get(table.id);
+      if (earlier) {
+        await unlessAborted(earlier, signal);
+        continue;
+      }
+      const missing = small.filter((slice) => terms.some((term) => lacks(term, slice)));
+      if (terms.length === 1 || rowsIn(missing) > batchRowsMax) return;
+      const loading = this.#fetch(terms, missing, request).catch(() => undefined);
+      this.#smallLoads.set(table.id, loading);
+      await loading;
+      this.#smallLoads.delete(table.id);
+      return;
+    }
+  }
+
+  async #fetch(terms: readonly InputTerm[], missing: readonly AnySlice[], request: Request): Promise<void> {
+    const { table, lease, signal } = request;
+    const add = ({ slices, columns }: { slices: readonly AnySlice[]; columns: Fetched }) => {
+      for (const [at, { sql, type }] of terms.entries()) {
+        const series = lease.series(seriesKey(table, sql), type);
+        const assembled = assemble(present(columns[at]), type, rowsIn(slices), series.dictionary);
+        let start = 0;
+        for (const { key, rows } of slices) {
+          if (!lease.find(series, key)) lease.add(series, key, rowsOf(assembled, start, rows));
+          start += rows;
+        }
       }
     };
-    await settleAll(
-      inBatches(slices).map((batch) =>
-        this.#fetching(async () => {
-          if (failed) return;
-          await fetchBatch(batch).catch((error) => {
-            failed = true;
-            throw error;
-          });
-        }),
-      ),
-    );
+    let failed = false;
+    const fetchBatch = async (batch: readonly Slice[]) => {
+      try {
+        if (!failed) add(await fetchSlices(this.#mounts, table, terms, batch, signal));
+      } catch (error) {
+        failed = true;
+        throw error;
+      }
+    };
+    const computed = missing.filter((slice) => 'blocks' in slice);
+    const addComputed = async (slices: readonly ComputedSlice[]) =>
+      add({
+        slices,
+        columns: await Promise.all(terms.map((term) => fetchComputed(this.#kernel, term, slices, signal))),
+      });
+    await settleAll([
+      ...inBatches(missing.filter(isStored)).map((batch) => this.#fetching(fetchBatch, batch)),
+      ...(computed.length > 0 ? [addComputed(computed)] : []),
+    ]);
   }
 
   /** Undefined if the column has too many values, or the function fails on one that may be in no row. */
@@ -193,17 +274,23 @@ export class Loader {
       const series = lease.series(seriesKey(table, `lookup ${term.sql}`), term.type);
       // A column of NULLs has a code before its dictionary has a string for it.
       const key = `${dictionary?.id} ${dictionary?.strings.length === 0} ${first} ${count} ${size}`;
-      const piece =
-        lease.find(series, key) ??
-        (await this.#remembering(series, term, async () => {
-          const blocks = await fetchLookup(await this.#kernel.process(), term, { size, valueAt }, signal);
+      const compute = () =>
+        this.#remembering(series, term, async () => {
+          const domain = { name: term.columnName, type: term.column.type, valueAt };
+          const [blocks = []] = await fetchOver(await this.#kernel.process(), [term], [[[domain], size]], signal);
           return lease.add(series, key, assemble(blocks, term.type, size, series.dictionary));
-        }));
+        });
+      const piece =
+        lease.find(series, key) ?? (await this.#inTurn(series, async () => lease.find(series, key) ?? compute()));
       return { kind: 'lookup', column, first, piece };
     } catch (error) {
       if (error instanceof Unloadable) return undefined;
       throw error;
     }
+  }
+
+  #inTurn<T>(series: Series, load: () => Promise<T>): Promise<T> {
+    return memoize(this.#turns, series, () => pLimit(1))(load);
   }
 
   async #remembering<T>(series: Series, term: Leaf, load: () => Promise<T>): Promise<T> {

@@ -57,6 +57,7 @@ export async function planTwoStages(
   if (workers.length < 2) decline('the warehouse has one worker');
   const { id } = tableToShare(bound);
   const scan = present(whole.tables.find((table) => table.id === id));
+  if (scan.computed) decline('its table has computed rows');
   const rows = scan.parts.reduce((sum, part) => sum + part.rows, 0);
   if (rows === 0 || rows < (wholeNumber(settings, 'min_rows_to_split') ?? rowsToSplitMin)) decline('it reads few rows');
   checkSharesKeepOrder(targetOf(bound.query), [...whole.settings, ...bound.settings], scan);
