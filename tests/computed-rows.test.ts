@@ -18,7 +18,7 @@ const factRows = (tag: number, rows: number) => `SELECT ${tag}, number % ${3 + t
   if(number % 5 = 0, NULL, number * ${tag} - 40) FROM numbers(${rows})`;
 const sizes = [50, 1, 900, 7, 3000, 20, 5, 64];
 const summarize = (from: string, joined: string, where = '1') => `SELECT f.k, n.name, f.s, [f.k], count(), sum(f.v),
-  uniqExactState(f.v), groupBitmapState(f.k) FROM ${from} AS f LEFT JOIN ${joined} AS n ON f.k = n.k
+  uniqExactState(f.v), groupBitmapState(f.k), toDateTime(f.k * 9000, 'Asia/Tokyo') FROM ${from} AS f LEFT JOIN ${joined} AS n ON f.k = n.k
   WHERE f.tag != 3 AND ${where} GROUP BY f.k, n.name, f.s SETTINGS join_use_nulls = 1`;
 /** What each of these parts gives alone. */
 const plainRows = (tags: number[]) =>
@@ -38,7 +38,8 @@ beforeAll(async () => {
   ]);
   summary = await rig.createTable(
     `(k UInt16, name Nullable(String), s LowCardinality(String), ks Array(UInt16), n UInt64, total Nullable(Int64),
-      u AggregateFunction(uniqExact, Nullable(Int64)), b AggregateFunction(groupBitmap, UInt16))
+      u AggregateFunction(uniqExact, Nullable(Int64)), b AggregateFunction(groupBitmap, UInt16),
+      at DateTime('Asia/Tokyo'))
      ENGINE = MergeTree ORDER BY k SETTINGS min_bytes_for_wide_part = 0`,
     [0, 1].map((tag) => `SELECT * FROM ${plainRows([tag])}`),
   );
@@ -81,7 +82,7 @@ const onEngine = [
   'SELECT count() FROM @',
   'SELECT name, sum(n), sum(total), count() FROM @ GROUP BY name ORDER BY name',
   "SELECT s, max(total) FROM @ AS c WHERE c.k > 1 AND name LIKE '%1' GROUP BY s ORDER BY s",
-  'SELECT concat(s, name) AS x, sum(n % (k + 1)) FROM @ GROUP BY x ORDER BY x',
+  'SELECT concat(s, name, toString(at)) AS x, sum(n % (k + 1)) FROM @ GROUP BY x ORDER BY x',
   'SELECT k, sum(finalizeAggregation(u)), sum(n) FROM @ WHERE NOT has(ks, 2) GROUP BY k ORDER BY k',
   'SELECT k, s, n FROM @ ORDER BY n DESC, k, s LIMIT 5',
 ];
@@ -96,7 +97,7 @@ test('any mix of stored and computed parts gives the rows of them all', { timeou
     const stored = [0, 1].filter(() => random.chance(60));
     const computed = [2, 3, 4, 5, 6, 7].filter((tag) => tag === 2 + (round % 6) || random.chance(40));
     const scan = scanOf(stored, computed, `summary ${random.below(4)}`);
-    const all = `(SELECT * FROM (${plainRows([...stored, ...computed])}) AS r (k, name, s, ks, n, total, u, b))`;
+    const all = `(SELECT * FROM (${plainRows([...stored, ...computed])}) AS r (k, name, s, ks, n, total, u, b, at))`;
     const check = async (sql: string) => {
       const plain = sql.replaceAll('@ AS', `${all} AS`).replace('@', `${all} AS t`);
       const text = Buffer.from((await (await rig.kernel.process()).run(plain)).bytes).toString('latin1');

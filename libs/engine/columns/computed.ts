@@ -1,6 +1,7 @@
 /** A table's computed rows, as further slices of its scan. */
+import type { Column } from '#catalog';
 import { present, QueryError } from '#common';
-import { type Kernel, type NativeColumn, scalarAt } from '#kernel';
+import { type Kernel, type NativeColumn, scalarAt, scalarType } from '#kernel';
 import { type Mounts, scalarColumns, sliceRowsMax, type TableScan } from '#parts';
 import { columnsOf, decline } from '#planner';
 import { identifier, parseExpression, printExpr } from '#sql';
@@ -11,9 +12,9 @@ export interface ComputedSlice {
   readonly key: string;
   readonly rows: number;
   readonly blocks: readonly (readonly NativeColumn[])[];
-  /** What each column of a block holds. The first are the table's own, which have `names`. */
+  /** What each column of a block holds. The first are the table's own, which are `columns`. */
   readonly exprs: readonly string[];
-  readonly names: readonly string[];
+  readonly columns: readonly Column[];
 }
 
 /** The results have every column that we can decode, so all queries share them, and any term over the other columns. */
@@ -23,7 +24,8 @@ export async function computedSlices(
   terms: readonly (InputTerm | LookupTerm)[],
   signal: AbortSignal,
 ): Promise<ComputedSlice[]> {
-  const names = scalarColumns(table).map(({ name }) => name);
+  const columns = scalarColumns(table);
+  const names = columns.map(({ name }) => name);
   const own = names.map((name) => printExpr(identifier(name)));
   const isBeyond = ({ kind, sql }: InputTerm | LookupTerm) =>
     kind === 'input' &&
@@ -35,7 +37,7 @@ export async function computedSlices(
     throw error;
   });
   if (results.some(({ rows }) => rows > sliceRowsMax)) decline('a part has too many computed rows');
-  return results.flatMap((result) => (result.rows > 0 ? { ...result, exprs, names } : []));
+  return results.flatMap((result) => (result.rows > 0 ? { ...result, exprs, columns } : []));
 }
 
 /** The term's values for the rows of `slices`, in order. */
@@ -45,17 +47,16 @@ export async function fetchComputed(
   slices: readonly ComputedSlice[],
   signal: AbortSignal,
 ): Promise<readonly NativeColumn[]> {
-  const { exprs, names } = present(slices[0]);
+  const { exprs, columns } = present(slices[0]);
   const blocks = slices.flatMap((slice) => slice.blocks);
   const place = exprs.indexOf(term.sql);
   if (place >= 0) return blocks.map((block) => present(block[place]));
   const used = columnsOf(parseExpression(term.sql));
   const argumentsIn = (block: readonly NativeColumn[]) =>
-    names.flatMap((name, at) => {
-      const column = present(block[at]);
-      return at === 0 || used.has(name)
-        ? { name, type: column.type, valueAt: (row: number) => scalarAt(column, row) }
-        : [];
+    columns.flatMap(({ name, type }, at) => {
+      const valueAt = (row: number) => scalarAt(present(block[at]), row);
+      // A block's own type lacks the time zone.
+      return at === 0 || used.has(name) ? { name, type: present(scalarType(type)), valueAt } : [];
     });
   const given = blocks.map((block) => [argumentsIn(block), present(block[0]).values.length] as const);
   return present((await fetchOver(await kernel.process(), [term], given, signal))[0]);
