@@ -209,7 +209,7 @@ describeBackends('catalog', (setUp, locate) => {
     await catalog.close();
     await withKv(location, async (kv) => {
       const { key, value } = present((await kv.read(prefix)).entries[0]);
-      await kv.write({ put: { [key]: value.replace('"format":2', '"format":99') } });
+      await kv.write({ put: { [key]: value.replace(/"format":\d+/, '"format":99') } });
     });
     await expect(open(options)).rejects.toMatchObject({
       codeName: 'UNKNOWN_FORMAT_VERSION',
