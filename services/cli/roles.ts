@@ -42,7 +42,7 @@ function requireEtcd({ catalog = '' }: Flags): void {
 
 function keepUp(assembly: Assembly, server: Server, flags: ServerFlags): void {
   assembly.own(
-    startUpkeep(server.storage, {
+    startUpkeep(server.services, {
       ...flags,
       retentionMs: flags.retentionSeconds * 1000,
       sweepIntervalMs: flags.sweepSeconds * 1000,

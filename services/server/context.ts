@@ -5,7 +5,9 @@ import type { Schemas } from '#parts';
 import type { Constants, Describer, Namespace, QueryResult } from '#planner';
 import type { Setting } from '#sql';
 import type { ObjectStore } from '#vfs';
+import type { Jobs } from './background/jobs.ts';
 import type { Warehouses } from './compute/warehouses.ts';
+import type { CubeBuilder } from './cubes/build/builder.ts';
 import type { Processes } from './processes.ts';
 import type { QueryLog } from './query-log.ts';
 import type { InsertGroups } from './writes/groups.ts';
@@ -29,6 +31,8 @@ export interface Services extends Storage {
   readonly processes: Processes;
   readonly queryLog: QueryLog;
   readonly groups: InsertGroups;
+  readonly jobs: Jobs;
+  readonly cubeBuilder: CubeBuilder;
 }
 
 /** One statement's view of the world. */

@@ -2,13 +2,14 @@ import { type Bytes, QueryError } from '#common';
 import type { Statement } from '#sql';
 import { alter } from './alter/alter.ts';
 import type { Context, Outcome } from './context.ts';
+import { switchCubeBuilds, syncCube } from './cubes/build/statements.ts';
 import { cubeStatement, isCubeStatement } from './cubes/statements.ts';
 import { checkTable } from './statements/check.ts';
 import { createDatabase, dropDatabase, renameDatabase } from './statements/databases.ts';
 import { attachTable, dropTables, truncateDatabase, undropTable } from './statements/drop.ts';
 import { explain } from './statements/explain.ts';
 import { insert } from './statements/insert.ts';
-import { killQuery } from './statements/kill.ts';
+import { killJob, killQuery } from './statements/kill.ts';
 import { optimize } from './statements/optimize.ts';
 import { rename } from './statements/rename.ts';
 import { describe, select } from './statements/select.ts';
@@ -82,6 +83,12 @@ export function dispatch(statement: Statement, data: Bytes, context: Context): P
       return dropWarehouse(statement, context);
     case 'killQuery':
       return killQuery(statement, context);
+    case 'killJob':
+      return killJob(statement, context);
+    case 'syncCube':
+      return syncCube(statement, context);
+    case 'switchCubeBuilds':
+      return switchCubeBuilds(statement, context);
     default:
       throw new QueryError('NOT_IMPLEMENTED', `The statement ${statement.kind} is not supported`);
   }

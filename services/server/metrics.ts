@@ -13,5 +13,7 @@ export const metrics = {
   commits: counter('commits', 'Attempts to commit', ['outcome']),
   insertedRows: counter('inserted_rows', 'Rows of committed inserts'),
   merges: counter('merges', 'Background merges', ['outcome']),
+  cubeBuilds: counter('cube_builds', 'Jobs that built or tidied a cube', ['outcome']),
+  cubePieces: counter('cube_pieces', 'Pieces of cubes that were written, from raw rows or from other pieces', ['from']),
   deletedObjects: counter('deleted_objects', 'Objects that collection and sweeps removed'),
 };

@@ -17,9 +17,11 @@ import {
 import { type Method, type RpcClient, withQueryId } from '#rpc';
 import { integerLiteral, parseStatement, type Setting, type Statement } from '#sql';
 import type { ObjectStore } from '#vfs';
+import { Jobs } from './background/jobs.ts';
 import { requireWarehouse, Warehouses } from './compute/warehouses.ts';
 import type { Directory } from './compute/workers.ts';
 import type { Outcome, Services, Storage } from './context.ts';
+import { CubeBuilder } from './cubes/build/builder.ts';
 import { dispatch, isWrite } from './dispatch.ts';
 import type { InsertData } from './insert-data.ts';
 import { metrics } from './metrics.ts';
@@ -128,6 +130,8 @@ export class Server {
       processes: new Processes(askServers),
       queryLog: new QueryLog(storage, askServers),
       groups: new InsertGroups(storage),
+      jobs: new Jobs(askServers),
+      cubeBuilder: new CubeBuilder(askServers),
     };
   }
 
@@ -136,9 +140,15 @@ export class Server {
     return this.#services.kernel.vocabulary.version;
   }
 
+  /** For the background jobs. */
+  get services(): Services {
+    return this.#services;
+  }
+
   /** What other servers call. */
   get methods(): Record<string, Method> {
-    return { ...this.#services.processes.methods, ...this.#services.queryLog.methods };
+    const { processes, queryLog, jobs, cubeBuilder } = this.#services;
+    return { ...processes.methods, ...queryLog.methods, ...jobs.methods, ...cubeBuilder.methods };
   }
 
   /** Parses a statement, whose names may be parameters of the request or of its session. */

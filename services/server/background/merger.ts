@@ -1,12 +1,13 @@
-import type { Part, Table } from '#catalog';
+import type { Part, Table, TableSchema } from '#catalog';
 import { log } from '#common';
 import { allTables } from '#planner';
-import type { Storage } from '../context.ts';
+import type { Services } from '../context.ts';
 import { metrics } from '../metrics.ts';
-import { Overtaken } from '../writes/commit.ts';
+import { Overtaken, sizeOf } from '../writes/commit.ts';
 import { isLocked } from '../writes/locks.ts';
 import { expiryOf, merge, partitionsOf } from '../writes/merge.ts';
 import { isStopped } from '../writes/switches.ts';
+import { attemptAfter, type Failure, failureAfter, mayRetry } from './backoff.ts';
 import { chooseMerge } from './merge-policy.ts';
 
 export interface MergeOptions {
@@ -15,30 +16,32 @@ export interface MergeOptions {
   readonly mergeWarehouse?: string;
 }
 
-const retryMs = { first: 1000, max: 300_000 };
+const stoppedRecheckMs = 1000;
 
 /** Starts the merges that the catalog calls for. It keeps nothing that another server could not work out again. */
 export class Merger {
-  readonly #storage: Storage;
+  readonly #services: Services;
   readonly #options: MergeOptions;
   readonly #busy = new Set<string>();
   readonly #running = new Set<Promise<void>>();
   /** For versions of tables in which there was nothing to merge, when something will have expired. */
   readonly #settledUntilMs = new WeakMap<Table, number>();
-  readonly #failing = new Map<string, { untilMs: number; delayMs: number }>();
+  readonly #failing = new Map<string, Failure>();
+  readonly #stoppedUntilMs = new WeakMap<TableSchema, number>();
 
-  constructor(storage: Storage, options: MergeOptions) {
-    this.#storage = storage;
+  constructor(services: Services, options: MergeOptions) {
+    this.#services = services;
     this.#options = options;
   }
 
   startDue(signal: AbortSignal): void {
-    const { catalog } = this.#storage;
+    const { catalog } = this.#services;
     const nowMs = Date.now();
     const unsettled = allTables(catalog.latest()).filter(
       (table) =>
         (this.#settledUntilMs.get(table) ?? 0) <= nowMs &&
-        (this.#failing.get(table.id)?.untilMs ?? 0) <= performance.now() &&
+        (this.#stoppedUntilMs.get(table.schema) ?? 0) <= performance.now() &&
+        mayRetry(this.#failing.get(table.id)) &&
         !table.isDetached &&
         table.schema.kind !== 'cube' &&
         !isLocked(catalog, 'altering', table),
@@ -73,7 +76,7 @@ export class Merger {
   }
 
   async #merge(table: Table, parts: readonly Part[], signal: AbortSignal): Promise<void> {
-    const { catalog, warehouses } = this.#storage;
+    const { catalog, warehouses, jobs } = this.#services;
     const about = { table: `${table.database}.${table.name}`, parts: parts.length };
     try {
       const isForTtl = parts.length === 1;
@@ -81,18 +84,23 @@ export class Merger {
         (await isStopped(catalog, 'merges', table)) ||
         (isForTtl && (await isStopped(catalog, 'ttl-merges', table)))
       ) {
-        return void this.#failing.set(table.id, { delayMs: retryMs.first, untilMs: performance.now() + retryMs.first });
+        return void this.#stoppedUntilMs.set(table.schema, performance.now() + stoppedRecheckMs);
       }
-      const warehouse = warehouses.choose('write', this.#options.mergeWarehouse);
-      const unpin = await catalog.pin(catalog.latest());
-      await merge(this.#storage, { warehouse, table, parts, client: 'merges', signal }).finally(unpin);
+      const description = `merge ${parts.length} parts of partition ${parts[0]?.partitionId}`;
+      const attempt = attemptAfter(this.#failing.get(table.id));
+      await jobs.run({ kind: 'merge', table, description, steps: 1, ...attempt }, signal, async ({ info, signal }) => {
+        const warehouse = warehouses.choose('write', this.#options.mergeWarehouse);
+        const unpin = await catalog.pin(catalog.latest());
+        const job = { warehouse, table, parts, client: 'merges', signal };
+        const { rows, bytes } = sizeOf(await merge(this.#services, job).finally(unpin));
+        Object.assign(info, { stepsDone: 1, readRows: sizeOf(parts).rows, writtenRows: rows, writtenBytes: bytes });
+      });
       this.#failing.delete(table.id);
       metrics.merges.inc({ outcome: 'ok' });
       log.info(about, 'merged');
     } catch (error) {
       if (error instanceof Overtaken || signal.aborted) return;
-      const delayMs = Math.min(2 * (this.#failing.get(table.id)?.delayMs ?? retryMs.first / 2), retryMs.max);
-      this.#failing.set(table.id, { delayMs, untilMs: performance.now() + delayMs });
+      this.#failing.set(table.id, failureAfter(this.#failing.get(table.id), error));
       metrics.merges.inc({ outcome: 'error' });
       log.warn({ ...about, error: (error as Error).message }, 'merge postponed');
     }

@@ -5,6 +5,7 @@ import { findTable, isSystemDatabase, kernelSystemTables } from '#planner';
 import type { TableName } from '#sql';
 import type { Context } from '../context.ts';
 import { clusterTables } from './cluster-tables.ts';
+import { cubeTables } from './cube-tables.ts';
 import { dialectTables } from './dialect-tables.ts';
 import { dictionaries } from './dictionaries.ts';
 import { informationSchema } from './information-schema.ts';
@@ -20,6 +21,7 @@ const system = new Map(
     dictionaries,
     ...partTables,
     ...clusterTables,
+    ...cubeTables,
     ...statementTables,
     ...dialectTables,
   }),

@@ -39,7 +39,8 @@ export function expiryOf(part: Part, { schema }: Table): number {
   return predates(part, schema.ttlId) ? 0 : (part.expiresMs ?? Number.POSITIVE_INFINITY);
 }
 
-export async function merge(storage: Storage, job: Merge): Promise<void> {
+/** Returns what it committed. */
+export async function merge(storage: Storage, job: Merge): Promise<NewPart[]> {
   const { table, parts, signal } = job;
   const appliesTtl = expiriesOf(table.schema).length > 0 && !(await isStopped(storage.catalog, 'ttl-merges', table));
   const merged = await writeMerged(storage, job, appliesTtl);
@@ -55,6 +56,7 @@ export async function merge(storage: Storage, job: Merge): Promise<void> {
     keep(add);
     return commit({ ...storage, signal }, decide);
   });
+  return add;
 }
 
 /** A part that was detached and attached again has moved, and has another version. */

@@ -1,7 +1,7 @@
-/** SYSTEM STOP MERGES holds on every server, until it is undone or a week old. */
+/** SYSTEM STOP MERGES, or CUBE BUILDS, holds on every server, until it is undone or a week old. */
 import type { Catalog, Table } from '#catalog';
 
-export type Switch = 'merges' | 'ttl-merges';
+export type Switch = 'merges' | 'ttl-merges' | 'cube-builds';
 
 const markOf = (name: Switch, { id }: Table) => `stopped/${name}/${id}`;
 

@@ -1,0 +1,218 @@
+/** One cube's builds. It remembers only when to try again, so another server can take over at any moment. */
+import type { Snapshot, Table } from '#catalog';
+import { log, present, QueryError } from '#common';
+import { type Cube, openCube, tablesNamedBy } from '#cube';
+import { attemptAfter, mayRetry } from '../../background/backoff.ts';
+import type { Job, JobPlan } from '../../background/jobs.ts';
+import { metrics } from '../../metrics.ts';
+import { Expired, Overtaken, sizeOf } from '../../writes/commit.ts';
+import { isStopped } from '../../writes/switches.ts';
+import { needsLayout } from '../layout.ts';
+import { Churn } from './churn.ts';
+import { OverBudget } from './commit-pieces.ts';
+import { dueTasks, type Task } from './policy.ts';
+import { describe, replan, runTasks, tidy, type Workshop } from './rounds.ts';
+import type { Survey } from './stock.ts';
+import { surveyOf } from './survey-cube.ts';
+import { type Sync, syncsOf } from './sync-claims.ts';
+import { isTidy } from './tidy.ts';
+import { type TroubleReport, Troubles } from './troubles.ts';
+
+/** Why a cube's builds are behind, as far as the catalog does not show it. */
+export interface BuildStatus extends TroubleReport {
+  readonly cubeId: string;
+  readonly awaitsJoined: boolean;
+}
+
+/** One job. */
+interface Round extends Pick<JobPlan, 'description' | 'steps'> {
+  /** Of all that can fail by itself. */
+  readonly keys: readonly string[];
+  /** One outcome for each key. */
+  work(job: Job): Promise<readonly PromiseSettledResult<void>[]>;
+}
+
+const tasksPerRoundMax = 16;
+/** After small tasks it rests for this many times as long as they took, so a trickle of inserts costs little. */
+const rest = { factor: 9, msMax: 30_000 };
+/** The same after working out what is due. */
+const planningRestFactor = 20;
+/** Parts age, and a stop is undone, with no change to the catalog. */
+const recheckMs = 1000;
+
+const obsolete = new QueryError('ABORTED', 'The cube or a joined table changed while it was being built');
+const isSetback = (error: unknown) => error === obsolete || error instanceof Overtaken || error instanceof Expired;
+
+/** A failure under this key holds up all work. */
+const wholeRound = 'round';
+const choosing = 'choose cuboids';
+const keyOf = ({ kind, sources }: Task) => `${kind} ${sources[0]?.id}`;
+
+const oneStep = (description: string, work: (job: Job) => Promise<void>): Round => ({
+  description,
+  steps: 1,
+  keys: [description],
+  work: (job) => Promise.allSettled([work(job).then(() => void job.info.stepsDone++)]),
+});
+
+export class CubeBuild {
+  readonly #workshop: Workshop;
+  readonly #cubeId: string;
+  readonly #churn = new Churn();
+  readonly #troubles = new Troubles();
+  /** Stands for the cube's schema and its joined tables. */
+  #stamp?: string;
+  #running?: { readonly controller: AbortController; readonly ended: Promise<unknown>; readonly isForSync: boolean };
+  #planned?: { readonly inputs: readonly unknown[]; readonly earliestMs: number; readonly latestMs: number };
+  #restUntilMs = 0;
+
+  constructor(workshop: Workshop, cubeId: string) {
+    this.#workshop = workshop;
+    this.#cubeId = cubeId;
+  }
+
+  get status(): BuildStatus {
+    return { ...this.#troubles.report, cubeId: this.#cubeId, awaitsJoined: !this.#churn.isQuiet(performance.now()) };
+  }
+
+  resume(): void {
+    this.#troubles.resume();
+    this.#planned = undefined;
+  }
+
+  /** Resolves once nothing runs. */
+  async cancel(): Promise<void> {
+    this.#running?.controller.abort(obsolete);
+    await this.#running?.ended;
+  }
+
+  /** Starts a round if one is due. That never rejects, and says whether it ran. `snapshot` is the latest. */
+  startDue(table: Table, snapshot: Snapshot): Promise<boolean> | undefined {
+    const { catalog, kernel } = this.#workshop.services;
+    const cube = openCube(table, snapshot, kernel.vocabulary);
+    this.#notice(table, cube);
+    const syncs = this.#troubles.waitingOf(syncsOf(catalog, table));
+    const inputs = [table, ...tablesNamedBy(table, snapshot), syncs.map(({ name }) => name).join()];
+    if (this.#running || !this.#mayTry(wholeRound) || !this.#isWorthPlanning(inputs)) return undefined;
+
+    const startedMs = performance.now();
+    const round = this.#nextRound(table, cube, snapshot, syncs);
+    const earliestMs = startedMs + planningRestFactor * (performance.now() - startedMs);
+    this.#planned = { inputs, earliestMs, latestMs: Math.max(earliestMs, startedMs + recheckMs) };
+    if (!round) return undefined;
+    const controller = new AbortController();
+    const ended = this.#run(round, table, snapshot, syncs, controller.signal).then((hasRun) => {
+      this.#running = undefined;
+      if (hasRun) this.#planned = undefined;
+      return hasRun;
+    });
+    this.#running = { controller, ended, isForSync: syncs.length > 0 };
+    return ended;
+  }
+
+  #notice(table: Table, cube: Cube | QueryError): void {
+    const isBroken = cube instanceof QueryError;
+    if (!isBroken) this.#churn.see(cube.joined, this.#running?.isForSync === false, performance.now());
+    const stamp = isBroken ? '' : `${table.schemaVersion} ${cube.joined} ${cube.cuboids !== undefined}`;
+    if (stamp === this.#stamp) return;
+    this.#stamp = stamp;
+    this.#running?.controller.abort(obsolete);
+    this.#troubles.forget(() => true);
+    this.#troubles.full = undefined;
+  }
+
+  #mayTry(key: string): boolean {
+    return mayRetry(this.#troubles.failureOf(key));
+  }
+
+  #isWorthPlanning(inputs: readonly unknown[]): boolean {
+    const planned = this.#planned;
+    const hasChanged = inputs.some((input, index) => input !== planned?.inputs[index]);
+    return performance.now() >= ((hasChanged ? planned?.earliestMs : planned?.latestMs) ?? 0);
+  }
+
+  #nextRound(table: Table, cube: Cube | QueryError, snapshot: Snapshot, syncs: readonly Sync[]): Round | undefined {
+    const workshop = this.#workshop;
+    const isBroken = cube instanceof QueryError;
+    if (!isBroken && needsLayout(cube)) {
+      if (this.#mayTry(choosing)) return oneStep(choosing, (job) => replan(workshop, cube, snapshot, job));
+      if (!cube.cuboids) return undefined;
+    }
+    const survey = surveyOf(table, cube);
+    if (!isTidy(survey)) {
+      const round = oneStep('tidy pieces', (job) => tidy(workshop, table, job));
+      return this.#mayTry(round.description) ? round : undefined;
+    }
+    const mayBuild = !isBroken && (syncs.length > 0 || this.#churn.isQuiet(performance.now()));
+    return mayBuild ? this.#building(cube, survey, syncs) : undefined;
+  }
+
+  #building(cube: Cube, survey: Survey, syncs: readonly Sync[]): Round | undefined {
+    const troubles = this.#troubles;
+    const { bytes } = sizeOf(cube.table.parts);
+    if (bytes < (troubles.full?.bytes ?? 0)) troubles.full = undefined;
+    const syncBlock = syncs.length > 0 ? Math.min(...syncs.map(({ block }) => block)) : undefined;
+    const due = dueTasks(survey, { nowMs: Date.now(), syncBlock, isFull: troubles.full !== undefined });
+    const keys = new Set([
+      ...due.map(keyOf),
+      ...(needsLayout(cube) ? [choosing] : []),
+      ...(due[0] ? [wholeRound] : []),
+    ]);
+    troubles.forget((key) => !keys.has(key));
+    const isRested = performance.now() >= this.#restUntilMs;
+    const tasks = due.filter((it) => (it.isUrgent || isRested) && this.#mayTry(keyOf(it))).slice(0, tasksPerRoundMax);
+    if (tasks.length === 0) return troubles.full && void troubles.endSyncs(syncs, troubles.full.error);
+
+    const work = async (job: Job) => {
+      const startedMs = performance.now();
+      const outcomes = await runTasks(this.#workshop, cube, tasks, job);
+      const restMs = Math.min(rest.factor * (performance.now() - startedMs), rest.msMax);
+      if (!tasks.every(({ isUrgent }) => isUrgent)) this.#restUntilMs = performance.now() + restMs;
+      const [error] = outcomes.flatMap((it, at) => (isOverBudget(it) && tasks[at]?.kind === 'leaf' ? it.reason : []));
+      if (error) troubles.full = { bytes, error };
+      return outcomes;
+    };
+    return { ...describe(tasks), keys: tasks.map(keyOf), work };
+  }
+
+  async #run(round: Round, table: Table, snapshot: Snapshot, syncs: readonly Sync[], signal: AbortSignal) {
+    const { catalog, jobs } = this.#workshop.services;
+    const { description, steps, keys } = round;
+    const troubles = this.#troubles;
+    const earlier = [wholeRound, ...keys].map((key) => troubles.failureOf(key)).find(Boolean);
+    let noted: unknown;
+    try {
+      if (await isStopped(catalog, 'cube-builds', table)) return false;
+      await jobs.run(
+        { kind: 'cube build', table, description, steps, ...attemptAfter(earlier) },
+        signal,
+        async (job) => {
+          // A STOP cancels the jobs that it finds, and may have come just before this one.
+          if (await isStopped(catalog, 'cube-builds', table)) return;
+          const unpin = await catalog.pin(snapshot);
+          const outcomes = await round.work(job).finally(unpin);
+          const errors = outcomes.flatMap((it) => (it.status === 'rejected' ? it.reason : []));
+          if (errors.length > 0) job.signal.throwIfAborted();
+          troubles.forget((key) => key === wholeRound || outcomes[keys.indexOf(key)]?.status === 'fulfilled');
+          for (const [at, outcome] of outcomes.entries()) {
+            if (outcome.status === 'fulfilled' || isSetback(outcome.reason)) continue;
+            const key = present(keys[at]);
+            if (!(isOverBudget(outcome) && key.startsWith('leaf'))) troubles.fail(key, outcome.reason, syncs);
+          }
+          [noted] = errors;
+          if (noted) throw noted;
+        },
+      );
+      metrics.cubeBuilds.inc({ outcome: 'ok' });
+    } catch (error) {
+      if (isSetback(error)) return true;
+      if (error !== noted) troubles.fail(wholeRound, error, syncs);
+      metrics.cubeBuilds.inc({ outcome: 'error' });
+      log.warn({ cube: `${table.database}.${table.name}`, error: (error as Error).message }, 'cube build postponed');
+    }
+    return true;
+  }
+}
+
+const isOverBudget = (outcome: PromiseSettledResult<void>): outcome is PromiseRejectedResult =>
+  outcome.status === 'rejected' && outcome.reason instanceof OverBudget;

@@ -1,0 +1,65 @@
+/** What has gone wrong with one cube's builds, and which syncs that ends. */
+import { LRUCache } from 'lru-cache';
+import type { ErrorJson, QueryError } from '#common';
+import { type Failure, failureAfter } from '../../background/backoff.ts';
+import type { Sync } from './sync-claims.ts';
+
+export interface TroubleReport {
+  readonly error?: string;
+  readonly overBudget?: string;
+  /** By the name of the claim. */
+  readonly failedSyncs: Readonly<Record<string, ErrorJson>>;
+}
+
+const failuresMax = 1000;
+
+export class Troubles {
+  /** Set while the budget has no room for a leaf, with what the cube stored when that showed. */
+  full?: { readonly bytes: number; readonly error: QueryError };
+  /** By what failed. */
+  readonly #failures = new LRUCache<string, Failure>({ max: failuresMax });
+  /** By name, each with the error that ends it. */
+  #syncs = new Map<string, QueryError | undefined>();
+
+  get report(): TroubleReport {
+    const failed = [...this.#syncs].flatMap(([name, error]) => (error ? [[name, error.toJSON()] as const] : []));
+    const [latest] = this.#failures.values();
+    return {
+      error: latest?.error.message,
+      overBudget: this.full?.error.message,
+      failedSyncs: Object.fromEntries(failed),
+    };
+  }
+
+  failureOf(key: string): Failure | undefined {
+    return this.#failures.peek(key);
+  }
+
+  fail(key: string, error: unknown, syncs: readonly Sync[]): void {
+    const failure = failureAfter(this.failureOf(key), error);
+    this.#failures.set(key, failure);
+    this.endSyncs(syncs, failure.error);
+  }
+
+  endSyncs(syncs: readonly Sync[], error: QueryError): void {
+    for (const { name } of syncs) if (this.#syncs.has(name)) this.#syncs.set(name, error);
+  }
+
+  forget(isOver: (key: string) => boolean): void {
+    for (const key of [...this.#failures.keys()].filter(isOver)) this.#failures.delete(key);
+  }
+
+  /** Whatever has failed may be tried again at once. */
+  resume(): void {
+    for (const [key, failure] of [...this.#failures.rentries()] as [string, Failure][])
+      this.#failures.set(key, { ...failure, retryMs: 0 });
+    this.full = undefined;
+  }
+
+  /** Returns those that no failure has ended. A new one gets a fresh attempt. */
+  waitingOf(syncs: readonly Sync[]): Sync[] {
+    if (syncs.some(({ name }) => !this.#syncs.has(name))) this.resume();
+    this.#syncs = new Map(syncs.map(({ name }) => [name, this.#syncs.get(name)]));
+    return syncs.filter(({ name }) => !this.#syncs.get(name));
+  }
+}
