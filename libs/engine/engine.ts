@@ -20,10 +20,9 @@ import { loadGiven } from './columns/given.ts';
 import { Heap, heapBytesMax, zeroBytes } from './columns/heap.ts';
 import { Loader } from './columns/loader.ts';
 import { Analysis } from './plan/analyze.ts';
-import { explainPlan } from './plan/explain.ts';
 import { leavesOf, type Plan } from './plan/plan.ts';
 import { shapeOf } from './plan/shape.ts';
-import { type Answer, finish } from './result/finish.ts';
+import { type Answer, finish, type OutputOptions } from './result/finish.ts';
 import { Executor } from './runtime/executor.ts';
 
 export interface EngineOptions {
@@ -34,6 +33,8 @@ export interface EngineOptions {
   /** For columns and the tables of running scans together. */
   readonly memoryBytesMax: number;
 }
+
+export type RunOptions = ReadOptions & Pick<OutputOptions, 'valuesMax'>;
 
 /** The rest of the memory is kept for the tables of running scans. */
 const columnShare = 0.75;
@@ -71,10 +72,10 @@ export class CompiledEngine {
   /** `given` are blocks that stand in for the parts of the fragment's table. */
   async run(
     fragment: Fragment,
-    { format, isPartial }: ReadOptions,
+    { format, isPartial, valuesMax }: RunOptions,
     signal: AbortSignal,
     given?: readonly NativeColumn[][],
-  ): Promise<Answer> {
+  ): Promise<Answer & { readonly plan: Plan }> {
     const startedMs = performance.now();
     const { plan, table, settings } = await this.#prepare(fragment);
     const limit = (name: string) => Number(findSetting(settings, name)) || Number.POSITIVE_INFINITY;
@@ -86,16 +87,17 @@ export class CompiledEngine {
       const loaded = given
         ? loadGiven(given, table.schema, leaves, lease)
         : await present(this.#loader).load(table, leaves, lease, signal);
-      return await this.#executor.scan(plan, { loaded, lease }, limits, signal, (relation, statistics) =>
-        finish(plan, relation, statistics, { format, isPartial, quotesWideIntegers, startedMs }),
-      );
+      return await this.#executor.scan(plan, { loaded, lease }, limits, signal, (relation, statistics) => ({
+        plan,
+        ...finish(plan, relation, statistics, { format, isPartial, valuesMax, quotesWideIntegers, startedMs }),
+      }));
     } finally {
       lease.release();
     }
   }
 
-  async explain(fragment: Fragment): Promise<string[]> {
-    return explainPlan((await this.#prepare(fragment)).plan);
+  async plan(fragment: Fragment): Promise<Plan> {
+    return (await this.#prepare(fragment)).plan;
   }
 
   close(): Promise<void> {

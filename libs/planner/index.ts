@@ -73,7 +73,7 @@ export {
   wholeNumber,
 } from './settings.ts';
 export { type Lifted, liftConstants, withConstants } from './shape.ts';
-export { type Split, splitQuery, tableToShare, targetOf } from './split.ts';
+export { type Split, splitQuery, structureOf, tableToShare, targetOf } from './split.ts';
 export { stateStem } from './stages.ts';
 export { columnOf, columnParts, renumbered, type Star, type StarTable, starOf, tableAlias, tablesIn } from './star.ts';
 export { cubeDefinitionOf, dictionaryOf, firstSource, relationKeywords, viewOf, viewsFedBy } from './stored-views.ts';

@@ -162,7 +162,7 @@ function count(query: Query): { storedReads: number; clockCalls: number; selects
   return found;
 }
 
-const structureOf = (columns: readonly ResultColumn[]) =>
+export const structureOf = (columns: readonly ResultColumn[]) =>
   columns.map(({ name, type }) => `${quoteIdentifier(name)} ${type}`).join(', ');
 
 /** Throws `Declined` if the query must run whole. */

@@ -1,7 +1,7 @@
 /** The read worker: runs a fragment on the compiled engine, or on the kernel when the engine declines. */
 import { writeFile } from 'node:fs/promises';
 import { invariant } from '#common';
-import type { Answer, CompiledEngine } from '#engine';
+import { type Answer, type CompiledEngine, explainPlan } from '#engine';
 import { type Kernel, outputClause, streamQuery, withoutInternalNames } from '#kernel';
 import { type Mounts, mountReading, type TableScan } from '#parts';
 import {
@@ -58,7 +58,7 @@ export class LocalReadWorker implements ReadWorker {
     const lines: string[] = [];
     if (mode === 'PLAN') {
       const steps = useCompiledEngine
-        ? await orReason(this.#engine.explain(fragment))
+        ? await orReason(this.#engine.plan(fragment).then(explainPlan))
         : new Declined('use_compiled_engine is off');
       if (!(steps instanceof Declined)) return ['Route: compiled', ...steps.map((step) => `  ${step}`)];
       lines.push(`Route: kernel, because ${withoutInternalNames(toByteString(steps.message))}`);

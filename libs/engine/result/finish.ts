@@ -1,7 +1,7 @@
 /** Turns a scan's result into the answer: here if it is small and plain, else by a query that the kernel runs on it. */
 import { present } from '#common';
 import { encodeNative, encodeParcels, scalarType } from '#kernel';
-import { anyFieldType, type ReadStatistics } from '#planner';
+import { anyFieldType, Declined, type ReadStatistics } from '#planner';
 import { integerLiteral, type Select, type TableFunction } from '#sql';
 import { isParcelFormat } from '#wire';
 import type { Relation } from '../compile/operator.ts';
@@ -13,6 +13,8 @@ import { textWriter } from './text.ts';
 export interface OutputOptions {
   readonly format: string;
   readonly isPartial?: boolean;
+  /** A larger result is refused with `TooManyValues`. */
+  readonly valuesMax?: number;
   readonly quotesWideIntegers: boolean;
   readonly startedMs: number;
 }
@@ -29,6 +31,8 @@ export type Answer =
       query(source: TableFunction): Select;
       readonly statistics: ReadStatistics;
     };
+
+export class TooManyValues extends Declined {}
 
 /** Past this many values, the kernel sorts and writes faster than we do, and off this thread. */
 const writtenValuesMax = 20_000;
@@ -58,6 +62,9 @@ export function finish(plan: Plan, relation: Relation, statistics: ReadStatistic
   const needsSort = steps.sql.orderBy.length > 0;
   const selected =
     steps.selection && (isSmall || !needsSort) ? selectRecords(relation, steps.selection, steps) : undefined;
+  if ((selected ?? relation).records.length * fields.length > (options.valuesMax ?? Number.POSITIVE_INFINITY)) {
+    throw new TooManyValues('its result is large');
+  }
 
   if (selected && steps.columns && (options.format === 'Native' || isParcelFormat(options.format))) {
     const body = writeNative(

@@ -1,12 +1,12 @@
 /** Finishes a query from its partial results: on the compiled engine if that can, and else on the kernel. */
-import { hash } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { type Bytes, onceAborted, present } from '#common';
-import { decodeNative, scalarType, streamQuery } from '#kernel';
-import { localDatabase, type TableScan } from '#parts';
+import { givenTable } from '#engine';
+import { decodeNative, streamQuery } from '#kernel';
+import { localDatabase } from '#parts';
 import {
   anyFieldType,
   type QueryResult,
@@ -51,13 +51,6 @@ export async function receive(given: QueryResult, context: Context): Promise<Par
   return { route, statistics, data, bytes: (await stat(data)).size };
 }
 
-/** An empty table of the partial results' shape, over which the engine can plan. */
-function tableOf({ structure, fields }: Split): TableScan {
-  const columns = fields.map((field, index) => ({ id: index + 1, ...field }));
-  const schema = { columns, definition: `(${structure}) ENGINE = MergeTree ORDER BY tuple()` };
-  return { id: hash('md5', structure), name: 'partials', schemaVersion: 0, schema, parts: [] };
-}
-
 async function onEngine(
   split: Split,
   partials: readonly PartialResult[],
@@ -66,9 +59,8 @@ async function onEngine(
 ): Promise<Uint8Array | undefined> {
   const { engine, database, signal } = context;
   const held = partials.flatMap(({ data }) => (typeof data === 'string' ? [] : [data]));
-  const arePlain = split.fields.every(({ type }) => (scalarType(type)?.name ?? 'Nothing') !== 'Nothing');
-  if (!engine || !options.useCompiledEngine || !arePlain || held.length < partials.length) return undefined;
-  const table = tableOf(split);
+  const table = givenTable(split.fields);
+  if (!engine || !options.useCompiledEngine || !table || held.length < partials.length) return undefined;
   const final = split.final({ kind: 'table', database: localDatabase(table), name: table.name });
   if (final.kind !== 'select') return undefined;
   const query = { ...final, settings: final.settings?.filter((setting) => setting !== anyFieldType) };
