@@ -184,3 +184,67 @@ test('opens format 2, on top of format 1', async () => {
     recentBlocks: [['p', 'hash', 50]],
   });
 });
+
+test('opens format 3', async () => {
+  const options = await lay('{"format":3,"revision":13}');
+  const layout = {
+    stamp: 'stamp',
+    dimensions: [{ sql: '_t0.x', type: 'UInt8' }],
+    measures: [{ sql: 'count()', type: 'UInt64' }],
+    cuboids: [{ dimensions: [0], rows: 2, bytes: 9 }],
+    factRows: 4,
+  };
+  const schema = {
+    kind: 'cube',
+    statement: 'AS SELECT x, count() FROM default.t GROUP BY x',
+    columns: [],
+    definition: '',
+    layout,
+  };
+  const piece = (id: string, sources: string[], partIds: string[]) => ({
+    ...{ id, cuboid: 'cuboid', joined: 'joined', sources, partIds },
+    ...{ uniqueJoins: [], keepsRows: true },
+  });
+  const inputs = ['merged', 'appended'];
+  const key = `default/catalog/checkpoints/${lease}.9-K`;
+  const checkpoint = lines(
+    { format: 3 },
+    {
+      ...{ kind: 'log', position: 9, version: 6, timeMs: 50, floor: start, eras: [{ ...start, position: 0 }] },
+      ...{ recordObjects: [], verdicts: [] },
+    },
+    { kind: 'database', id: 'C', name: 'default' },
+    { kind: 'table', table: { ...table, dataVersion: 4 } },
+    { kind: 'parts', parts: inputs.map((id) => ({ ...part(id), version: 4 })) },
+    { kind: 'table', table: { ...table, id: 'Q', name: 'q', schema, schemaVersion: 5, dataVersion: 6, pieces: [] } },
+    { kind: 'parts', parts: ['both', 'one'].map((id) => ({ ...part(id), version: 6 })) },
+    { kind: 'pieces', pieces: [piece('rollup', inputs, ['both']), piece('leaf', ['merged'], ['one'])] },
+  );
+  await options.store.put(key, checkpoint);
+  const add = [piece('renamed', ['whole'], ['both']), piece('new', ['other'], ['fresh'])];
+  const all = [
+    {
+      kind: 'changeParts',
+      tableId: 'T',
+      schemaVersion: 1,
+      add: [{ ...part('whole'), mergedFrom: inputs }],
+      remove: inputs,
+    },
+    { kind: 'changePieces', tableId: 'Q', schemaVersion: 5, add, remove: ['rollup', 'leaf'], parts: [part('fresh')] },
+  ];
+  const level = new ClassicLevel(options.location);
+  const put = (name: string, value: object) =>
+    level.put(`cubehouse/default/catalog/${name}`, `13 ${JSON.stringify({ format: 3, ...value })}`);
+  await put('meta/checkpoint', { objectKey: key, revision: 12 });
+  await put('log/built', { timeMs: 60, action: { kind: 'commit', changes: all } });
+  await level.put('cubehouse/default/catalog/meta/head', '13 ');
+  await level.close();
+
+  const catalog = await open(options);
+  expect(await tableOf(catalog, 't')).toMatchObject({
+    dataVersion: 7,
+    rowsVersion: 4,
+    parts: [{ mergedFrom: inputs }],
+  });
+  expect(await tableOf(catalog, 'q')).toMatchObject({ schema, pieces: add, parts: [{ id: 'both' }, { id: 'fresh' }] });
+});

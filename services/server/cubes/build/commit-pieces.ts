@@ -9,12 +9,16 @@ import { type Built, surveyOf } from './survey-cube.ts';
 import { keptOf } from './tidy.ts';
 
 export class OverBudget extends QueryError {
-  constructor(bytes: number, bytesMax: number) {
+  /** Until queries read less than this, trying again is of no use. */
+  readonly readBytes: number;
+
+  constructor(bytes: number, bytesMax: number, readBytes: number) {
     const advice = 'Raise it with ALTER CUBE ... MODIFY SETTING, or take cuboids or measures out';
     super(
       'NOT_ENOUGH_SPACE',
       `The next build would take the cube to ${bytes} bytes, past its max_bytes of ${bytesMax}. ${advice}`,
     );
+    this.readBytes = readBytes;
   }
 }
 
@@ -37,7 +41,8 @@ export async function commitPieces(
     const survey = surveyOf(table, cube, built);
     const kept = new Set(keptOf(survey, built.pieces.length === 0));
     const { bytes } = survey.sizeOf([...kept]);
-    if (bytes > survey.stock.bytesMax) throw new OverBudget(bytes, survey.stock.bytesMax);
+    if (bytes > survey.stock.bytesMax)
+      throw new OverBudget(bytes, survey.stock.bytesMax, surveyOf(table, cube).readBytes);
     const had = new Set(table.pieces);
     const add = [...kept].filter((piece) => !had.has(piece));
     const remove = idsOf([...had].filter((piece) => !kept.has(piece)));

@@ -5,7 +5,7 @@ import { type Cube, openCube, tablesNamedBy } from '#cube';
 import { attemptAfter, mayRetry } from '../../background/backoff.ts';
 import type { Job, JobPlan } from '../../background/jobs.ts';
 import { metrics } from '../../metrics.ts';
-import { Expired, Overtaken, sizeOf } from '../../writes/commit.ts';
+import { Expired, Overtaken } from '../../writes/commit.ts';
 import { isStopped } from '../../writes/switches.ts';
 import { needsLayout } from '../layout.ts';
 import { Churn } from './churn.ts';
@@ -47,6 +47,7 @@ const isSetback = (error: unknown) => error === obsolete || error instanceof Ove
 const wholeRound = 'round';
 const choosing = 'choose cuboids';
 const keyOf = ({ kind, sources }: Task) => `${kind} ${sources[0]?.id}`;
+const isOfLeaf = (key: string) => key.startsWith('leaf ');
 
 const oneStep = (description: string, work: (job: Job) => Promise<void>): Round => ({
   description,
@@ -149,8 +150,7 @@ export class CubeBuild {
 
   #building(cube: Cube, survey: Survey, syncs: readonly Sync[]): Round | undefined {
     const troubles = this.#troubles;
-    const { bytes } = sizeOf(cube.table.parts);
-    if (bytes < (troubles.full?.bytes ?? 0)) troubles.full = undefined;
+    if (troubles.full && survey.readBytes < troubles.full.readBytes) troubles.full = undefined;
     const syncBlock = syncs.length > 0 ? Math.min(...syncs.map(({ block }) => block)) : undefined;
     const due = dueTasks(survey, { nowMs: Date.now(), syncBlock, isFull: troubles.full !== undefined });
     const keys = new Set([
@@ -161,15 +161,13 @@ export class CubeBuild {
     troubles.forget((key) => !keys.has(key));
     const isRested = performance.now() >= this.#restUntilMs;
     const tasks = due.filter((it) => (it.isUrgent || isRested) && this.#mayTry(keyOf(it))).slice(0, tasksPerRoundMax);
-    if (tasks.length === 0) return troubles.full && void troubles.endSyncs(syncs, troubles.full.error);
+    if (tasks.length === 0) return troubles.full && void troubles.endSyncs(syncs, troubles.full);
 
     const work = async (job: Job) => {
       const startedMs = performance.now();
       const outcomes = await runTasks(this.#workshop, cube, tasks, job);
       const restMs = Math.min(rest.factor * (performance.now() - startedMs), rest.msMax);
       if (!tasks.every(({ isUrgent }) => isUrgent)) this.#restUntilMs = performance.now() + restMs;
-      const [error] = outcomes.flatMap((it, at) => (isOverBudget(it) && tasks[at]?.kind === 'leaf' ? it.reason : []));
-      if (error) troubles.full = { bytes, error };
       return outcomes;
     };
     return { ...describe(tasks), keys: tasks.map(keyOf), work };
@@ -197,7 +195,9 @@ export class CubeBuild {
           for (const [at, outcome] of outcomes.entries()) {
             if (outcome.status === 'fulfilled' || isSetback(outcome.reason)) continue;
             const key = present(keys[at]);
-            if (!(isOverBudget(outcome) && key.startsWith('leaf'))) troubles.fail(key, outcome.reason, syncs);
+            // Rollups may yet make room for a leaf.
+            if (outcome.reason instanceof OverBudget && isOfLeaf(key)) troubles.full = outcome.reason;
+            else troubles.fail(key, outcome.reason, syncs);
           }
           [noted] = errors;
           if (noted) throw noted;
@@ -213,6 +213,3 @@ export class CubeBuild {
     return true;
   }
 }
-
-const isOverBudget = (outcome: PromiseSettledResult<void>): outcome is PromiseRejectedResult =>
-  outcome.status === 'rejected' && outcome.reason instanceof OverBudget;

@@ -39,7 +39,7 @@ const roomyShare = 0.5;
 
 type Want = Omit<Task, 'steps' | 'isUrgent'> & Step;
 
-function batchesOf(parts: readonly Part[]): Part[][] {
+function newBatches(parts: readonly Part[]): Part[][] {
   const batches: Part[][] = parts.filter(({ rows }) => rows >= ripe.rows).map((part) => [part]);
   const small = parts.filter(({ rows }) => rows < ripe.rows);
   let [batch, rows]: [Part[], number] = [[], 0];
@@ -98,29 +98,42 @@ class Planner {
   }
 
   #newLeaves(holding: Holding): (readonly Part[])[] {
-    const missing = new Set(this.#occasion.isFull ? [] : this.#ripeOf(this.#affordable(holding)));
-    const batches: (readonly Part[])[] = [];
-    for (const part of missing) {
-      const known = [...(this.#parents.get(part)?.values() ?? [])];
-      const batch = known.find((sources) => sources.every((it) => missing.has(it)));
-      if (batch) batches.push(batch);
-      for (const taken of batch ?? []) missing.delete(taken);
-    }
-    batches.push(...batchesOf([...missing]));
-    for (const sources of [...holding.leaves.pieces.map((piece) => this.#survey.factPartsOf(piece)), ...batches]) {
+    const { top, leaves } = holding;
+    const [unread, leafless] = [new Set(top.uncovered), new Set(leaves.uncovered)];
+    const missing = this.#occasion.isFull ? [] : this.#ripeOf(this.#missing(holding));
+    // Apart, or a batch could overlap a piece of each cover, and be of use to neither.
+    const batches = [
+      missing.filter((part) => unread.has(part) && leafless.has(part)),
+      missing.filter((part) => !unread.has(part)),
+      missing.filter((part) => !leafless.has(part)),
+    ].flatMap((parts) => this.#batchesOf(parts));
+    for (const sources of [...leaves.pieces.map((piece) => this.#survey.factPartsOf(piece)), ...batches]) {
       const key = `${sources[0]?.id} ${sources.length}`;
       for (const part of sources) memoize(this.#parents, part, () => new Map()).set(key, sources);
     }
     return batches;
   }
 
-  /** The parts that lack a leaf, and should get one. */
-  #affordable({ top, leaves }: Holding): Part[] {
-    const uncovered = new Set(top.uncovered);
+  /** Where it can, with the sources that a larger cuboid's leaf has, so that they are made from that. */
+  #batchesOf(parts: readonly Part[]): (readonly Part[])[] {
+    const left = new Set(parts);
+    const batches: (readonly Part[])[] = [];
+    for (const part of left) {
+      const known = [...(this.#parents.get(part)?.values() ?? [])];
+      const batch = known.find((sources) => sources.every((it) => left.has(it)));
+      if (batch) batches.push(batch);
+      for (const taken of batch ?? []) left.delete(taken);
+    }
+    return [...batches, ...newBatches([...left])];
+  }
+
+  /** The parts that queries read raw, and those that only a rollup covers if there is room for their leaves. */
+  #missing({ top, leaves }: Holding): Part[] {
+    const unread = new Set(top.uncovered);
     // A leaf is no larger than the rollup that holds its rows.
     const bytes = top.pieces.reduce((most, piece) => Math.max(most, this.#survey.sizeOf([piece]).bytes), 0);
-    return leaves.uncovered.filter(this.#isWanted).filter((part) => {
-      if (uncovered.has(part)) return true;
+    return [...new Set([...unread, ...leaves.uncovered])].filter(this.#isWanted).filter((part) => {
+      if (unread.has(part)) return true;
       this.#roomBytes -= bytes;
       return this.#roomBytes >= 0;
     });

@@ -8,7 +8,7 @@ import type { Job, JobPlan } from '../../background/jobs.ts';
 import type { Services } from '../../context.ts';
 import { commit, sameTable, withUploads } from '../../writes/commit.ts';
 import { planLayout } from '../layout.ts';
-import { commitPieces } from './commit-pieces.ts';
+import { commitPieces, OverBudget } from './commit-pieces.ts';
 import { PieceWriter } from './piece-writer.ts';
 import type { Task } from './policy.ts';
 import { nothingBuilt } from './survey-cube.ts';
@@ -52,10 +52,15 @@ export async function runTasks(
   const { signal } = job;
   const warehouse = services.warehouses.choose('write', name);
   const writer = new PieceWriter(services, warehouse, cube, job);
+  let overBudget: OverBudget | undefined;
   const run = (task: Task) =>
     withUploads(services, async (keep) => {
       signal.throwIfAborted();
+      if (overBudget && task.kind === 'leaf') throw overBudget;
       await commitPieces({ ...services, signal }, cube.table, await writer.write(task, keep));
+    }).catch((error) => {
+      if (error instanceof OverBudget) overBudget = error;
+      throw error;
     });
   limit.concurrency = Math.max(tasksAtOnceMin, warehouse.workers.length);
   // A few at a time join the queue of all cubes, so that cubes take turns.

@@ -64,6 +64,11 @@ export class Survey {
     });
   }
 
+  /** Of the pieces that queries read, which no other makes room for. */
+  get readBytes(): number {
+    return this.sizeOf(this.holdings.flatMap(({ top }) => top.pieces)).bytes;
+  }
+
   /** Those that have its sources' rows now. */
   factPartsOf(piece: Piece): readonly Part[] {
     return memoize(this.#factParts, piece, () => [

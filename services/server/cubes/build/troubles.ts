@@ -2,6 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import type { ErrorJson, QueryError } from '#common';
 import { type Failure, failureAfter } from '../../background/backoff.ts';
+import type { OverBudget } from './commit-pieces.ts';
 import type { Sync } from './sync-claims.ts';
 
 export interface TroubleReport {
@@ -14,8 +15,8 @@ export interface TroubleReport {
 const failuresMax = 1000;
 
 export class Troubles {
-  /** Set while the budget has no room for a leaf, with what the cube stored when that showed. */
-  full?: { readonly bytes: number; readonly error: QueryError };
+  /** Set while the budget has no room for a leaf. */
+  full?: OverBudget;
   /** By what failed. */
   readonly #failures = new LRUCache<string, Failure>({ max: failuresMax });
   /** By name, each with the error that ends it. */
@@ -26,7 +27,7 @@ export class Troubles {
     const [latest] = this.#failures.values();
     return {
       error: latest?.error.message,
-      overBudget: this.full?.error.message,
+      overBudget: this.full?.message,
       failedSyncs: Object.fromEntries(failed),
     };
   }
