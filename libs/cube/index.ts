@@ -1,3 +1,8 @@
+export { chooseCuboids, smallTableRows } from './choice/choice.ts';
+export { blindEstimates, type Sample, SampleEstimates } from './choice/estimates.ts';
+export { maskOf } from './choice/lattice.ts';
+export { checkLimit, cubeLimits, type Rules, rulesOf } from './choice/rules.ts';
+export { keepsSet, widthOf } from './choice/sizes.ts';
 export { type Cover, coverOf, ownersOf } from './cover.ts';
 export { type Cube, cubesIn, factOf, openCube, partsOf, piecesOf, tablesNamedBy } from './cube.ts';
 export {
@@ -14,4 +19,3 @@ export {
 } from './cuboid.ts';
 export { type Measure, measureOf, rowCount } from './measures.ts';
 export { asCubeError, type CubeModel, columnsIn, digest, joinKeysOf, layoutStampOf, modelOf } from './model.ts';
-export { checkLimit, cubeLimits, type Rules, rulesOf } from './rules.ts';

@@ -2,7 +2,7 @@
 import { present, QueryError } from '#common';
 import { wholeNumber } from '#planner';
 import { type AggregationGroup, type CubeDefinition, type Expr, fromByteString } from '#sql';
-import type { CubeModel } from './model.ts';
+import type { CubeModel } from '../model.ts';
 
 export const cubeLimits = {
   dimensionsMax: 64,
