@@ -83,5 +83,153 @@ test.each([
   ['GROUP (shop) JOINT (shop) AS SELECT shop FROM sales GROUP BY ALL', 'at least two dimensions'],
   ['SETTINGS size = 1 AS SELECT count() FROM sales', 'and not size'],
   ['SETTINGS max_cuboids = 0 AS SELECT count() FROM sales', 'max_cuboids must be from 1 to 256'],
-  [`AS SELECT ${Array.from({ length: 65 }, (_, i) => `user + ${i}`)} FROM sales GROUP BY ALL`, 'at most 64 dimensions'],
 ])('refuses %s', (text, message) => refused(`CREATE CUBE bad ${text}`, message));
+
+test('dimensions are limited', () => {
+  const dimensions = Array.from({ length: 65 }, (_, index) => `user + ${index}`);
+  return refused(`CREATE CUBE bad AS SELECT ${dimensions} FROM sales GROUP BY ALL`, 'at most 64 dimensions');
+});
+
+const oneLine = async (name: string) => (await shown(name)).replace(/\s+/g, ' ').replace(/^CREATE CUBE \S+ /, '');
+const cuboids = async (name: string, columns = 'name') =>
+  (await run(`SELECT ${columns} FROM system.cuboids WHERE cube = '${name}' ORDER BY ALL`)).split('\n').slice(0, -1);
+const stateOf = async (name: string) => (await run(`SELECT state FROM system.cubes WHERE name = '${name}'`)).trim();
+
+test('ALTER CUBE edits the definition', async () => {
+  await run('CREATE CUBE c AS SELECT toDate(at) AS day, shop, sum(price) AS total FROM sales GROUP BY 1, 2');
+  const alter = async (commands: string) => {
+    await run(`ALTER CUBE c ${commands}`);
+    return (await oneLine('c')).replace(' FROM default.sales', '');
+  };
+  expect(await alter('ADD DIMENSION toYear(day) AS year, ADD MEASURE max(user), DROP MEASURE total')).toBe(
+    'AS SELECT toDate(at) AS day, shop, toYear(day) AS year, max(user) GROUP BY day, shop, year',
+  );
+  expect(await alter('ADD CUBOID (shop, day), MODIFY ORDER BY (shop), MODIFY SETTING max_cuboids = 5')).toMatch(
+    /^GROUP \(day, shop, year\) CUBOID \(shop, day\) ORDER BY \(shop\) SETTINGS max_cuboids = 5 AS/,
+  );
+  expect(await cuboids('c')).toEqual(['(shop, day)', '(shop, day, year)']);
+  expect(await alter('DROP CUBOID (toDate(at), shop), RESET SETTING max_cuboids')).toMatch(
+    /year\) ORDER BY \(shop\) AS/,
+  );
+  expect(await alter('MODIFY RULES GROUP (day, year, shop) HIERARCHY (year, day), DROP DIMENSION day')).toBe(
+    'GROUP (year, shop) AS WITH toDate(at) AS day SELECT shop, toYear(day) AS year, max(user) GROUP BY shop, year',
+  );
+  const before = await alter('MODIFY RULES, MODIFY QUERY SELECT item, count() FROM sales GROUP BY ALL');
+  expect(before).toBe('AS SELECT item, count() GROUP BY ALL');
+
+  await refused('ALTER CUBE c ADD DIMENSION shop, ADD DIMENSION nothing', 'nothing');
+  await refused('ALTER CUBE c ADD DIMENSION item', 'already has the dimension');
+  await refused('ALTER CUBE c ADD DIMENSION sum(user)', 'since it has an aggregate');
+  await refused('ALTER CUBE c ADD MEASURE user', 'since it has no aggregate');
+  await refused('ALTER CUBE c DROP MEASURE item', 'has no measure');
+  await refused('ALTER CUBE c DROP CUBOID (item)', 'lists no cuboid');
+  await refused('ALTER CUBE c RESET SETTING size', 'and not size');
+  await refused('ALTER CUBE sales ADD DIMENSION item', 'is not a cube');
+  expect(await alter('MODIFY ORDER BY ()')).toBe(before);
+
+  await Promise.all(['shop', 'user', 'note'].map((name) => run(`ALTER CUBE c ADD DIMENSION ${name}`)));
+  expect(await cuboids('c', 'length(dimensions)')).toEqual(['4']);
+  await run('DROP CUBE c');
+});
+
+test('a cube is no table', async () => {
+  await run('CREATE DATABASE d');
+  await run('CREATE TABLE d.t ORDER BY n AS SELECT number AS n FROM numbers(3)');
+  await run('CREATE CUBE d.c AS SELECT n, count() FROM d.t GROUP BY n');
+  await run('SYSTEM SYNC CUBE d.c');
+  const statements = `SELECT * FROM d.c; SELECT 1 IN (SELECT 1 FROM d.c); INSERT INTO d.c VALUES (1); DESCRIBE d.c;
+    ALTER TABLE d.c ADD COLUMN a Int8; ALTER TABLE d.c MODIFY QUERY SELECT 1; DELETE FROM d.c WHERE 1; OPTIMIZE TABLE d.c;
+    TRUNCATE d.c; DROP TABLE IF EXISTS d.c; DROP VIEW d.c; DETACH TABLE d.c; CHECK TABLE d.c; CREATE TABLE x AS d.c;
+    EXCHANGE TABLES d.t AND d.c; RENAME TABLE d.c TO d.e; SHOW CREATE TABLE d.c; SHOW COLUMNS FROM d.c;
+    CREATE VIEW x AS SELECT * FROM d.c; CREATE MATERIALIZED VIEW x TO d.c AS SELECT n FROM d.t;
+    ALTER TABLE d.t REPLACE PARTITION tuple() FROM d.c; SYSTEM STOP MERGES d.c`;
+  for (const sql of statements.split(/;\s*/)) await refused(sql, 'd.c is a cube');
+  await refused('CREATE OR REPLACE TABLE d.c (n Int8) ORDER BY n', 'is taken by a cube');
+  await refused('RENAME CUBE d.t TO d.e', 'is not a cube');
+
+  expect(await run('SHOW TABLES FROM d')).toBe('t\n');
+  expect(await run("SELECT count() FROM merge('d', '.')")).toBe('3\n');
+  for (const table of ['system.tables', 'system.columns', 'system.parts'])
+    expect(await run(`SELECT DISTINCT \`table\` FROM ${table} WHERE database = 'd'`)).toBe('t\n');
+  expect(await run("SELECT table_name FROM information_schema.tables WHERE table_schema = 'd'")).toBe('t\n');
+
+  await run('TRUNCATE ALL TABLES FROM d');
+  expect(await run('SHOW CUBES FROM d')).toBe('c\n');
+  await run('DROP CUBE d.c');
+  await refused('UNDROP TABLE d.c', 'No table d.c was dropped');
+  await run('CREATE CUBE d.c AS SELECT count() FROM d.t');
+  await run('DROP DATABASE d');
+  expect(await stateOf('c')).toBe('');
+});
+
+test('a cube follows a renamed table with its pieces, and stays with a name that another table takes', async () => {
+  await run('CREATE DATABASE d');
+  await run('CREATE TABLE d.t ORDER BY n AS SELECT number AS n, 1 AS m FROM numbers(3)');
+  await run(
+    'CREATE CUBE c ORDER BY t.n AS SELECT t.n, m, city, count() FROM d.t JOIN shops ON d.t.n = id GROUP BY ALL',
+  );
+  await run('SYSTEM SYNC CUBE c');
+  await run('SYSTEM STOP CUBE BUILDS c');
+  const built = await cuboids('c', 'id, covered_rows');
+  expect(built).toEqual([expect.stringMatching(/\t3$/)]);
+  await run('RENAME DATABASE d TO e');
+  await run('RENAME TABLE e.t TO e.u');
+  await run('RENAME CUBE c TO e.k');
+  expect(await oneLine('e.k')).toContain('FROM e.u AS t INNER JOIN default.shops ON t.n = id');
+  expect(await cuboids('k', 'id, covered_rows')).toEqual(built);
+  await run('ALTER CUBE e.k ADD CUBOID (city)');
+  expect(await cuboids('k', 'id, covered_rows')).toContain(built[0]);
+  await run('SYSTEM START CUBE BUILDS e.k');
+
+  await run('CREATE TABLE e.next ORDER BY n AS SELECT number AS n, 1 AS m FROM numbers(5)');
+  await run('RENAME TABLE e.u TO e.old, e.next TO e.u');
+  await run('SYSTEM SYNC CUBE e.k');
+  expect(await cuboids('k', 'covered_rows')).toEqual(['5', '5']);
+
+  await run('ALTER TABLE e.u DROP COLUMN m');
+  expect(await stateOf('k')).toBe('broken');
+  await run('ALTER CUBE e.k DROP DIMENSION m');
+  await run('SYSTEM SYNC CUBE e.k');
+  expect(await stateOf('k')).toBe('ready');
+  await run('DROP TABLE e.u');
+  expect(await stateOf('k')).toBe('broken');
+  await run('DROP DATABASE e');
+});
+
+test('cuboids are chosen from a sample of the joined rows', async () => {
+  await run(`CREATE TABLE events ORDER BY at AS SELECT toDateTime(1700000000 + number * 20) AS at, number AS id,
+    toUInt16(intHash32(number) % 4) AS shop, nullIf(intHash32(number + 10000000) % 30, 0) AS kind FROM numbers(200000)`);
+  await run('SYSTEM STOP CUBE BUILDS');
+  const query = `AS SELECT id, toDate(at) AS day, city, kind, uniqExact(shop), count()
+    FROM events AS e JOIN shops AS s ON shop = s.id GROUP BY ALL`;
+  await run(`CREATE CUBE c ${query}`);
+  const chosen = (await cuboids('c', 'name, estimated_rows')).map((line) => line.split('\t'));
+  expect(chosen.map(([name]) => name)).toEqual(['(day, city, kind)', '(day, city, kind, id)']);
+  expect(chosen[0][1] / (47 * 2 * 30)).toBeCloseTo(1, 1);
+  expect(chosen[1][1] / 100_000).toBeCloseTo(1, 1);
+  await run('ALTER CUBE c MODIFY SETTING max_bytes = 200000');
+  expect(await cuboids('c')).toEqual(['(day, city, kind)']);
+  await refused('ALTER CUBE c MODIFY SETTING max_bytes = 10', 'No cuboid is expected to fit');
+
+  await run('SUSPEND WAREHOUSE default');
+  await run(`CREATE OR REPLACE CUBE c ${query}`);
+  await run('RESUME WAREHOUSE default');
+  await run('SYSTEM START CUBE BUILDS');
+  await run('SYSTEM SYNC CUBE c');
+  expect(await cuboids('c', 'length(dimensions)')).toEqual(['3', '4']);
+  await run('DROP CUBE c');
+});
+
+test('a table of many parts is sampled in a few runs of them', async () => {
+  await run(`CREATE TABLE many PARTITION BY day ORDER BY () AS SELECT intDiv(number, 100) AS day, number % 7 AS kind
+    FROM numbers(14000) SETTINGS max_partitions_per_insert_block = 0`);
+  await run('SYSTEM STOP CUBE BUILDS');
+  await run(`CREATE CUBE c CUBOID (a.day) CUBOID (a.kind)
+    AS SELECT a.day, a.kind, count() FROM many AS a JOIN many AS b ON a.day * 7 + a.kind = b.day + 1000 * b.kind GROUP BY ALL`);
+  await run('CREATE OR REPLACE CUBE c CUBOID (day) CUBOID (kind) AS SELECT day, kind, count() FROM many GROUP BY ALL');
+  const [days, kinds] = (await cuboids('c', 'name, estimated_rows')).map((line) => Number(line.split('\t')[1]));
+  expect(days / 140).toBeCloseTo(1, 0);
+  expect(kinds).toBe(7);
+  await run('DROP CUBE c');
+  await run('SYSTEM START CUBE BUILDS');
+});

@@ -17,5 +17,7 @@ export {
   rawRows,
   starTable,
 } from './cuboid.ts';
+export { altered } from './editing/alter.ts';
+export { followingTables } from './editing/follow.ts';
 export { type Measure, measureOf, rowCount } from './measures.ts';
 export { asCubeError, type CubeModel, columnsIn, digest, joinKeysOf, layoutStampOf, modelOf } from './model.ts';

@@ -213,12 +213,7 @@ describe('the choice', () => {
       groupsOf: (mask) => asked.add(mask) && real.groupsOf(mask),
       dependentsOf: (place) => real.dependentsOf(place),
     };
-    const t0 = process.cpuUsage();
     const chosen = chooseCuboids({ ...problemOf(1e9, values), estimates });
-    console.log(
-      process.cpuUsage(t0),
-      chosen.map((it) => `${it.dimensions} ${it.rows} ${it.bytes}`),
-    );
     expect(asked.size).toBeLessThan(700);
     expect(new Set(chosen.flatMap(({ dimensions }) => dimensions)).size).toBeGreaterThanOrEqual(0.9 * count);
   });

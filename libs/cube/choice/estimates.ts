@@ -1,5 +1,5 @@
 /** How many rows a cuboid would have, from a sample of the cube's joined rows. */
-import { memoize, present } from '#common';
+import { groupBy, memoize, present } from '#common';
 import { type Mask, maskOf, placesOf } from './lattice.ts';
 
 /** Random rows from a few windows, each of which is a run of consecutive rows of the fact table. */
@@ -55,7 +55,7 @@ export class SampleEstimates implements Estimates {
     const { halves, rate, coverage } = sample;
     this.#sample = sample;
     this.rawRows = halves.length / rate / coverage;
-    const windows = [...Map.groupBy(halves, (half) => half >> 1).values()];
+    const windows = [...groupBy(halves, (half) => half >> 1).values()];
     this.#sameWindow = windows.reduce((sum, { length }) => sum + (length / halves.length) ** 2, 0);
     this.#keys = new Int32Array(halves.length);
     this.#firsts = new Int32Array(halves.length);

@@ -41,12 +41,15 @@ export function checkLimit(what: string, count: number, max: number): void {
   if (count > max) throw bad(`A cube can have at most ${max} ${what}, and this one has ${count}`);
 }
 
+export function checkSettingNames(names: readonly string[]): void {
+  const unknown = names.find((name) => name !== 'max_bytes' && name !== 'max_cuboids');
+  if (unknown === undefined) return;
+  const message = `A cube has the settings max_bytes and max_cuboids, and not ${fromByteString(unknown)}`;
+  throw new QueryError('UNKNOWN_SETTING', message);
+}
+
 function settingsOf({ settings }: CubeDefinition): CubeSettings {
-  const unknown = settings.find(({ name }) => name !== 'max_bytes' && name !== 'max_cuboids');
-  if (unknown) {
-    const message = `A cube has the settings max_bytes and max_cuboids, and not ${fromByteString(unknown.name)}`;
-    throw new QueryError('UNKNOWN_SETTING', message);
-  }
+  checkSettingNames(settings.map(({ name }) => name));
   const [bytesMax, cuboidsMax] = [wholeNumber(settings, 'max_bytes'), wholeNumber(settings, 'max_cuboids')];
   if (bytesMax === 0) throw bad('max_bytes must be above 0');
   if (cuboidsMax === 0 || (cuboidsMax ?? 0) > cubeLimits.cuboidsMax)

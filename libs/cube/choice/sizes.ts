@@ -1,6 +1,6 @@
 /** How many bytes a cuboid would take: once for each part of the fact table, and once more in rollups. */
 import type { CubeField } from '#catalog';
-import { memoize } from '#common';
+import { groupBy, memoize } from '#common';
 import type { Estimates } from './estimates.ts';
 import { type Mask, maskOf, placesOf } from './lattice.ts';
 
@@ -48,7 +48,7 @@ export function sizer(estimates: Estimates, measures: readonly MeasureWidth[], p
   const { rawRows } = estimates;
   const total = (rows: readonly number[]) => rows.reduce((sum, it) => sum + it, 0);
   const factRows = total(partRows);
-  const classes = [...Map.groupBy(partRows, (rows) => Math.round(Math.log2(rows))).values()].map((alike) => ({
+  const classes = [...groupBy(partRows, (rows) => Math.round(Math.log2(rows))).values()].map((alike) => ({
     count: alike.length,
     share: total(alike) / alike.length / factRows,
   }));

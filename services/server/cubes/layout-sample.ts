@@ -1,7 +1,7 @@
 /** Takes a sample of a cube's joined rows on a read worker. It reads a bounded part of the fact table. */
 import { buffer } from 'node:stream/consumers';
 import type { Part, Snapshot } from '#catalog';
-import { present, QueryError } from '#common';
+import { groupBy, present, QueryError } from '#common';
 import { allOf, type CubeModel, rawRows, type Sample } from '#cube';
 import { localDatabase, type Slice, slicesOf, type TableScan, tableScan } from '#parts';
 import { columnOf, type Fragment, tableAlias } from '#planner';
@@ -40,7 +40,7 @@ function halfFinder(runs: readonly Slice[][]): (part: Part, offset: number) => n
   const placed = runs.flatMap((run, index) =>
     run.map((slice, at) => ({ ...slice, index, before: rowsIn(run.slice(0, at)), runRows: rowsIn(run) })),
   );
-  const byPart = Map.groupBy(placed, ({ part }) => part);
+  const byPart = groupBy(placed, ({ part }) => part);
   return (part, offset) => {
     const { index, before, start, runRows } = present(byPart.get(part)?.findLast((it) => it.start <= offset));
     return Math.floor(halvesPerRun * (index + (before + offset - start) / runRows));
@@ -98,7 +98,7 @@ export async function sampleOf(
   const [table, ...joined] = model.tables.map((it) => it.table);
   const all = present(table).parts;
   const runs = runsOf(all);
-  const byPart = Map.groupBy(runs.flat(), ({ part }) => part);
+  const byPart = groupBy(runs.flat(), ({ part }) => part);
   const parts = all.filter((part) => byPart.has(part));
   const slices = Object.fromEntries([...byPart].map(([{ id }, own]) => [id, own.map(({ index }) => index)]));
   const [rows, factRows] = [rowsIn(runs.flat()), rowsIn(all.flatMap(slicesOf))];

@@ -1,12 +1,14 @@
 /** Statements that define and show cubes. */
 import type { CubeLayout, TableSchema } from '#catalog';
 import { present, QueryError } from '#common';
+import { altered } from '#cube';
 import { cubeDefinitionOf, findCube, findSetting, findTable, isOn, qualifyNames, requireCube } from '#planner';
 import { type CubeDefinition, type CubeStatement, integerLiteral, type Select, type Statement, showName } from '#sql';
 import type { Context, Outcome } from '../context.ts';
 import { committing } from '../statements/drop.ts';
 import { answerWith } from '../statements/select.ts';
 import { create } from '../statements/tables.ts';
+import { currentTable, Overtaken, untilFirst } from '../writes/commit.ts';
 import { cubeSchema, planLayout } from './layout.ts';
 import { cubeText } from './statement-text.ts';
 
@@ -26,7 +28,29 @@ async function schemaOf(definition: CubeDefinition, context: Context, previous?:
   const statement = await cubeText(definition, context.kernel);
   const stored = present(cubeDefinitionOf(cubeSchema(statement)));
   const layout = await planLayout(context, stored, statement, context.snapshot, context.signal, previous);
+  if (layout.cuboids.length === 0 && layout.factRows > 0)
+    throw new QueryError(
+      'BAD_ARGUMENTS',
+      'No cuboid is expected to fit the budget. Give a larger max_bytes in SETTINGS',
+    );
   return { ...cubeSchema(statement, layout), createdMs: Date.now() };
+}
+
+/** The pieces stay, and those of cuboids that the change leaves alone go on being used. */
+async function alterCube(
+  { table, commands }: CubeStatement & { kind: 'alterCube' },
+  context: Context,
+): Promise<Outcome> {
+  const cube = requireCube(context, table);
+  const definition = commands
+    .map((it) => (it.kind === 'modifyQuery' ? { ...it, query: standalone(it.query, context) } : it))
+    .reduce((before, it) => altered(before, it, context.kernel.vocabulary), present(cubeDefinitionOf(cube.schema)));
+  const schema = await schemaOf(definition, context, cube.schema.layout);
+  return committing(context, (snapshot) => {
+    const current = currentTable(cube, snapshot);
+    if (current.schema.statement !== cube.schema.statement) throw new Overtaken();
+    return [{ kind: 'alterTable', tableId: cube.id, schemaVersion: current.schemaVersion, set: { schema } }];
+  });
 }
 
 function dropCubes({ tables, ifExists }: CubeStatement & { kind: 'dropCube' }, context: Context): Promise<Outcome> {
@@ -46,7 +70,7 @@ export async function cubeStatement(statement: CubeStatement, context: Context):
       }));
     }
     case 'alterCube':
-      throw new QueryError('NOT_IMPLEMENTED', 'ALTER CUBE is not supported');
+      return untilFirst(() => alterCube(statement, { ...context, snapshot: context.catalog.latest() }));
     case 'dropCube':
       return dropCubes(statement, context);
     case 'existsCube':

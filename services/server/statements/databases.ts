@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { QueryError } from '#common';
+import { followingTables } from '#cube';
 import { isKernelDatabase, isTemporaryDatabase, refusal, requireDatabase } from '#planner';
-import { fromByteString, type Statement } from '#sql';
+import { fromByteString, type Statement, type TableName } from '#sql';
 import type { Context, Outcome } from '../context.ts';
 import { commit } from '../writes/commit.ts';
 
@@ -53,8 +54,10 @@ export async function renameDatabase(
   checkName(to);
   const version = await commit(context, (snapshot) => {
     const { id } = requireDatabase(snapshot, name);
-    if (!snapshot.databases.has(to) && !isKernelDatabase(to)) return [{ kind: 'renameDatabase', id, name: to }];
-    throw new QueryError('DATABASE_ALREADY_EXISTS', `Database ${fromByteString(to)} already exists`);
+    if (snapshot.databases.has(to) || isKernelDatabase(to))
+      throw new QueryError('DATABASE_ALREADY_EXISTS', `Database ${fromByteString(to)} already exists`);
+    const newName = (table: TableName) => (table.database === name ? { ...table, database: to } : undefined);
+    return [...followingTables(snapshot, newName, context.kernel.vocabulary), { kind: 'renameDatabase', id, name: to }];
   });
   return { kind: 'done', version };
 }

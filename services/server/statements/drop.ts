@@ -2,7 +2,7 @@
 import type { Change, Snapshot, Table } from '#catalog';
 import { QueryError } from '#common';
 import { holdsParts } from '#parts';
-import { displayName, findTable, refuseCube, requireDatabase, requireTable } from '#planner';
+import { displayName, findTable, isCube, refuseCube, requireDatabase, requireTable } from '#planner';
 import type { Statement, TableName } from '#sql';
 import type { Context, Outcome } from '../context.ts';
 import { commit } from '../writes/commit.ts';
@@ -91,7 +91,7 @@ export function undropTable({ table }: Statement & { kind: 'undropTable' }, cont
     if (database.tables.has(table.name)) throw new QueryError('TABLE_ALREADY_EXISTS', `Table ${name} already exists`);
     const dropped = context.catalog
       .droppedTables()
-      .findLast((entry) => entry.databaseId === database.id && entry.table.name === table.name);
+      .findLast((entry) => entry.databaseId === database.id && entry.table.name === table.name && !isCube(entry.table));
     if (!dropped) throw new QueryError('UNKNOWN_TABLE', `No table ${name} was dropped within the retention period`);
     return [{ kind: 'undropTable', id: dropped.table.id }];
   });

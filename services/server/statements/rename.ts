@@ -2,7 +2,8 @@
 import { randomUUID } from 'node:crypto';
 import type { Change, Snapshot, Table } from '#catalog';
 import { QueryError } from '#common';
-import { displayName, requireDatabase } from '#planner';
+import { followingTables } from '#cube';
+import { displayName, findTable, isCube, requireDatabase } from '#planner';
 import type { Statement, TableName } from '#sql';
 import type { Context, Outcome } from '../context.ts';
 import { commit } from '../writes/commit.ts';
@@ -10,10 +11,10 @@ import { checkTableName } from './tables.ts';
 
 type Rename = Statement & { kind: 'rename' | 'exchange' };
 
-function changesFor({ kind, pairs }: Rename, snapshot: Snapshot, context: Context): Change[] {
+function changesFor({ kind, pairs, ofCubes }: Rename, snapshot: Snapshot, context: Context): Change[] {
   const placeOf = ({ database = context.database, name }: TableName) => {
     const { id, tables } = requireDatabase(snapshot, database);
-    return { key: `${id}/${name}`, databaseId: id, name, stored: tables.get(name) };
+    return { key: `${id}/${name}`, databaseId: id, database, name, stored: tables.get(name) };
   };
   const holders = new Map<string, Table | undefined>();
   const destinations = new Map<Table, ReturnType<typeof placeOf>>();
@@ -23,8 +24,11 @@ function changesFor({ kind, pairs }: Rename, snapshot: Snapshot, context: Contex
   };
   const required = (name: TableName) => {
     const table = holderOf(name);
-    if (table && !table.isDetached) return table;
-    throw new QueryError('UNKNOWN_TABLE', `Table ${displayName(context, name)} does not exist`);
+    const shown = displayName(context, name);
+    if (!table || table.isDetached)
+      throw new QueryError('UNKNOWN_TABLE', `${ofCubes ? 'Cube' : 'Table'} ${shown} does not exist`);
+    if (isCube(table) === (ofCubes ?? false)) return table;
+    throw new QueryError('INCORRECT_QUERY', `${shown} is ${ofCubes ? 'not a cube' : 'a cube. Use RENAME CUBE'}`);
   };
   const put = (name: TableName, table: Table | undefined) => {
     holders.set(placeOf(name).key, table);
@@ -40,6 +44,11 @@ function changesFor({ kind, pairs }: Rename, snapshot: Snapshot, context: Contex
     put(from, other);
     put(to, moving);
   }
+  // Where another table takes over the name, queries now read that one, and so the cubes stay with the name.
+  const newName = (name: TableName) => {
+    const table = findTable({ snapshot, database: context.database }, name);
+    return table && !holderOf(name) ? destinations.get(table) : undefined;
+  };
   // By way of names that nothing has, since one table's new name may be another's old one.
   const moves = [...destinations];
   return [
@@ -54,6 +63,7 @@ function changesFor({ kind, pairs }: Rename, snapshot: Snapshot, context: Contex
     ...moves.map(
       ([{ id }, { databaseId, name }]): Change => ({ kind: 'alterTable', tableId: id, databaseId, set: { name } }),
     ),
+    ...followingTables(snapshot, newName, context.kernel.vocabulary),
   ];
 }
 

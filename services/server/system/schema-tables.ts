@@ -3,6 +3,7 @@ import type { Part } from '#catalog';
 import { holdsParts, keyElements } from '#parts';
 import {
   databaseEngine,
+  isCube,
   isSystemDatabase,
   isTemporaryDatabase,
   parametersIn,
@@ -211,7 +212,8 @@ export const schemaTables = {
   }),
 
   dropped_tables: systemTable(
-    ({ context }) => context.catalog.droppedTables().filter(({ table }) => !isTemporaryDatabase(table.database)),
+    ({ context }) =>
+      context.catalog.droppedTables().filter(({ table }) => !isTemporaryDatabase(table.database) && !isCube(table)),
     {
       'database String': ({ table }) => table.database,
       'table String': ({ table }) => table.name,
