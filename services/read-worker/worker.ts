@@ -1,6 +1,6 @@
 /** The read worker: runs a fragment on the compiled engine, or on the kernel when the engine declines. */
 import { writeFile } from 'node:fs/promises';
-import { invariant } from '#common';
+import { invariant, QueryError } from '#common';
 import { type Answer, type CompiledEngine, explainPlan } from '#engine';
 import { type Kernel, outputClause, streamQuery, withoutInternalNames } from '#kernel';
 import { type Mounts, mountReading, type TableScan } from '#parts';
@@ -13,30 +13,62 @@ import {
   type ReadOptions,
   type ReadStatistics,
   type ReadWorker,
+  unlessDeclined,
 } from '#planner';
-import { integerLiteral, printQuery, printSettings, printTableSource, stringLiteral, toByteString } from '#sql';
+import { integerLiteral, printQuery, printSettings, printTableSource, toByteString } from '#sql';
+import { InnerQueries, type Served } from './inner/inner-queries.ts';
+import { remainderOf } from './inner/remainder.ts';
+import { fileSource } from './inner/results.ts';
+import { hasInnerQueries } from './inner/steps.ts';
 
 type Output = AsyncGenerator<Uint8Array, ReadStatistics>;
+
+/** If the kernel refuses a rewritten query before any output, the query as written decides, and words the error. */
+async function* unlessRefused(rewritten: Output, written: () => Output): Output {
+  let hasOutput = false;
+  try {
+    for (;;) {
+      const next = await rewritten.next();
+      if (next.done) return next.value;
+      hasOutput = true;
+      yield next.value;
+    }
+  } catch (error) {
+    const isRefusal =
+      error instanceof QueryError && error.isCallersFault && !/TIMEOUT|LIMIT|CANCEL/.test(error.codeName);
+    if (hasOutput || !isRefusal) throw error;
+  } finally {
+    await rewritten.return({ rowsRead: 0, bytesRead: 0 });
+  }
+  return yield* written();
+}
 
 export class LocalReadWorker implements ReadWorker {
   readonly #kernel: Kernel;
   readonly #mounts: Mounts;
   readonly #engine: CompiledEngine;
+  readonly #inner: InnerQueries;
 
   constructor(kernel: Kernel, mounts: Mounts, engine: CompiledEngine) {
     this.#kernel = kernel;
     this.#mounts = mounts;
     this.#engine = engine;
+    this.#inner = new InnerQueries(engine, kernel.vocabulary);
   }
 
   async select(fragment: Fragment, options: ReadOptions, signal: AbortSignal): Promise<QueryResult> {
     const { format } = options;
-    const answer = options.useCompiledEngine ? await orReason(this.#engine.run(fragment, options, signal)) : undefined;
-    if (!answer || answer instanceof Declined) {
-      return { route: 'kernel', body: this.#onKernel(printQuery(fragment.query), fragment, format, signal) };
+    const general = () => this.#onKernel(printQuery(fragment.query), fragment, format, signal);
+    if (!options.useCompiledEngine) return { route: 'kernel', body: general() };
+    if (!hasInnerQueries(fragment.query)) {
+      const answer = await unlessDeclined(this.#engine.run(fragment, options, signal));
+      return answer ? this.#answered(answer, fragment, format, signal) : { route: 'kernel', body: general() };
     }
-    if (answer.kind === 'written') return { route: 'compiled', body: answer.body, statistics: answer.statistics };
-    return { route: 'compiled', body: this.#finish(answer, fragment, format, signal) };
+    const served = await this.#inner.run(fragment, options, signal);
+    if (!served) return { route: 'kernel', body: general() };
+    const answer = served.results.get(served.query);
+    if (answer) return this.#answered({ ...answer, statistics: served.statistics }, fragment, format, signal);
+    return { route: 'compiled', body: unlessRefused(this.#remainder(served, fragment, format, signal), general) };
   }
 
   preload(table: TableScan, signal: AbortSignal): Promise<void> {
@@ -58,9 +90,14 @@ export class LocalReadWorker implements ReadWorker {
     const lines: string[] = [];
     if (mode === 'PLAN') {
       const steps = useCompiledEngine
-        ? await orReason(this.#engine.plan(fragment).then(explainPlan))
+        ? await orReason(
+            hasInnerQueries(fragment.query)
+              ? this.#inner.explain(fragment)
+              : this.#engine.plan(fragment).then(explainPlan),
+          )
         : new Declined('use_compiled_engine is off');
-      if (!(steps instanceof Declined)) return ['Route: compiled', ...steps.map((step) => `  ${step}`)];
+      if (!(steps instanceof Declined))
+        return ['Route: compiled', ...steps.map((step) => `  ${withoutInternalNames(step)}`)];
       lines.push(`Route: kernel, because ${withoutInternalNames(toByteString(steps.message))}`);
     }
     const mount = await mountReading(this.#mounts, fragment, signal);
@@ -81,6 +118,24 @@ export class LocalReadWorker implements ReadWorker {
     }
   }
 
+  #answered(answer: Answer, fragment: Fragment, format: string, signal: AbortSignal): QueryResult {
+    if (answer.kind === 'written') return { route: 'compiled', body: answer.body, statistics: answer.statistics };
+    return { route: 'compiled', body: this.#finish(answer, fragment, format, signal) };
+  }
+
+  async *#remainder(served: Served, whole: Fragment, format: string, signal: AbortSignal): Output {
+    const { fragment, release } = await remainderOf(whole, served, await this.#kernel.process());
+    try {
+      const own = yield* this.#onKernel(printQuery(fragment.query), fragment, format, signal);
+      const { rowsRead, bytesRead } = served.statistics;
+      return fragment.tables.length > 0
+        ? { rowsRead: rowsRead + own.rowsRead, bytesRead: bytesRead + own.bytesRead }
+        : served.statistics;
+    } finally {
+      release();
+    }
+  }
+
   async *#finish(
     answer: Answer & { kind: 'unfinished' },
     { query, database, ...fragment }: Fragment,
@@ -91,8 +146,7 @@ export class LocalReadWorker implements ReadWorker {
     const file = process.scratchFile();
     try {
       await writeFile(file.path, answer.data);
-      const args = [toByteString(file.path), 'Native', answer.structure].map(stringLiteral);
-      const sql = printQuery(answer.query({ kind: 'tableFunction', name: 'file', args }));
+      const sql = printQuery(answer.query(fileSource(file.path, answer.structure)));
       const own = (query.kind === 'select' && query.settings) || [];
       // Rows that arrive sorted must stay so.
       const inOrder = answer.isOrdered ? [{ name: 'max_threads', value: integerLiteral(1) }] : [];

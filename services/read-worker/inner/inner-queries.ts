@@ -1,0 +1,126 @@
+/** Runs on the engine those SELECTs of a statement that it takes, from the inside out. */
+import { LRUCache } from 'lru-cache';
+import { present, settleAll } from '#common';
+import { type CompiledEngine, explainPlan, type Plan, TooManyValues } from '#engine';
+import { decodeNative, type Vocabulary } from '#kernel';
+import { Declined, decline, type Fragment, orReason, type ReadOptions, type ReadStatistics } from '#planner';
+import { printQuery, type Query, type Select } from '#sql';
+import { parcelFormats } from '#wire';
+import { overGiven, type StepResult } from './results.ts';
+import { type Step, type Steps, stepsOf } from './steps.ts';
+
+export interface Served {
+  /** Means the same as the fragment's query. */
+  readonly query: Query;
+  /** For SELECTs of `query`. One for `query` itself is in the format that was asked for, and the others in Native. */
+  readonly results: ReadonlyMap<Query, StepResult>;
+  /** Of the stored tables. */
+  readonly statistics: ReadStatistics;
+}
+
+/** Past this many, handing values over takes long, and on the thread that answers everyone. */
+const valuesMax = 500_000;
+const innerOptions = { format: 'Native', useCompiledEngine: true, isPartial: true, valuesMax } as const;
+
+const countsLimitedRows = (format: string) =>
+  format === parcelFormats.all || /^(JSON(Compact)?(Strings)?|XML|Template|.*With(Metadata|Progress))$/i.test(format);
+
+type Attempt<T> = (fragment: Fragment, step: Step, inputs: readonly T[]) => Promise<T>;
+
+/** Tries each step as soon as its inputs are there. */
+async function attemptAll<T extends { readonly plan: Plan }>(
+  { query, steps, settings }: Steps,
+  { database }: Fragment,
+  attempt: Attempt<T>,
+): Promise<Map<Step, T | Declined>> {
+  const outcomes = new Map<Step, Promise<T | Declined>>();
+  const take = async (step: Step) => {
+    const inputs: T[] = [];
+    for (const earlier of 'inputs' in step ? step.inputs : []) {
+      const input: T | Declined = await present(outcomes.get(earlier));
+      if (input instanceof Declined) return input;
+      inputs.push(input);
+    }
+    const plans = inputs.map(({ plan }) => plan);
+    const { select, table } = 'table' in step ? step : overGiven(step.select, plans, settings);
+    const own = select.with && { ...select, with: select.with.filter(({ kind }) => kind !== 'commonTable') };
+    const outcome = await attempt({ query: own ?? select, tables: [table], database, settings }, step, inputs);
+    const { header } = outcome.plan;
+    const hasNamesakes = step.select !== query && new Set(header.map(({ name }) => name)).size < header.length;
+    return hasNamesakes ? decline('two columns have one name') : outcome;
+  };
+  for (const step of steps) outcomes.set(step, orReason<T | Declined>(take(step)));
+  const settled = await settleAll([...outcomes.values()]);
+  return new Map(steps.map((step, at) => [step, present(settled[at])]));
+}
+
+export class InnerQueries {
+  readonly #engine: CompiledEngine;
+  readonly #vocabulary: Vocabulary;
+  /** SELECTs whose results were too large, so that they are not computed twice each time. */
+  readonly #large = new LRUCache<string, true>({
+    maxSize: 1 << 20,
+    sizeCalculation: (_, sql) => sql.length,
+    ttl: 600_000,
+  });
+
+  constructor(engine: CompiledEngine, vocabulary: Vocabulary) {
+    this.#engine = engine;
+    this.#vocabulary = vocabulary;
+  }
+
+  /** Undefined if the engine served nothing. */
+  async run(fragment: Fragment, options: ReadOptions, signal: AbortSignal): Promise<Served | undefined> {
+    const found = stepsOf(fragment, this.#vocabulary, countsLimitedRows(options.format));
+    if (!found) return undefined;
+    const outcomes = await attemptAll<StepResult>(found, fragment, async (own, step, inputs) => {
+      this.#checkSize(step.select);
+      const blocks = inputs.flatMap((input) =>
+        input.kind === 'written' ? decodeNative(input.body) : decline('the kernel finishes an input'),
+      );
+      const wanted = step.select === found.query ? options : innerOptions;
+      try {
+        return await this.#engine.run(own, wanted, signal, 'inputs' in step ? blocks : undefined);
+      } catch (error) {
+        if (error instanceof TooManyValues) this.#large.set(printQuery(step.select), true);
+        throw error;
+      }
+    });
+    const results = new Map<Query, StepResult>();
+    const statistics = { rowsRead: 0, bytesRead: 0 };
+    for (const [step, outcome] of outcomes) {
+      if (outcome instanceof Declined) continue;
+      results.set(step.select, outcome);
+      if ('inputs' in step) continue;
+      statistics.rowsRead += outcome.statistics.rowsRead;
+      statistics.bytesRead += outcome.statistics.bytesRead;
+    }
+    return results.size > 0 ? { query: found.query, results, statistics } : undefined;
+  }
+
+  /** The steps that the engine would take. Declines if there are none. */
+  async explain(fragment: Fragment): Promise<string[]> {
+    const found = stepsOf(fragment, this.#vocabulary, false);
+    if (!found?.steps.length) decline('no SELECT in it reads one stored table and can run by itself');
+    const outcomes = await attemptAll<{ plan: Plan }>(found, fragment, async (own, step, inputs) => {
+      this.#checkSize(step.select);
+      if (inputs.some(({ plan }) => !plan.finish.columns || !plan.finish.selection))
+        decline('the kernel finishes an input');
+      return { plan: await this.#engine.plan(own) };
+    });
+    if ([...outcomes.values()].every((outcome) => outcome instanceof Declined)) throw [...outcomes.values()][0];
+    const numberOf = (step: Step) => found.steps.indexOf(step) + 1;
+    const lines = [...outcomes].flatMap(([step, outcome]) => {
+      const source =
+        'table' in step ? step.table.name : step.inputs.map((input) => `step ${numberOf(input)}`).join(', ');
+      const title = `Step ${numberOf(step)}, over ${source}`;
+      if (outcome instanceof Declined) return `${title}: kernel, because ${outcome.message}`;
+      return [title, ...explainPlan(outcome.plan).map((line) => `  ${line}`)];
+    });
+    return found.steps.at(-1)?.select === found.query ? lines : [...lines, 'The kernel runs the rest'];
+  }
+
+  #checkSize(select: Select): void {
+    if (this.#large.size > 0 && this.#large.has(printQuery(select))) decline('its result is large');
+  }
+}

@@ -1,0 +1,84 @@
+/** What the rest of a statement can do to the meaning of a SELECT inside it. */
+import { memoize } from '#common';
+import type { Vocabulary } from '#kernel';
+import { atTime, isClockCall, mapDeep, visitDeep } from '#planner';
+import { type CommonTable, childrenOf, type Expr, mapSelect, type Query, type Select, type Setting } from '#sql';
+
+export interface Surroundings {
+  /** From every SETTINGS clause, since those of a set operation's member reach the others. */
+  readonly settings: readonly Setting[];
+  /** By name, the SELECTs whose WITH declares it. Other SELECTs may see it, in place of a column of their own. */
+  readonly aliases: ReadonlyMap<string, readonly Select[]>;
+  /** By name, unless one name has two meanings or any is recursive. */
+  readonly commonTables: ReadonlyMap<string, CommonTable | undefined>;
+  readonly readsClock: boolean;
+}
+
+export function nodesOf(expr: Expr): Expr[] {
+  return [expr, ...childrenOf(expr).flatMap(nodesOf)];
+}
+
+/** Those of its own clauses, without its subqueries'. */
+export function ownNodesOf(select: Select): Expr[] {
+  const nodes: Expr[] = [];
+  mapSelect(select, {
+    expr(expr) {
+      nodes.push(...nodesOf(expr));
+      return expr;
+    },
+  });
+  return nodes;
+}
+
+const clockFunctions = /^(now|now64|today|yesterday|UTCTimestamp)$/;
+
+const readsClock = (expr: Expr, vocabulary: Vocabulary) =>
+  expr.kind === 'call' && clockFunctions.test(vocabulary.findFunction(expr.name)?.name ?? '');
+
+export function surroundingsOf(query: Query, vocabulary: Vocabulary): Surroundings {
+  const settings: Setting[] = [];
+  const aliases = new Map<string, Select[]>();
+  const commonTables = new Map<string, CommonTable | undefined>();
+  let clockCalls = 0;
+  visitDeep(query, {
+    expr: (expr) => readsClock(expr, vocabulary) && clockCalls++,
+    select(select) {
+      if (select.settings) settings.push(...select.settings);
+      for (const item of select.with ?? []) {
+        if (item.kind === 'commonTable') {
+          commonTables.set(item.name, commonTables.has(item.name) || select.recursive ? undefined : item);
+          continue;
+        }
+        for (const node of nodesOf(item)) if (node.kind === 'alias') memoize(aliases, node.name, () => []).push(select);
+      }
+    },
+  });
+  return { settings, aliases, commonTables, readsClock: clockCalls > 0 };
+}
+
+/** Whether it has a name that may stand for something outside it. */
+export function seesOutside(select: Select, { aliases, commonTables }: Surroundings): boolean {
+  if (aliases.size + commonTables.size === 0) return false;
+  const isOutside = (name: string) => aliases.get(name)?.some((owner) => owner !== select) === true;
+  const mayBeShadowed = [...aliases.keys()].some(isOutside);
+  return ownNodesOf(select).some((node) => {
+    if (node.kind === 'identifier') return node.path.some((name) => isOutside(name) || commonTables.has(name));
+    if (node.kind === 'matcher') return mayBeShadowed && select.columns.includes(node);
+    return (node.kind === 'call' || node.kind === 'alias') && isOutside(node.name);
+  });
+}
+
+/** The query with one time in place of each reading of the clock. Undefined if that could rename a column. */
+export function atOneTime(query: Query, vocabulary: Vocabulary, nowMs: number): Query | undefined {
+  let isPlain = true;
+  const hasClock = (expr: Expr): boolean => {
+    let found = false;
+    visitDeep({ kind: 'select', columns: [expr] }, { expr: (node) => (found ||= readsClock(node, vocabulary)) });
+    return found;
+  };
+  visitDeep(query, {
+    expr: (expr) => (isPlain &&= isClockCall(expr) || !readsClock(expr, vocabulary)),
+    select: ({ columns }) => (isPlain &&= !columns.some((column) => column.kind !== 'alias' && hasClock(column))),
+  });
+  return isPlain ? mapDeep(query, { expr: (expr) => atTime(expr, nowMs) }) : undefined;
+}
