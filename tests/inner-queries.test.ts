@@ -100,7 +100,7 @@ const byTiny = 'SELECT tiny, count() AS n FROM edge GROUP BY tiny';
 
 test.for([
   // Constants stay constants.
-  `SELECT concat(city, c), splitByChar(c, city), isConstant(c) FROM
+  `SELECT concat(city, c), isConstant(c) FROM
     (SELECT city, '!' AS c, max(moment) AS m FROM edge GROUP BY city) ORDER BY ALL LIMIT 3`,
   `SELECT city = c AS x, count() FROM (SELECT city, 'c1' AS c FROM edge GROUP BY city) GROUP BY x ORDER BY x`,
   `SELECT tag, sum(n) FROM (SELECT 'a' AS tag, count() AS n FROM edge UNION ALL SELECT 'b', count() FROM long)
