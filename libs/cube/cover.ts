@@ -2,8 +2,10 @@
 import type { Part, Piece } from '#catalog';
 import { memoize, present } from '#common';
 
-export interface Cover {
-  readonly pieces: readonly Piece[];
+type Sourced = Pick<Piece, 'sources'>;
+
+export interface Cover<P extends Sourced = Piece> {
+  readonly pieces: readonly P[];
   /** The parts of which those hold nothing. */
   readonly uncovered: readonly Part[];
 }
@@ -19,7 +21,7 @@ export function ownersOf(parts: readonly Part[]): Map<string, Part> {
 }
 
 /** Takes pieces in turn, unless they overlap those before. Returns the ids that they name of each part. */
-function take(candidates: readonly Piece[], owners: ReadonlyMap<string, Part>) {
+function take<P extends Sourced>(candidates: readonly P[], owners: ReadonlyMap<string, Part>) {
   const named = new Map<Part, Set<string>>();
   const isFree = (id: string) => {
     const owner = present(owners.get(id));
@@ -35,9 +37,9 @@ function take(candidates: readonly Piece[], owners: ReadonlyMap<string, Part>) {
 }
 
 /** `pieces` are of one cuboid, over the joined tables as they are. Rollups are preferred. */
-export function coverOf(parts: readonly Part[], pieces: readonly Piece[]): Cover {
+export function coverOf<P extends Sourced>(parts: readonly Part[], pieces: readonly P[]): Cover<P> {
   const owners = ownersOf(parts);
-  const partsIn = ({ sources }: Piece) =>
+  const partsIn = ({ sources }: P) =>
     sources.reduce((sum, id) => {
       const owner = present(owners.get(id));
       return sum + (id === owner.id ? 1 : 1 / (present(owner.mergedFrom).length + 1));

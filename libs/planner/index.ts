@@ -59,6 +59,7 @@ export {
   ownSettings,
   resultSettings,
   rewrittenSettings,
+  settingsWithoutEffect,
   shownDefaults,
   statementSettings,
 } from './setting-lists.ts';

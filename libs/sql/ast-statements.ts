@@ -85,6 +85,7 @@ export type StatementBody =
   | { readonly kind: 'checkTable'; readonly table: TableName; readonly partition?: PartitionName }
   | { readonly kind: 'switchMerges'; readonly only?: 'TTL'; readonly stopped: boolean; readonly table?: TableName }
   /** It waits for something, or resets something, that is always current here. The table must exist. */
+  | { readonly kind: 'dropResults' }
   | { readonly kind: 'sync'; readonly table?: TableName }
   | {
       readonly kind: 'createWarehouse';

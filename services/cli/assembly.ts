@@ -102,8 +102,8 @@ export class Assembly {
     return this.own(new CompiledEngine({ kernel, mounts, threads, memoryBytesMax: engineMemory }));
   }
 
-  readWorker(base: Base, mounts: Mounts): LocalReadWorker {
-    return new LocalReadWorker(base.kernel, mounts, this.engine(base, mounts));
+  readWorker(base: Base, mounts: Mounts, engine = this.engine(base, mounts)): LocalReadWorker {
+    return new LocalReadWorker(base.kernel, mounts, engine);
   }
 
   writeWorker({ kernel, store }: Base, mounts: Mounts): LocalWriteWorker {

@@ -67,6 +67,10 @@ export const cacheSizeFlag = () =>
   flag('--cache-size <size>', 'limit of cached parts (default: half the free disk)').argParser(size);
 export const engineMemoryFlag = () =>
   flag('--engine-memory <size>', "the compiled engine's memory, at most 4GB (default: 25% of RAM)").argParser(size);
+export const resultCacheSizeFlag = () =>
+  flag('--result-cache-size <size>', 'memory for the results of queries; 0 keeps none')
+    .argParser((text) => (text === '0' ? 0 : size(text)))
+    .default(256 << 20, '256MB');
 export const warehouseFlag = (byDefault: string) =>
   flag('--warehouse <name>', 'the virtual warehouse to join').default(byDefault);
 

@@ -14,6 +14,7 @@ import {
   memberFlags,
   portFlag,
   processFlags,
+  resultCacheSizeFlag,
   storageFlags,
   tcpPortFlag,
   upkeepFlags,
@@ -71,6 +72,7 @@ addRole<ServerFlags & { demo?: boolean }>('serve', {
     tcpPortFlag(),
     cacheSizeFlag(),
     engineMemoryFlag(),
+    resultCacheSizeFlag(),
     ...upkeepFlags(),
     demoFlag(),
   ],
@@ -83,7 +85,7 @@ const inCluster = (port: number) => [...storageFlags(true), ...processFlags(port
 addRole<ServerFlags>('server', {
   title: 'The server',
   description: 'Run a server of a cluster: it plans statements, commits, and keeps nothing',
-  options: [...inCluster(8123), tcpPortFlag(), engineMemoryFlag(), ...upkeepFlags()],
+  options: [...inCluster(8123), tcpPortFlag(), engineMemoryFlag(), resultCacheSizeFlag(), ...upkeepFlags()],
   start: startServer,
 });
 addRole<WorkerFlags>('read-worker', {

@@ -15,6 +15,7 @@ export interface ServerFlags extends Flags {
   readonly merges: number;
   readonly mergeWarehouse?: string;
   readonly tcpPort?: number;
+  readonly resultCacheSize: number;
 }
 
 export interface Addresses {
@@ -87,11 +88,14 @@ export async function startAll(assembly: Assembly, flags: ServerFlags): Promise<
   const cache = resolve(flags.cacheDir ?? join(data, 'cache'));
   const base = await assembly.openBase(cache === data ? cache : await assembly.lock(cache));
   const mounts = await assembly.openMounts(base);
+  const engine = assembly.engine(base, mounts);
   const directory = localDirectory({
-    read: assembly.readWorker(base, mounts),
+    read: assembly.readWorker(base, mounts, engine),
     write: assembly.writeWorker(base, mounts),
   });
-  const server = assembly.own(new Server({ ...base, directory, schemas: mounts }));
+  const server = assembly.own(
+    new Server({ ...base, directory, schemas: mounts, engine, resultCacheSize: flags.resultCacheSize }),
+  );
   keepUp(assembly, server, flags);
   const { listener, addresses } = await openDoors(assembly, base, server, { adminPassword: password }, flags);
   listener.markReady();
@@ -112,7 +116,14 @@ export async function startServer(assembly: Assembly, flags: ServerFlags): Promi
   });
   const schemas = new Schemas(base.kernel);
   const server = assembly.own(
-    new Server({ ...base, directory, client, schemas, engine: assembly.engine(base, schemas) }),
+    new Server({
+      ...base,
+      directory,
+      client,
+      schemas,
+      engine: assembly.engine(base, schemas),
+      resultCacheSize: flags.resultCacheSize,
+    }),
   );
   keepUp(assembly, server, flags);
   const access = { adminPassword: password, rpc: new RpcServer(clusterSecret, server.methods) };

@@ -6,6 +6,7 @@ import type { Constants, Describer, Namespace, QueryResult } from '#planner';
 import type { Setting } from '#sql';
 import type { ObjectStore } from '#vfs';
 import type { Jobs } from './background/jobs.ts';
+import type { ResultCache } from './cache/result-cache.ts';
 import type { Warehouses } from './compute/warehouses.ts';
 import type { CubeBuilder } from './cubes/build/builder.ts';
 import type { Processes } from './processes.ts';
@@ -33,6 +34,7 @@ export interface Services extends Storage {
   readonly groups: InsertGroups;
   readonly jobs: Jobs;
   readonly cubeBuilder: CubeBuilder;
+  readonly results: ResultCache;
 }
 
 /** One statement's view of the world. */

@@ -14,7 +14,7 @@ import { optimize } from './statements/optimize.ts';
 import { rename } from './statements/rename.ts';
 import { describe, select } from './statements/select.ts';
 import { type Show, show } from './statements/show.ts';
-import { switchMerges, sync } from './statements/system.ts';
+import { dropResults, switchMerges, sync } from './statements/system.ts';
 import { createTable } from './statements/tables.ts';
 import { defineView, isViewStatement } from './statements/views.ts';
 import { alterWarehouse, createWarehouse, dropWarehouse } from './statements/warehouses.ts';
@@ -67,6 +67,8 @@ export function dispatch(statement: Statement, data: Bytes, context: Context): P
       return checkTable(statement, context);
     case 'switchMerges':
       return switchMerges(statement, context);
+    case 'dropResults':
+      return dropResults(context);
     case 'sync':
       return sync(statement, context);
     case 'dropTable':

@@ -5,7 +5,7 @@ import type { Setting, Statement } from '#sql';
 import { isWrite } from './dispatch.ts';
 import { readOnlyLevel } from './statement-settings.ts';
 
-const changesOnlyRows = /^(insert|commit|killQuery|killJob|sync|switchMerges|switchCubeBuilds|checkTable)$/;
+const changesOnlyRows = /^(insert|commit|killQuery|dropResults|killJob|sync|switchMerges|switchCubeBuilds|checkTable)$/;
 
 /** `reason` is set when the door itself forbids writes. */
 export function requirePermitted(statement: Statement, settings: readonly Setting[], reason: string | undefined): void {

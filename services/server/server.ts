@@ -18,6 +18,7 @@ import { type Method, type RpcClient, withQueryId } from '#rpc';
 import { integerLiteral, parseStatement, type Setting, type Statement } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { Jobs } from './background/jobs.ts';
+import { ResultCache } from './cache/result-cache.ts';
 import { requireWarehouse, Warehouses } from './compute/warehouses.ts';
 import type { Directory } from './compute/workers.ts';
 import type { Outcome, Services, Storage } from './context.ts';
@@ -49,6 +50,7 @@ export interface ServerOptions {
   readonly directory: Directory;
   /** For calling other servers, if there can be any. */
   readonly client?: RpcClient;
+  readonly resultCacheSize: number;
 }
 
 /** A statement as any door presents it. */
@@ -114,7 +116,7 @@ export class Server {
   readonly #transactions: Transactions;
   readonly #parameterValues: ParameterValues;
 
-  constructor({ catalog, store, kernel, schemas, engine, directory, client }: ServerOptions) {
+  constructor({ catalog, store, kernel, schemas, engine, directory, client, resultCacheSize }: ServerOptions) {
     const storage = { catalog, store, kernel, warehouses: new Warehouses(catalog, directory) };
     this.storage = storage;
     this.#sessions = new Sessions((session) => void this.#dropTemporaryTables(session));
@@ -132,6 +134,7 @@ export class Server {
       groups: new InsertGroups(storage),
       jobs: new Jobs(askServers),
       cubeBuilder: new CubeBuilder(askServers),
+      results: new ResultCache(resultCacheSize, askServers),
     };
   }
 
@@ -147,8 +150,8 @@ export class Server {
 
   /** What other servers call. */
   get methods(): Record<string, Method> {
-    const { processes, queryLog, jobs, cubeBuilder } = this.#services;
-    return { ...processes.methods, ...queryLog.methods, ...jobs.methods, ...cubeBuilder.methods };
+    const { processes, queryLog, jobs, cubeBuilder, results } = this.#services;
+    return { ...processes.methods, ...queryLog.methods, ...jobs.methods, ...cubeBuilder.methods, ...results.methods };
   }
 
   /** Parses a statement, whose names may be parameters of the request or of its session. */

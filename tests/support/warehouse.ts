@@ -10,9 +10,11 @@ export const cli = fileURLToPath(new URL('../../dist/services/cli/main.js', impo
 
 export const temporaryFolder = () => mkdtemp(join(tmpdir(), 'cubehouse-test-'));
 
-/** Starts the command, and resolves with the address that it prints once ready. */
+/** Starts the command, and resolves with the address that it prints once ready. It keeps results only if `args` say so. */
 export async function startCommand(args: string[], env = {}, program = cli) {
-  const child = spawn(process.execPath, [program, ...args], { env: { ...process.env, ...env } });
+  const child = spawn(process.execPath, [program, ...args], {
+    env: { ...process.env, CUBEHOUSE_RESULT_CACHE_SIZE: '0', ...env },
+  });
   const exited = once(child, 'exit');
   let output = '';
   const url = await new Promise<string>((resolve, reject) => {

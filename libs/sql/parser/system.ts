@@ -23,6 +23,7 @@ export function parseSystem(c: Cursor): StatementBody {
     const [table] = isName(c.token) || c.atNameParameter() ? c.list(parseTableName) : [];
     skipCluster(c);
     c.acceptOneOf(['STRICT', 'LIGHTWEIGHT', 'PULL']);
+    if (/^(DROP|CLEAR) QUERY CACHE$/.test(phrase)) return { kind: 'dropResults' };
     if (!aboutMerges.test(phrase)) return { kind: 'sync', ...(aboutTable.test(phrase) && { table }) };
     return { kind: 'switchMerges', stopped: words[0] === 'STOP', table, ...(words[1] === 'TTL' && { only: 'TTL' }) };
   }

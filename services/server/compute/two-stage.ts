@@ -18,7 +18,7 @@ import {
 import { printQuery, printSettings } from '#sql';
 import type { Context } from '../context.ts';
 import { place } from './placement.ts';
-import { receive, runSecondStage } from './second-stage.ts';
+import { type PartialResult, receive, runSecondStage } from './second-stage.ts';
 import type { Warehouse } from './warehouse.ts';
 import type { Worker } from './workers.ts';
 
@@ -39,35 +39,47 @@ const lopsided = {
   rowsMax: 200e6,
 };
 
+export interface Share {
+  readonly worker: Worker<'read'>;
+  readonly fragment: Fragment;
+}
+
 export interface TwoStagePlan {
   readonly key: string;
   readonly split: Split;
-  readonly shares: readonly { readonly worker: Worker<'read'>; readonly fragment: Fragment }[];
+  readonly shares: readonly Share[];
 }
 
+/** A query that is cut in two. */
+interface Staged extends Pick<TwoStagePlan, 'key' | 'split'> {
+  /** Of the table that is shared out. */
+  readonly scan: TableScan;
+}
+
+export const rowsWorthSplitting = ({ settings }: Context) =>
+  wholeNumber(settings, 'min_rows_to_split') ?? rowsToSplitMin;
+
+const emptyShare = (scan: TableScan): TableScan => ({
+  ...tableScan(scan, []),
+  isShare: true,
+  isComplete: scan.isComplete,
+});
+
 /** Throws `Declined` if the query should run whole. */
-export async function planTwoStages(
-  bound: BoundQuery,
-  whole: Fragment,
-  warehouse: Warehouse<'read'>,
-  context: Context,
-): Promise<TwoStagePlan> {
-  const { workers } = warehouse;
-  const { schemas, describer, kernel, settings } = context;
-  if (workers.length < 2) decline('the warehouse has one worker');
+export async function splitOf(bound: BoundQuery, whole: Fragment, context: Context): Promise<Staged> {
+  const { schemas, describer, kernel } = context;
   const { id } = tableToShare(bound);
   const scan = present(whole.tables.find((table) => table.id === id));
   if (scan.computed) decline('its table has computed rows');
   const rows = scan.parts.reduce((sum, part) => sum + part.rows, 0);
-  if (rows === 0 || rows < (wholeNumber(settings, 'min_rows_to_split') ?? rowsToSplitMin)) decline('it reads few rows');
+  if (rows === 0 || rows < rowsWorthSplitting(context)) decline('it reads few rows');
   checkSharesKeepOrder(targetOf(bound.query), [...whole.settings, ...bound.settings], scan);
 
-  const shared: TableScan = { ...tableScan(scan, []), isShare: true, isComplete: scan.isComplete };
   const key = `${printQuery(bound.query)} ${printSettings(whole.settings)}`;
   if (rows <= lopsided.rowsMax && lopsided.queries.has(key)) decline('its first stage leaves too many groups');
   let split = splits.get(key);
   if (!split) {
-    const process = await schemas.define(shared, ...whole.tables);
+    const process = await schemas.define(emptyShare(scan), ...whole.tables);
     split = await splitQuery(bound, {
       process,
       describer,
@@ -77,31 +89,47 @@ export async function planTwoStages(
     });
     if (split.isReusable) splits.set(key, split);
   }
-  const { partial, readsWhole } = split;
-  const others = whole.tables.filter((table) => table !== scan || readsWhole);
-  const shares = place(
+  return { key, split, scan };
+}
+
+/** The share is the first table of each fragment. */
+export function sharesOf({ split, scan }: Staged, whole: Fragment, workers: readonly Worker<'read'>[]): Share[] {
+  const others = whole.tables.filter((table) => table !== scan || split.readsWhole);
+  return place(
     scan.parts,
     workers.map(({ name }) => name),
   ).flatMap((share, index) => {
-    const fragment = { ...whole, query: partial, tables: [{ ...shared, ...share }, ...others] };
+    const fragment = { ...whole, query: split.partial, tables: [{ ...emptyShare(scan), ...share }, ...others] };
     return share.parts.length > 0 ? { worker: present(workers[index]), fragment } : [];
   });
-  return { key, split, shares };
+}
+
+/** Throws `Declined` if the query should run whole. */
+export async function planTwoStages(
+  bound: BoundQuery,
+  whole: Fragment,
+  { workers }: Warehouse<'read'>,
+  context: Context,
+): Promise<TwoStagePlan> {
+  if (workers.length < 2) decline('the warehouse has one worker');
+  const staged = await splitOf(bound, whole, context);
+  return { ...staged, shares: sharesOf(staged, whole, workers) };
 }
 
 /**
  * A share reaches the second stage only once it is whole, so one that fails can be run again elsewhere. Throws
  * `Declined` if the first stage fails on a value that the query as written may never compute.
  */
-export async function runTwoStages(
-  { key, split, shares }: TwoStagePlan,
+export function runFirstStage(
+  split: Split,
+  shares: readonly Share[],
   warehouse: Warehouse<'read'>,
   options: ReadOptions,
   context: Context,
-): Promise<QueryResult> {
+): Promise<PartialResult[]> {
   const { signal } = context;
   const partialOptions = { ...options, format: split.format, isPartial: true } as const;
-  const partials = await Promise.all(
+  return Promise.all(
     shares.map(({ worker, fragment }) =>
       warehouse.onWorker({ key: worker.name, preferred: worker, signal }, async (api) =>
         receive(await api.select(fragment, partialOptions, signal), context),
@@ -111,6 +139,15 @@ export async function runTwoStages(
     if (split.mayComputeMore && error instanceof QueryError && error.isCallersFault) decline(error.message);
     throw error;
   });
+}
+
+export async function runTwoStages(
+  { key, split, shares }: TwoStagePlan,
+  warehouse: Warehouse<'read'>,
+  options: ReadOptions,
+  context: Context,
+): Promise<QueryResult> {
+  const partials = await runFirstStage(split, shares, warehouse, options, context);
   const compiled = partials.filter(({ route }) => route === 'compiled');
   const bytes = compiled.reduce((sum, partial) => sum + partial.bytes, 0);
   const rowsSaved = compiled.reduce((sum, { statistics }) => sum + statistics.rowsRead, 0) * (1 - 1 / shares.length);

@@ -13,11 +13,13 @@ export async function onOwnKernel(sql: string, context: Context): Promise<Outcom
   return { kind: 'rows', result: await ownKernelResult(sql, context) };
 }
 
+const fromRows = async (query: Query, context: Context) => runPlanned(await plan(query, context), context);
+
 export async function select(written: Query, given: Context): Promise<Outcome> {
   const [query, kernelSettings] = foldLimitSettings(written, given.kernelSettings);
   const context = { ...given, kernelSettings };
-  const result = (await fromCubes(query, context)) ?? (await runPlanned(await plan(query, context), context));
-  return { kind: 'rows', result };
+  const compute = async (refresh = fromRows) => (await fromCubes(query, context)) ?? refresh(query, context);
+  return { kind: 'rows', result: await context.results.answer(query, context, compute) };
 }
 
 /** Answers with rows that the server made itself, in the client's format. */

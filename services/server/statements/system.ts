@@ -20,3 +20,8 @@ export async function sync({ table }: Statement & { kind: 'sync' }, context: Con
   if (table) requireTable(context, table);
   return done;
 }
+
+export async function dropResults({ results, signal }: Context): Promise<Outcome> {
+  await results.drop(signal);
+  return done;
+}

@@ -10,7 +10,7 @@ const queryKinds: readonly (readonly [RegExp, string])[] = [
   [/^(drop|detach|truncate)/, 'Drop'],
   [/^(rename|exchange)/, 'Rename'],
   [/^(alter|modify)/, 'Alter'],
-  [/^(sync|switchMerges)$/, 'System'],
+  [/^(sync|dropResults|switchMerges)$/, 'System'],
   [/^killQuery$/, 'KillQuery'],
 ];
 

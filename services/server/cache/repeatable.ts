@@ -1,0 +1,98 @@
+/** Whether a query's result is a function of its text, its settings and the rows that it reads. */
+import type { Table, TableSchema } from '#catalog';
+import { memoize } from '#common';
+import type { Vocabulary } from '#kernel';
+import { columnsNamed, definitionOf, type Lookup, lacksColumn, lookupFunctions, namesIn } from '#parts';
+import { type BoundQuery, isPureCall, settingText, visitDeep } from '#planner';
+import { type Call, call, childrenOf, type Expr, type Query, type Setting, type TableExpr } from '#sql';
+
+/** They depend on more than their arguments, but on nothing outside the query and its settings. */
+const steadyFunctions = /^(arrayJoin|toTypeName|assumeNotNull|indexHint|currentDatabase|timezone|serverTimezone)$/;
+const randomAggregates = /^(groupArraySample|stochastic)/;
+const pureTableFunctions = /^(numbers|zeros)(_mt)?$|^(primes|generate_?series|(sqlstandard)?values|format|null|view)$/i;
+
+/** They hide an expression, shuffle rows, or judge how the rows were read, which a kept result cannot show. */
+const unsteadySettings =
+  /^(additional_result_filter|inject_random_order_\w+|force_\w+|max_(rows|bytes|partitions)_to_read\w*|m(in|ax)_execution_speed\w*)$/;
+
+const cutsShort = (setting: Setting) => setting.name.includes('overflow_mode') && settingText(setting) !== 'throw';
+
+function isSteadyCall(expr: Call, vocabulary: Vocabulary): boolean {
+  const info = vocabulary.findFunction(expr.name);
+  // A special form, or a lambda whose body is checked where it is defined.
+  if (!info || lookupFunctions.test(expr.name)) return true;
+  if (info.aggregate) return !randomAggregates.test(info.name);
+  const [first] = expr.args;
+  const passed = first?.kind === 'alias' ? first.expr : first;
+  const callsByName = info.higherOrder && expr.args.length > 1 && passed?.kind === 'identifier';
+  if (callsByName && !isSteadyCall(call(passed.path.join('.')), vocabulary)) return false;
+  return isPureCall(expr, vocabulary) || steadyFunctions.test(info.name);
+}
+
+/** For an expression without subqueries. */
+export function isSteady(expr: Expr, vocabulary: Vocabulary): boolean {
+  if (expr.kind !== 'call') return childrenOf(expr).every((child) => isSteady(child, vocabulary));
+  return isSteadyCall(expr, vocabulary) && childrenOf(expr).every((child) => isSteady(child, vocabulary));
+}
+
+const isSteadySource = (source: TableExpr['source']) =>
+  source.kind === 'tableFunction'
+    ? pureTableFunctions.test(source.name)
+    : source.kind === 'subquery' || source.database !== 'system';
+
+/** The columns whose defaults or ALIAS expressions are not steady, also by way of another ALIAS. */
+function unsteadyColumns(schema: TableSchema, vocabulary: Vocabulary) {
+  const { columns } = definitionOf(schema);
+  const direct = columns.filter(({ default: origin }) => origin?.expr && !isSteady(origin.expr, vocabulary));
+  const aliases = direct.filter((column) => column.default?.kind === 'ALIAS');
+  const readsAlias = (expr: Expr) => aliases.some(({ name }) => columnsNamed(schema, namesIn(expr)).has(name));
+  return columns.filter((it) => direct.includes(it) || (it.default?.expr && readsAlias(it.default.expr)));
+}
+
+const fillingTables = new WeakMap<Table, boolean>();
+
+/** Whether a part lacks a column, and so shows a default that may differ each time. */
+export function fillsUnsteadily(table: Table, vocabulary: Vocabulary): boolean {
+  return memoize(fillingTables, table, () => {
+    const names = unsteadyColumns(table.schema, vocabulary).flatMap((it) =>
+      it.default?.kind === 'ALIAS' ? [] : it.name,
+    );
+    const columns = table.schema.columns.filter((it) => names.includes(it.name) && typeof it.backfill !== 'object');
+    return columns.some((column) => table.parts.some((part) => lacksColumn(part, column)));
+  });
+}
+
+interface Reading {
+  readonly query: Query;
+  readonly tables: readonly { readonly schema: TableSchema }[];
+  readonly lookups?: readonly Lookup[];
+}
+
+function isSteadyReading({ query, tables, lookups = [] }: Reading, vocabulary: Vocabulary): boolean {
+  const names = new Set<string>();
+  let isSteadySoFar = true;
+  let hasMatcher = false;
+  visitDeep(query, {
+    expr: (expr) => {
+      if (expr.kind === 'call') isSteadySoFar &&= isSteadyCall(expr, vocabulary);
+      if (expr.kind === 'identifier') names.add(expr.path.join('.'));
+      hasMatcher ||= expr.kind === 'matcher';
+    },
+    table: ({ source }) => {
+      isSteadySoFar &&= isSteadySource(source);
+    },
+  });
+  const readsUnsteadyAlias = ({ schema }: Reading['tables'][number]) =>
+    unsteadyColumns(schema, vocabulary).some(
+      (column) => column.default?.kind === 'ALIAS' && (hasMatcher || columnsNamed(schema, names).has(column.name)),
+    );
+  return (
+    isSteadySoFar && !tables.some(readsUnsteadyAlias) && lookups.every((it) => isSteadyReading(it.source, vocabulary))
+  );
+}
+
+/** `settings` are those from outside the query. */
+export function isRepeatable(bound: BoundQuery, settings: readonly Setting[], vocabulary: Vocabulary): boolean {
+  if ([...settings, ...bound.settings].some((it) => unsteadySettings.test(it.name) || cutsShort(it))) return false;
+  return isSteadyReading({ ...bound, tables: bound.reads.map(({ table }) => table) }, vocabulary);
+}
