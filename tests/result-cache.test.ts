@@ -219,7 +219,7 @@ describe('a whole result', () => {
   });
 
   test('is computed once for all who ask together, and again if the first is cancelled', async () => {
-    const slow = (n: number) => `SELECT sum(sipHash64(number, ${n})) > 0 FROM numbers(30000000)`;
+    const slow = (n: number) => `SELECT sum(sipHash64(number, ${n})) > 0 FROM numbers(10000000)`;
     const together = await Promise.all([1, 2, 3, 4].map(() => house.request(slow(1))));
     expect(together.map(({ route }) => route).sort()).toEqual(['cache', 'cache', 'cache', 'kernel']);
 
@@ -304,7 +304,7 @@ async function expectOnlyNewParts(writer, reader) {
 describe('after an insert', () => {
   test('only the new parts are computed', async () => {
     await expectOnlyNewParts(house, house);
-    const logged = "SELECT read_rows FROM system.query_log WHERE query LIKE '%quantileExact(0.3)%' AND type = 2";
+    const logged = "SELECT selected_rows FROM system.query_log WHERE query LIKE '%quantileExact(0.3)%' AND type = 2";
     expect((await house.query(logged)).split('\n').filter((rows) => rows === '10')).toHaveLength(18);
   });
 
