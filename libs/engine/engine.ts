@@ -1,11 +1,8 @@
-import { LRUCache } from 'lru-cache';
 import { present, QueryError } from '#common';
 import type { Kernel, NativeColumn } from '#kernel';
 import { Mounts, type Schemas, type TableScan } from '#parts';
 import {
-  Constants,
   checkOrderIsOpen,
-  Declined,
   Describer,
   decline,
   type Fragment,
@@ -14,14 +11,13 @@ import {
   meaningfulSetting,
   type ReadOptions,
 } from '#planner';
-import { nullLiteral, printQuery, type Select, type Setting } from '#sql';
+import { nullLiteral, type Select, type Setting, update } from '#sql';
 import { ColumnCache, Lease } from './columns/cache.ts';
 import { loadGiven } from './columns/given.ts';
 import { Heap, heapBytesMax, zeroBytes } from './columns/heap.ts';
 import { Loader } from './columns/loader.ts';
-import { Analysis } from './plan/analyze.ts';
-import { leavesOf, type Plan } from './plan/plan.ts';
-import { shapeOf } from './plan/shape.ts';
+import type { Plan } from './plan/plan.ts';
+import { Plans } from './plan/plans.ts';
 import { type Answer, finish, type OutputOptions } from './result/finish.ts';
 import { Executor } from './runtime/executor.ts';
 
@@ -39,8 +35,9 @@ export type RunOptions = ReadOptions & Pick<OutputOptions, 'valuesMax'>;
 /** The rest of the memory is kept for the tables of running scans. */
 const columnShare = 0.75;
 
-interface Prepared {
-  readonly plan: Plan;
+interface Accepted {
+  /** Without its settings. */
+  readonly select: Select;
   readonly table: TableScan;
   readonly settings: readonly Setting[];
 }
@@ -51,12 +48,8 @@ export class CompiledEngine {
   readonly #cache: ColumnCache;
   readonly #loader: Loader | undefined;
   readonly #executor: Executor;
-  readonly #constants: Constants;
   readonly #describer = new Describer();
-  readonly #plans = new LRUCache<string, Plan | Declined>({
-    maxSize: 32 << 20,
-    sizeCalculation: (_, sql) => 4096 + 16 * sql.length,
-  });
+  readonly #plans: Plans;
 
   constructor(options: EngineOptions) {
     const { kernel, mounts, threads } = options;
@@ -66,7 +59,7 @@ export class CompiledEngine {
     this.#cache = new ColumnCache(heap, columnShare * bytes);
     this.#loader = mounts instanceof Mounts ? new Loader(kernel, mounts, threads) : undefined;
     this.#executor = new Executor(heap, threads);
-    this.#constants = new Constants(kernel);
+    this.#plans = new Plans(kernel, mounts, this.#describer);
   }
 
   /** `given` are blocks that stand in for the parts of the fragment's table. */
@@ -77,17 +70,20 @@ export class CompiledEngine {
     given?: readonly NativeColumn[][],
   ): Promise<Answer & { readonly plan: Plan }> {
     const startedMs = performance.now();
-    const { plan, table, settings } = await this.#prepare(fragment);
+    const { select, table, settings } = this.#accept(fragment);
+    const bound = await this.#plans.find(select, table);
+    if (settings.length > 0) await this.#checkValues(settings);
+    const { plan } = bound;
     const limit = (name: string) => Number(findSetting(settings, name)) || Number.POSITIVE_INFINITY;
     const limits = { threadsMax: limit('max_threads'), bytesMax: limit('max_memory_usage') };
     const quotesWideIntegers = isOn(settings, 'output_format_json_quote_64bit_integers', false);
     const lease = new Lease(this.#cache);
     try {
-      const leaves = leavesOf(plan);
+      const { leaves } = plan;
       const loaded = given
         ? loadGiven(given, table.schema, leaves, lease)
         : await present(this.#loader).load(table, leaves, lease, signal);
-      return await this.#executor.scan(plan, { loaded, lease }, limits, signal, (relation, statistics) => ({
+      return await this.#executor.scan(bound, { loaded, lease }, limits, signal, (relation, statistics) => ({
         plan,
         ...finish(plan, relation, statistics, { format, isPartial, valuesMax, quotesWideIntegers, startedMs }),
       }));
@@ -97,32 +93,28 @@ export class CompiledEngine {
   }
 
   async plan(fragment: Fragment): Promise<Plan> {
-    return (await this.#prepare(fragment)).plan;
+    const { select, table, settings } = this.#accept(fragment);
+    const plan = await this.#plans.written(select, table);
+    if (settings.length > 0) await this.#checkValues(settings);
+    return plan;
   }
 
   close(): Promise<void> {
     return this.#executor.close();
   }
 
-  async #prepare({ query, tables, ...fragment }: Fragment): Promise<Prepared> {
-    const [table, ...others] = tables;
-    if (query.kind !== 'select' || !table || others.length > 0) decline('it does not read one stored table');
-    const { settings: own = [], ...select } = query;
-    const settings = [...fragment.settings, ...own];
+  #accept({ query, tables, lookups, settings: outer }: Fragment): Accepted {
+    const [table] = tables;
+    if (query.kind !== 'select' || !table || tables.length > 1) decline('it does not read one stored table');
+    const select = update(query, { settings: undefined });
+    const settings = query.settings ? [...outer, ...query.settings] : outer;
     const meaningful = meaningfulSetting(settings, { query, tables }, this.#options.kernel.vocabulary);
     if (meaningful) decline(`it sets ${meaningful}`);
 
-    if (fragment.lookups?.length) decline('it uses a dictionary or a Join table');
+    if (lookups?.length) decline('it uses a dictionary or a Join table');
     // The rows of a share, or of partial results, are not the table's own.
     if (table.parts.length > 0 && !table.isShare) checkOrderIsOpen(select, settings, table);
-
-    // The text names the table's id and schema version.
-    const sql = printQuery(select);
-    const plan = this.#plans.get(sql) ?? (await this.#plan(select, table));
-    if (plan instanceof Declined || plan.reusable) this.#plans.set(sql, plan);
-    if (plan instanceof Declined) throw plan;
-    if (settings.length > 0) await this.#checkValues(settings);
-    return { plan, table, settings };
+    return { select, table, settings };
   }
 
   /** A setting that means nothing to us can still have a value that the kernel refuses. */
@@ -132,27 +124,5 @@ export class CompiledEngine {
       if (error instanceof QueryError) decline(error.message);
       throw error;
     });
-  }
-
-  async #plan(select: Select, table: TableScan): Promise<Plan | Declined> {
-    const { kernel, mounts } = this.#options;
-    const { vocabulary } = kernel;
-    try {
-      const shape = shapeOf(select, table.schema, vocabulary);
-      const process = await mounts.define(table);
-      const analysis = new Analysis({
-        table,
-        process,
-        vocabulary,
-        describer: this.#describer,
-        constants: this.#constants,
-      });
-      return await analysis.plan(select, shape);
-    } catch (error) {
-      // The general path will find the fault again, and word it for the query as it was written.
-      if (error instanceof QueryError) decline(error.message);
-      if (error instanceof Declined) return error;
-      throw error;
-    }
   }
 }

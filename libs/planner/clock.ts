@@ -1,4 +1,4 @@
-import { type Call, call, type Expr, integerLiteral } from '#sql';
+import { type Call, call, type Expr, integerLiteral, mapChildren } from '#sql';
 
 export function isClockCall(expr: Expr): expr is Call {
   return expr.kind === 'call' && /^(now|now64|today|yesterday)$/i.test(expr.name);
@@ -25,4 +25,12 @@ export function atTime(expr: Expr, nowMs: number): Expr {
       );
     }
   }
+}
+
+export function atTimeThroughout(expr: Expr, nowMs: number): Expr {
+  if (expr.kind === 'literal') return expr;
+  return atTime(
+    mapChildren(expr, (child) => atTimeThroughout(child, nowMs)),
+    nowMs,
+  );
 }

@@ -8,9 +8,9 @@ export {
 export { applySettings, foldLimitSettings } from './apply-settings.ts';
 export { type BoundQuery, bindQuery, selectAllFrom } from './bind.ts';
 export { checkStandalone, isKernelDatabase } from './check-call.ts';
-export { atTime, isClockCall } from './clock.ts';
+export { atTime, atTimeThroughout, isClockCall } from './clock.ts';
 export { castTo, named } from './conform.ts';
-export { type Constant, Constants, isPlainMember, listItems } from './constants.ts';
+export { Constants, isPlainMember, listItems } from './constants.ts';
 export { guardDecimalSums, guardedQuery } from './decimal-sums.ts';
 export { mapDeep, visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
@@ -50,6 +50,7 @@ export {
 export { ParameterValues } from './parameter-values.ts';
 export { mapParameters, parametersIn, unsetParameter } from './parameters.ts';
 export { withPartNames } from './part-column.ts';
+export type { Constant } from './plain-constants.ts';
 export { pruneParts } from './prune.ts';
 export { qualifyLookup, qualifyNames } from './qualify.ts';
 export { columnsOf, Declined, decline, isPure, isPureCall, orReason, Resolver, unlessDeclined } from './resolve.ts';

@@ -18,18 +18,27 @@ import {
   unescapeText,
 } from '#sql';
 import { unsetParameter } from './parameters.ts';
+import { plainConstant, secondsPerDay, utcSeconds } from './plain-constants.ts';
 
 const cast = (value: Expr, type: string) => call('_CAST', value, stringLiteral(type));
 
+const plainStrings = /^(?=.{0,10000}$)\['[ -&(-[\]-~]*'(?:, ?'[ -&(-[\]-~]*')*\]$/;
+
+function plainNumber(type: string, text: string, timeZone: string): bigint | undefined {
+  if (/^U?Int\d+$/.test(type)) return /^(0|-?[1-9]\d{0,19})$/.test(text) ? BigInt(text) : undefined;
+  if (type === 'DateTime' && /^[1-3]\d{9}$/.test(text)) return BigInt(text);
+  const seconds = utcSeconds(text);
+  if (type === 'Date' && text.length === 10) return seconds && seconds / secondsPerDay;
+  return type === 'DateTime' && timeZone === 'UTC' ? seconds : undefined;
+}
+
 /** The values that dashboards change with every query, which should not cost a call to the kernel. */
-function plainValue(type: string, text: string): Expr | undefined {
+function plainValue(type: string, text: string, timeZone = 'UTC'): Expr | undefined {
   if (type === 'String') return /[\t\n]|\\$/.test(text) ? undefined : stringLiteral(unescapeText(text));
-  if (type === 'DateTime') return /^[1-3]\d{9}$/.test(text) ? cast(integerLiteral(BigInt(text)), type) : undefined;
-  const [, unsigned, bits] = /^(U?)Int(8|16|32|64)$/.exec(type) ?? [];
-  if (!bits || !/^(0|-?[1-9]\d{0,19})$/.test(text)) return undefined;
-  const value = BigInt(text);
-  const fits = (unsigned ? BigInt.asUintN : BigInt.asIntN)(Number(bits), value) === value;
-  return fits ? cast(integerLiteral(value), type) : undefined;
+  if (type === 'Array(String)') return plainStrings.test(text) ? cast(parseExpression(text), type) : undefined;
+  const whole = plainNumber(type, text, timeZone);
+  const value = whole === undefined ? undefined : cast(integerLiteral(whole), type);
+  return value && plainConstant(value) && value;
 }
 
 /** Gives the times in a type that have no zone of their own the session's. */
@@ -63,8 +72,11 @@ export class ParameterValues {
       );
     }
     try {
-      const key = JSON.stringify([type, timeZone, text]);
-      return plainValue(type, text) ?? (await memoizeAsync(this.#cache, key, () => this.#read(type, text, timeZone)));
+      const read = () => this.#read(type, text, timeZone);
+      return (
+        plainValue(type, text, timeZone) ??
+        (await memoizeAsync(this.#cache, JSON.stringify([type, timeZone, text]), read))
+      );
     } catch (error) {
       if (!(error instanceof QueryError)) throw error;
       throw error.reworded(error.message.replace("query parameter 'value'", () => `query parameter '${shownName}'`));

@@ -1,6 +1,7 @@
 /** Drops the parts that provably hold no row that a query keeps. */
-import type { Table } from '#catalog';
-import { present } from '#common';
+import { LRUCache } from 'lru-cache';
+import type { Part, Table } from '#catalog';
+import { memoize, present } from '#common';
 import type { ScalarType, Vocabulary } from '#kernel';
 import { definitionOf, keyElements, type RangeTerm, rangeTerms, type TableScan, tableScan } from '#parts';
 import { conjunctsOf, type Expr, printExpr, type Select, type Setting } from '#sql';
@@ -47,10 +48,26 @@ export async function pruneParts(bound: BoundQuery, context: PruningContext): Pr
   }
   return [...tests].map(([table, all]) => {
     const parts = all.includes(unknown) ? table.parts : selectParts(table.parts, combine(all, either));
-    // A transaction's own view has a negative version, which another server's could share.
-    const scan = { ...tableScan(table, parts), dataVersion: table.dataVersion >= 0 ? table.dataVersion : undefined };
-    return parts.length === table.parts.length ? { ...scan, isComplete: true } : scan;
+    return scanOf(table, parts);
   });
+}
+
+const recentScans = new WeakMap<Table, LRUCache<string, TableScan>>();
+const recentScansMax = 64;
+const recentPartsMax = 1000;
+
+/** The same parts give the same object for a while, by which workers know what they have prepared. */
+function scanOf(table: Table, parts: readonly Part[]): TableScan {
+  const isComplete = parts.length === table.parts.length;
+  const build = (): TableScan => ({
+    ...tableScan(table, parts),
+    // A transaction's own view has a negative version, which another server's could share.
+    dataVersion: table.dataVersion >= 0 ? table.dataVersion : undefined,
+    ...(isComplete && { isComplete }),
+  });
+  if (!isComplete && parts.length > recentPartsMax) return build();
+  const recent = memoize(recentScans, table, () => new LRUCache({ max: recentScansMax }));
+  return memoize(recent, isComplete ? 'all' : parts.map(({ id }) => id).join(), build);
 }
 
 async function orUnknown(build: () => Promise<PartTest>): Promise<PartTest> {

@@ -3,7 +3,17 @@ import type { TableSchema } from '#catalog';
 import { memoize } from '#common';
 import type { Vocabulary } from '#kernel';
 import { definitionOf, isStored } from '#parts';
-import { type Call, childrenOf, type Expr, identifier, mapChildren, mapSelect, printExpr, type Select } from '#sql';
+import {
+  type Call,
+  childrenOf,
+  type Expr,
+  identifier,
+  mapChildren,
+  mapSelect,
+  printExpr,
+  type Select,
+  update,
+} from '#sql';
 
 /** A shortcut does not apply, for the reason given. The general path takes over. */
 export class Declined extends Error {}
@@ -128,7 +138,7 @@ export class Resolver {
         if (!info || this.#aliases.get(expr.name)?.kind === 'lambda') decline(`it calls ${expr.name}`);
         if (expr.over !== undefined && !this.#scope) decline('it has a window function');
         const isCountAll = info.name === 'count' && expr.args.length === 1 && isAsterisk(expr.args[0]);
-        return children({ ...expr, name: info.name, args: isCountAll ? [] : expr.args });
+        return children(update(expr, { name: info.name, args: isCountAll ? [] : expr.args }));
       }
       case 'identifier': {
         const [first = '', ...rest] = expr.path;

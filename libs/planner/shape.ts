@@ -65,7 +65,10 @@ export function liftConstants(query: Query): Lifted {
     places.set(constant, place);
     return { kind: 'parameter', name: String(place), type: '' };
   });
-  return { key: JSON.stringify(shape), constants: [...places.keys()] };
+  const key = JSON.stringify(shape);
+  // A named lambda can stand in for any function.
+  if (key.includes('"expr":{"kind":"lambda"')) return { key: JSON.stringify(query), constants: [] };
+  return { key, constants: [...places.keys()] };
 }
 
 /** Swaps nodes by their identity, wherever they are. All that holds none of them stays the same object. */

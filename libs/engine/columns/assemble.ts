@@ -9,7 +9,7 @@ export interface Assembled {
   readonly nulls?: Uint8Array<ArrayBuffer>;
 }
 
-const dictionaryEntriesMax = 1 << 18;
+export const dictionaryEntriesMax = 1 << 18;
 const dictionaryBytesMax = 64 << 20;
 
 /** A string column has too many distinct values to be coded. */

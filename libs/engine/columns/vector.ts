@@ -6,6 +6,8 @@ import { bytesOf, isFloat, roundedDown, roundedUp, storageFor } from './storage.
 
 /** The unit of skipping, and of work for a thread. */
 export const blockRows = 65_536;
+/** The finer unit of skipping, within a block that holds only some wanted rows. */
+export const stripeRows = 2048;
 /** A scan reads whole groups of this many rows, so the last value is repeated to fill one. */
 export const vectorRows = 16;
 
@@ -16,9 +18,12 @@ export interface Vector {
   /** Bounds that every value is within, or NaN if a value is. */
   readonly min: number;
   readonly max: number;
-  /** The same two numbers for each block. */
+  /** The same two numbers for each block, and then for each stripe. */
   readonly zones: Float64Array;
 }
+
+/** The number of the zone of the stripe that starts at `start`, in a vector of `rows`. */
+export const stripeZone = (rows: number, start: number) => Math.ceil(rows / blockRows) + start / stripeRows;
 
 /** Allocates heap bytes, or throws. */
 export type Allocate = (bytes: number) => number;
@@ -55,9 +60,10 @@ function asDoubles(values: NumericArray, start: number, end: number): Float64Arr
 }
 
 function zonesOf(values: NumericArray): Float64Array {
-  const zones = new Float64Array(2 * Math.ceil(values.length / blockRows));
-  for (let start = 0, zone = 0; start < values.length; start += blockRows, zone += 2) {
-    const doubles = asDoubles(values, start, Math.min(start + blockRows, values.length));
+  const { length } = values;
+  const zones = new Float64Array(2 * Math.ceil(stripeZone(length, length)));
+  for (let start = 0; start < length; start += stripeRows) {
+    const doubles = asDoubles(values, start, Math.min(start + stripeRows, length));
     let min = Number.POSITIVE_INFINITY;
     let max = Number.NEGATIVE_INFINITY;
     for (let row = 0; row < doubles.length; row++) {
@@ -66,8 +72,12 @@ function zonesOf(values: NumericArray): Float64Array {
       min = Math.min(min, value);
       max = Math.max(max, value);
     }
-    zones[zone] = isWide(values) ? roundedDown(min) : min;
-    zones[zone + 1] = isWide(values) ? roundedUp(max) : max;
+    if (isWide(values)) [min, max] = [roundedDown(min), roundedUp(max)];
+    zones.set([min, max], 2 * stripeZone(length, start));
+    const at = 2 * Math.floor(start / blockRows);
+    const isFirst = start % blockRows === 0;
+    zones[at] = isFirst ? min : Math.min(min, zones[at] as number);
+    zones[at + 1] = isFirst ? max : Math.max(max, zones[at + 1] as number);
   }
   return zones;
 }
@@ -103,8 +113,9 @@ export function storeVector(
   chooseStorage: (min: number, max: number) => Storage,
 ): Vector {
   const zones = zonesOf(values);
-  const min = Math.min(...zones);
-  const max = Math.max(...zones);
+  const ofBlocks = zones.subarray(0, 2 * stripeZone(values.length, 0));
+  const min = Math.min(...ofBlocks);
+  const max = Math.max(...ofBlocks);
   return restoreVector(heap, allocate, { rows: values.length, min, max, zones }, values, chooseStorage(min, max));
 }
 

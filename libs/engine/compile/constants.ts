@@ -1,15 +1,30 @@
 /** A scan's shape apart from its values: queries that differ only in their constants share one compiled module. */
 import { present } from '#common';
-import { arrayOf } from '#kernel';
-import { laneOf, type Node } from './ir.ts';
+import type { Heap } from '../columns/heap.ts';
+import { bytesOf } from '../columns/storage.ts';
+import type { Lane, Node } from './ir.ts';
 
 const vectorBytes = 16;
 
 export const isZero = (node: Node) => node.op === 'constant' && (node.value === 0n || Object.is(node.value, 0));
 
+function splat(view: DataView, address: number, lane: Lane, value: bigint | number): void {
+  if (lane === 'f64' || lane === 'i64' || lane === 'u64') {
+    if (lane === 'f64') view.setFloat64(address, value as number, true);
+    else view.setBigUint64(address, value as bigint, true);
+    view.setInt32(address + 8, view.getInt32(address, true), true);
+    view.setInt32(address + 12, view.getInt32(address + 4, true), true);
+    return;
+  }
+  const [bits, bytes] = [Number(value), lane === 'mask' ? 0 : bytesOf(lane)];
+  const word = [-bits, Math.imul(bits & 0xff, 0x01010101), Math.imul(bits & 0xffff, 0x00010001)][bytes] ?? bits;
+  for (let at = 0; at < vectorBytes; at += 4) view.setInt32(address + at, word, true);
+}
+
 export class ConstantPool {
-  /** The size of the block that `write` fills. */
-  bytes = 0;
+  #vectorsBytes = 0;
+  /** Tables of flags follow the vectors, whose places then depend on the shape alone. */
+  #flagsBytes = 0;
   readonly #offsets = new Map<Node, number>();
   readonly #numbers = new Map<Node, number>();
   readonly #lines: string[] = [];
@@ -19,12 +34,18 @@ export class ConstantPool {
     const known = this.#numbers.get(node);
     if (known !== undefined) return known;
     const args = node.args.map((argument) => this.add(argument));
-    const vectors = node.op === 'member' ? 2 : Number(node.op === 'constant' || node.op === 'lookup');
-    if (vectors > 0) this.#offsets.set(node, this.bytes);
-    this.bytes += vectors * vectorBytes;
+    const vectors = node.op === 'member' ? 2 : Number(['constant', 'parameter', 'lookup'].includes(node.op));
+    if (vectors > 0) this.#offsets.set(node, this.#vectorsBytes);
+    this.#vectorsBytes += vectors * vectorBytes;
+    if (node.op === 'lookup' && 'flags' in node.table) this.#flagsBytes += node.table.flags.length;
     const detail = node.op === 'input' ? node.slot : node.op === 'always' ? node.value : isZero(node);
     this.#numbers.set(node, this.#lines.length);
     return this.#lines.push(`${node.op} ${node.lane} ${detail} ${args}`) - 1;
+  }
+
+  /** The size of the block that `write` fills, in whole words. */
+  get bytes(): number {
+    return this.#vectorsBytes + 4 * Math.ceil(this.#flagsBytes / 4);
   }
 
   get signature(): string {
@@ -39,20 +60,23 @@ export class ConstantPool {
     return present(this.#offsets.get(node));
   }
 
-  write(buffer: ArrayBuffer, address: number): void {
+  write({ view, bytes }: Heap, address: number): void {
+    let flagsAt = address + this.#vectorsBytes;
     for (const [node, offset] of this.#offsets) {
-      if (node.op === 'constant') {
-        const Lanes = arrayOf[laneOf(node)];
-        const { value } = node;
-        const lane =
-          typeof value === 'number' || Lanes.BYTES_PER_ELEMENT === 8 ? value : Number(BigInt.asUintN(32, value));
-        new Lanes(buffer, address + offset, vectorBytes / Lanes.BYTES_PER_ELEMENT).fill(lane as never);
+      const at = address + offset;
+      if (node.op === 'constant' || node.op === 'parameter') {
+        splat(view, at, node.lane, node.op === 'constant' ? node.value : node.cell.value);
+      } else if (node.op === 'lookup' && 'flags' in node.table) {
+        view.setUint32(at, flagsAt, true);
+        bytes.set(node.table.flags, flagsAt);
+        flagsAt += node.table.flags.length;
       } else if (node.op === 'lookup') {
-        new Uint32Array(buffer, address + offset, 1)[0] = node.table.address;
+        view.setUint32(at, node.table.address, true);
       } else if (node.op === 'member') {
-        const flags = new Uint8Array(buffer, address + offset, 2 * vectorBytes).fill(0);
-        for (let index = 0; index < 256; index++) {
-          flags[index >> 3] = (flags[index >> 3] as number) | (node.table.valueAt(index) << (index & 7));
+        for (let byte = 0; byte < 2 * vectorBytes; byte++) {
+          let bits = 0;
+          for (let bit = 0; bit < 8; bit++) bits |= node.table.valueAt(8 * byte + bit) << bit;
+          bytes[at + byte] = bits;
         }
       }
     }

@@ -21,12 +21,23 @@ export interface LookupTable {
   valueAt(index: number): number;
 }
 
+/** Flags that each run brings, and that are copied beside its constants. `address` only tells such tables apart. */
+export interface FlagTable extends LookupTable {
+  flags: Uint8Array;
+}
+
+/** Holds a parameter's value for the run at hand. That of a mask is 0 or 1. */
+export interface Cell {
+  value: bigint | number;
+}
+
 export type Operator =
   | { readonly op: 'input'; readonly slot: number }
   | { readonly op: 'constant'; readonly value: bigint | number }
+  | { readonly op: 'parameter'; readonly cell: Cell }
   | { readonly op: 'always'; readonly value: boolean }
   /** `member` is a lookup of flags by a one-byte index, as a mask. */
-  | { readonly op: 'lookup' | 'member'; readonly table: LookupTable }
+  | { readonly op: 'lookup' | 'member'; readonly table: LookupTable | FlagTable }
   /** `order` maps a float's bits to an integer that sorts as the float does. */
   | { readonly op: CompareOp | ArithmeticOp | 'cast' | 'and' | 'or' | 'not' | 'select' | 'order' };
 
@@ -65,6 +76,10 @@ export class Builder {
 
   float(value: number): Node {
     return this.#node({ op: 'constant', value }, Object.is(value, -0) ? '-0' : value, 'f64', []);
+  }
+
+  parameter(cell: Cell, lane: Lane, min = 0n, max = 0n): Node {
+    return this.#node({ op: 'parameter', cell }, this.#nodes.size, lane, [], min, max);
   }
 
   always(value: boolean): Node {
@@ -159,7 +174,7 @@ export class Builder {
 
   #node(operator: Operator, detail: string | number, lane: Lane, args: readonly Node[], min = 0n, max = 0n): Node {
     const key = `${operator.op} ${detail} ${lane} ${args.map((arg) => arg.id)}`;
-    return memoize(this.#nodes, key, () => ({ ...operator, id: this.#nodes.size, lane, args, min, max }));
+    return memoize(this.#nodes, key, () => Object.assign({ id: this.#nodes.size, lane, args, min, max }, operator));
   }
 }
 

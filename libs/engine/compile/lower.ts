@@ -7,8 +7,9 @@ import { Dictionary } from '../columns/dictionary.ts';
 import type { Loaded, LoadedInput, LoadedLookup } from '../columns/loader.ts';
 import { bytesOf, isFloat, rangeOf } from '../columns/storage.ts';
 import { type Vector, valuesOf } from '../columns/vector.ts';
-import type { CallTerm, Term } from '../plan/plan.ts';
+import type { CallTerm, ParameterTerm, Term } from '../plan/plan.ts';
 import { Builder, type LookupTable, type Node } from './ir.ts';
+import { Parameters } from './parameters.ts';
 
 /** A term's value in each row. Where `isNull` holds, `node` is arbitrary but within its range. */
 export interface Value {
@@ -32,6 +33,9 @@ function boundsOf(storage: Storage, min: number, max: number): [bigint, bigint] 
 
 export class Lowering {
   readonly ir = new Builder();
+  readonly parameters = new Parameters(this.ir);
+  /** Whether some node reads a table that only the lease keeps in memory. */
+  usesLease = false;
   /** By the slot of each input node. */
   readonly inputs: InputVectors[] = [];
   readonly #loaded: Loaded;
@@ -64,6 +68,7 @@ export class Lowering {
   rank(codes: Node, dictionary: Dictionary): Node {
     const { id, strings } = dictionary;
     if (strings.length === 0) return codes;
+    this.usesLease = true;
     // Many small dictionaries last for one query, and their ranks cost nothing to write again.
     const isSmall = strings.length < 1000;
     const series = isSmall ? this.#lease.privateSeries(codeType) : this.#lease.series(`ranks ${id}`, codeType);
@@ -87,8 +92,9 @@ export class Lowering {
         return this.#constant(term.value, term.type.family === 'string' ? new Dictionary() : undefined);
       case 'call':
         return this.#call(term);
+      case 'parameter':
       case 'field':
-        invariant(false, 'A scan cannot read its own result');
+        invariant(false, `A scan cannot take the value of a ${term.kind}`);
     }
   }
 
@@ -134,7 +140,7 @@ export class Lowering {
     const { ir } = this;
     const { name, args, type } = term;
     const [a, b] = args as [Term, Term];
-    const anyNull = () => ir.or(...args.map((argument) => this.value(argument).isNull));
+    const anyNull = () => ir.or(...args.flatMap((it) => (it.kind === 'parameter' ? [] : this.value(it).isNull)));
     switch (name) {
       case 'and': {
         const noneFalse = ir.and(
@@ -163,6 +169,11 @@ export class Lowering {
           : ir.floatArithmetic(op, left, right);
         return { node, isNull: anyNull() };
       }
+      case 'matches': {
+        const { node, dictionary, isNull } = this.number(a);
+        const flags = this.parameters.matches(node, present(dictionary), (b as ParameterTerm).index);
+        return { node: this.#asMask(flags), isNull };
+      }
       case 'round':
         return invariant(false, 'Only a result is rounded') as never;
       default:
@@ -173,7 +184,10 @@ export class Lowering {
   #compare(comparison: Comparison, { node: a, dictionary }: Value, other: Term): Node {
     const { ir } = this;
     let b: Node;
-    if (dictionary && other.kind === 'constant') {
+    if (other.kind === 'parameter') {
+      if (!other.isFloat) return this.parameters.compare(comparison, a, dictionary, other.index);
+      b = this.parameters.float(other.index);
+    } else if (dictionary && other.kind === 'constant') {
       const code = dictionary.find(other.value as string);
       if (code === undefined) return ir.always(comparison === 'notEquals');
       b = ir.integer(BigInt(code));

@@ -144,6 +144,8 @@ export class VectorCode {
         return each(bytesOf(lane), (index) => `(v128.load offset=${16 * index} ${this.addressOf(node)})`);
       case 'constant':
         return new Array(bytesOf(lane)).fill(isZero(node) ? zeros : this.#constant(node));
+      case 'parameter':
+        return new Array(node.lane === 'mask' ? 1 : bytesOf(lane)).fill(this.#constant(node));
       case 'always':
         return [node.value ? '(v128.const i64x2 -1 -1)' : zeros];
       case 'cast':

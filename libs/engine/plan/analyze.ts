@@ -1,52 +1,39 @@
 /** Gives a shape its types and constants, which makes it a plan. */
-import { batched, present } from '#common';
+import { present } from '#common';
 import type { KernelProcess, ScalarType, Vocabulary } from '#kernel';
 import { localName, type TableScan } from '#parts';
 import {
   type AggregateCall,
+  atTimeThroughout,
   type Constant,
-  type Constants,
   columnsOf,
   type Describer,
   decline,
-  isClockCall,
   isPure,
   type TypeOf,
   unlessDeclined,
 } from '#planner';
-import {
-  type Expr,
-  identifier,
-  mapChildren,
-  nullLiteral,
-  type OrderItem,
-  printExpr,
-  quoteString,
-  type Select,
-} from '#sql';
+import { type Expr, identifier, type OrderItem, printExpr, quoteString, type Select } from '#sql';
+import { condition, FilterBuilder, type FilterScope } from './filter.ts';
 import {
   type Aggregate,
   type Finish,
   fieldName,
   fieldStructure,
   type InputTerm,
+  leavesOf,
   type Plan,
   type SortKey,
   type Term,
 } from './plan.ts';
 import type { Shape } from './shape.ts';
-import { isCondition, requireScalar, TermBuilder } from './terms.ts';
+import { requireScalar, TermBuilder } from './terms.ts';
 
-export interface AnalysisContext {
+export interface AnalysisContext extends Omit<FilterScope, 'rows' | 'typeOf'> {
   readonly table: TableScan;
   readonly process: KernelProcess;
   readonly vocabulary: Vocabulary;
   readonly describer: Describer;
-  readonly constants: Constants;
-}
-
-function withoutClock(expr: Expr): Expr {
-  return isClockCall(expr) ? nullLiteral : mapChildren(expr, withoutClock);
 }
 
 /** Few enough values to evaluate a function on all of them. */
@@ -63,18 +50,11 @@ function sortKeys(items: readonly OrderItem[], builder: TermBuilder): Promise<So
   return Promise.all(items.map(sortKey));
 }
 
-async function condition(expr: Expr | undefined, builder: TermBuilder): Promise<Term | undefined> {
-  if (!expr) return undefined;
-  const term = await builder.build(expr);
-  return isCondition(term) ? term : decline(`the condition ${printExpr(expr)} is not a UInt8`);
-}
-
 export class Analysis {
   readonly #context: AnalysisContext;
   readonly #rowTypes: TypeOf;
   readonly #aggregateTypes: TypeOf;
   readonly #rows: TermBuilder;
-  readonly #readClock: (expr: Expr) => Promise<Constant>;
   #reusable = true;
 
   constructor(context: AnalysisContext) {
@@ -82,7 +62,6 @@ export class Analysis {
     this.#context = context;
     this.#rowTypes = describer.over(process, localName(table));
     this.#aggregateTypes = describer.over(process, localName(table));
-    this.#readClock = batched((exprs: Expr[]) => constants.evaluateTogether(exprs));
     this.#rows = new TermBuilder({
       typeOf: this.#rowTypes,
       constants,
@@ -95,9 +74,10 @@ export class Analysis {
 
   async plan(select: Select, shape: Shape): Promise<Plan> {
     const { describer, process } = this.#context;
+    const filters = new FilterBuilder({ ...this.#context, rows: this.#rows, typeOf: this.#rowTypes });
     const [header, filter, scan] = await Promise.all([
       describer.header(process, select),
-      condition(shape.filter, this.#rows),
+      filters.build(shape.filter),
       this.#scan(shape.scan),
     ]);
     if (header.length !== shape.finish.sql.columns.length) decline('its select list expands to other columns');
@@ -107,7 +87,8 @@ export class Analysis {
       shape.finish,
       fields.map(({ type }) => type),
     );
-    return { filter, scan, finish, header, reusable: this.#reusable };
+    const { openings, fixed } = filters;
+    return { filter, scan, finish, header, leaves: leavesOf(filter, scan), openings, fixed, reusable: this.#reusable };
   }
 
   async #scan(scan: Shape['scan']): Promise<Plan['scan']> {
@@ -165,10 +146,10 @@ export class Analysis {
   }
 
   async #constant(expr: Expr): Promise<Constant> {
-    const { constants, vocabulary } = this.#context;
-    if (isPure(expr, vocabulary) || !isPure(withoutClock(expr), vocabulary)) return constants.evaluate(expr);
-    this.#reusable = false;
-    return this.#readClock(expr);
+    const { constants, nowMs } = this.#context;
+    const timeless = atTimeThroughout(expr, nowMs);
+    if (timeless !== expr) this.#reusable = false;
+    return constants.evaluate(timeless);
   }
 
   #column(name: string): InputTerm {

@@ -11,6 +11,8 @@ function termText(term: Term): string {
       return typeof term.value === 'string' ? quoteString(term.value) : String(term.value ?? 'NULL');
     case 'call':
       return `${term.name}(${term.args.map(termText).join(', ')})`;
+    case 'parameter':
+      return '?';
     case 'field':
       return `#${term.index}`;
   }

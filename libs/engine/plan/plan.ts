@@ -2,9 +2,10 @@
 import { fullTypeName, type Scalar, type ScalarType } from '#kernel';
 import type { Comparison, PlainAggregate, ResultColumn } from '#planner';
 import type { Expr, OrderItem } from '#sql';
+import type { Opening } from './parameters.ts';
 
 export type Arithmetic = 'plus' | 'minus' | 'multiply' | 'divide';
-export type Operation = Comparison | Arithmetic | 'and' | 'or' | 'not' | 'if' | 'isNull' | 'round';
+export type Operation = Comparison | Arithmetic | 'and' | 'or' | 'not' | 'if' | 'isNull' | 'round' | 'matches';
 
 /** A column, or an expression that the kernel computes for every row and we keep as one. */
 export interface InputTerm {
@@ -29,10 +30,20 @@ export interface CallTerm {
   readonly args: readonly Term[];
 }
 
+/** A value that each query brings. It is only ever the second operand of a comparison in the filter. */
+export interface ParameterTerm {
+  readonly kind: 'parameter';
+  /** Of the first operand. */
+  readonly type: ScalarType;
+  readonly index: number;
+  readonly isFloat: boolean;
+}
+
 export type Term =
   | InputTerm
   | LookupTerm
   | CallTerm
+  | ParameterTerm
   | { readonly kind: 'constant'; readonly type: ScalarType; readonly value: Scalar }
   /** A column of the scan's result. */
   | { readonly kind: 'field'; readonly type: ScalarType; readonly index: number };
@@ -80,6 +91,11 @@ export interface Plan {
   readonly scan: GroupScan | TopRowsScan;
   readonly finish: Finish;
   readonly header: readonly ResultColumn[];
+  /** The inputs and lookups that the scan reads. */
+  readonly leaves: readonly (InputTerm | LookupTerm)[];
+  readonly openings: readonly Opening[];
+  /** The places of the query's constants that are not left open. */
+  readonly fixed: readonly number[];
   /** False if it holds a reading of the clock. */
   readonly reusable: boolean;
 }
@@ -90,8 +106,7 @@ export function fieldStructure(types: readonly ScalarType[]): string {
   return types.map((type, index) => `${fieldName(index)} ${fullTypeName(type)}`).join(', ');
 }
 
-/** The inputs and lookups that the scan reads. */
-export function leavesOf({ filter, scan }: Plan): (InputTerm | LookupTerm)[] {
+export function leavesOf(filter: Term | undefined, scan: Plan['scan']): (InputTerm | LookupTerm)[] {
   const leaves = new Map<string, InputTerm | LookupTerm>();
   const visit = (term: Term | undefined) => {
     if (term?.kind === 'input' || term?.kind === 'lookup') leaves.set(term.sql, term);

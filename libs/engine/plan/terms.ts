@@ -15,6 +15,7 @@ import {
   unlessDeclined,
 } from '#planner';
 import { type Call, type Expr, printExpr } from '#sql';
+import { listItemsMax } from './parameters.ts';
 import type { Operation, Term } from './plan.ts';
 
 export interface TermScope {
@@ -28,9 +29,7 @@ export interface TermScope {
   fallback(expr: Expr): Promise<Term>;
 }
 
-/** A longer list is cheaper as a lookup. */
-const listItemsMax = 16;
-const flag = present(scalarType('UInt8'));
+export const flag = present(scalarType('UInt8'));
 const arithmetic = ['plus', 'minus', 'multiply', 'divide'];
 const logic = ['and', 'or', 'not'];
 const others = ['if', 'multiIf', 'isNull', 'isNotNull', 'in', 'notIn'];
@@ -38,7 +37,7 @@ const others = ['if', 'multiIf', 'isNull', 'isNotNull', 'in', 'notIn'];
 const isNumber = ({ type }: Term) => type.family === 'integer' || type.family === 'float';
 const isNull = (term: Term) => term.kind === 'constant' && term.value === null;
 const isText = (term: Term): boolean => term.kind === 'constant' || (term.kind === 'call' && term.name === 'if');
-const operation = (name: Operation, type: ScalarType, args: readonly Term[]): Term => ({
+export const operation = (name: Operation, type: ScalarType, args: readonly Term[]): Term => ({
   kind: 'call',
   name,
   type,

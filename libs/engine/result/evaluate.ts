@@ -73,6 +73,8 @@ function callEvaluator({ name, type }: CallTerm, args: readonly Reader<Scalar>[]
       const wrap = type.storage === 'u64' ? BigInt.asUintN : BigInt.asIntN;
       return unlessNull((left, right) => wrap(64, integerOps[name](BigInt(left), BigInt(right))));
     }
+    case 'matches':
+      return invariant(false, 'Only a filter has parameters') as never;
     default:
       return unlessNull((left, right) => {
         if (Number.isNaN(left) || Number.isNaN(right)) return Number(name === 'notEquals');

@@ -17,7 +17,7 @@ export interface TableShape {
 export const descriptorFields = { address: 0, capacity: 4, size: 8, bytes: 12, seed: 16 } as const;
 export const descriptorBytes = 32;
 
-/** A morsel is a block to scan, as these numbers in `Job.morsels`. */
+/** A morsel is a run of rows within one block, as these numbers in `Job.morsels`. */
 export const morselFields = { slice: 0, start: 1, rows: 2, filtered: 3, priority: 4 } as const;
 export const morselLength = 5;
 
@@ -32,7 +32,7 @@ export interface Job {
   readonly tables: readonly TableShape[];
   /** The address of the scan's constants. */
   readonly constants: number;
-  readonly morsels: Float64Array;
+  readonly morsels: readonly number[];
   readonly control: Int32Array;
   /** Without it, keys that come in the order of another job's hash table would all crowd into one run of slots. */
   readonly seed: number;

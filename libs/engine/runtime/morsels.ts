@@ -1,53 +1,68 @@
-/** Chooses the blocks that a scan must read. */
+/** Chooses the rows that a scan must read. */
 
 import type { Slice } from '#parts';
-import { canBeEither, canBeTrue } from '#planner';
-import { blockRows, vectorRows } from '../columns/vector.ts';
-import type { Node } from '../compile/ir.ts';
-import type { InputVectors } from '../compile/lower.ts';
+import { canBeEither, canBeTrue, type Outcomes } from '#planner';
+import { blockRows, stripeRows, stripeZone, vectorRows } from '../columns/vector.ts';
 import { morselFields, morselLength } from './job.ts';
-import { boundsOf, testOf, wholeSlice } from './zones.ts';
+import { type BlockTest, type Bounds, wholeSlice } from './zones.ts';
 
 export interface MorselSource {
   readonly slices: readonly Pick<Slice, 'rows'>[];
-  readonly inputs: readonly InputVectors[];
-  readonly filter: Node;
-  readonly priority?: Node;
-  /** The address of a slice's list of inputs. */
-  addressOf(slice: number): number;
+  /** Of one slice's list of inputs. */
+  readonly sliceBytes: number;
+  readonly test: BlockTest;
+  /** Blocks are scanned in ascending order of it. */
+  readonly order?: Bounds;
 }
 
-export function chooseMorsels({ slices, inputs, filter, priority, addressOf }: MorselSource): {
-  morsels: Float64Array;
-  rows: number;
-} {
-  const test = testOf(filter, inputs);
-  const order = priority && boundsOf(priority, inputs);
-  const blocks = slices.reduce((sum, slice) => sum + Math.ceil(slice.rows / blockRows), 0);
-  const morsels = new Float64Array(blocks * morselLength);
-  let at = 0;
+/** Where rows are in no useful order, testing stripes only costs time. It stops after this many blocks in a row. */
+const fruitlessBlocksMax = 4;
+
+/** `address` is that of the first slice's list of inputs. */
+export function chooseMorsels(
+  { slices, sliceBytes, test, order }: MorselSource,
+  address: number,
+): { morsels: number[]; rows: number } {
+  const morsels: number[] = [];
   let total = 0;
-  for (const [index, slice] of slices.entries()) {
-    const ofSlice = test(index, wholeSlice);
+  let fruitlessBlocks = 0;
+  const add = (slice: number, start: number, end: number, outcomes: Outcomes) => {
+    if (!(outcomes & canBeTrue)) return;
+    const isFiltered = outcomes !== canBeTrue || end % vectorRows !== 0;
+    morsels.push(address + slice * sliceBytes, start, end - start, Number(isFiltered), order?.min ?? 0);
+    total += end - start;
+  };
+  const addStripes = (slice: number, rows: number, start: number, end: number) => {
+    let from = start;
+    let run = test(slice, stripeZone(rows, start));
+    for (let at = start + stripeRows; at < end; at += stripeRows) {
+      const outcomes = test(slice, stripeZone(rows, at));
+      if (outcomes === run) continue;
+      add(slice, from, at, run);
+      from = at;
+      run = outcomes;
+    }
+    add(slice, from, end, run);
+    fruitlessBlocks = from === start && run === canBeEither ? fruitlessBlocks + 1 : 0;
+  };
+  for (let slice = 0; slice < slices.length; slice++) {
+    const { rows } = slices[slice] as Slice;
+    const ofSlice = test(slice, wholeSlice);
     if (!(ofSlice & canBeTrue)) continue;
-    for (let block = 0, start = 0; start < slice.rows; block++, start += blockRows) {
-      const outcomes = ofSlice === canBeEither ? test(index, block) : ofSlice;
+    for (let block = 0, start = 0; start < rows; block++, start += blockRows) {
+      const outcomes = ofSlice === canBeEither && rows > blockRows ? test(slice, block) : ofSlice;
       if (!(outcomes & canBeTrue)) continue;
-      const rows = Math.min(blockRows, slice.rows - start);
-      order?.measure(index, block);
-      morsels[at + morselFields.slice] = addressOf(index);
-      morsels[at + morselFields.start] = start;
-      morsels[at + morselFields.rows] = rows;
-      morsels[at + morselFields.filtered] = Number(outcomes !== canBeTrue || rows % vectorRows !== 0);
-      morsels[at + morselFields.priority] = order?.min ?? 0;
-      at += morselLength;
-      total += rows;
+      const end = Math.min(start + blockRows, rows);
+      order?.measure(slice, block);
+      const mayGain = outcomes === canBeEither && end - start > stripeRows && fruitlessBlocks < fruitlessBlocksMax;
+      if (mayGain) addStripes(slice, rows, start, end);
+      else add(slice, start, end, outcomes);
     }
   }
-  return { morsels: order ? bestFirst(morsels.subarray(0, at)) : morsels.slice(0, at), rows: total };
+  return { morsels: order ? bestFirst(morsels) : morsels, rows: total };
 }
 
-function bestFirst(morsels: Float64Array): Float64Array {
+function bestFirst(morsels: readonly number[]): number[] {
   const priorityAt = (start: number) => morsels[start + morselFields.priority] as number;
   const starts = Array.from({ length: morsels.length / morselLength }, (_, index) => index * morselLength);
   starts.sort((a, b) => priorityAt(a) - priorityAt(b));

@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
+import { present } from '#common';
 import type { Heap } from '../columns/heap.ts';
 import type { Job, JobOutcome } from './job.ts';
 import { Runner } from './runner.ts';
@@ -24,11 +25,12 @@ export class Pool {
     );
   }
 
-  /** With no threads, the caller's own runs the job. */
+  runHere(job: Job): JobOutcome {
+    return present(this.#inline.run(job));
+  }
+
   run(job: Job, threads: number): Promise<JobOutcome> {
     return new Promise((resolve) => {
-      const outcome = threads === 0 ? this.#inline.run(job) : undefined;
-      if (outcome) return resolve(outcome);
       this.#waiting.set(job.id, resolve);
       for (let sent = 0; sent < threads; sent++) this.#workers[this.#next++ % this.size]?.postMessage(job);
     });

@@ -5,7 +5,7 @@ import { roundedDown, roundedUp } from '../columns/storage.ts';
 import { isFloatNode, type LookupTable, type Node } from '../compile/ir.ts';
 import type { InputVectors } from '../compile/lower.ts';
 
-/** Stands for every block of a slice. */
+/** Stands for every block of a slice. Any other `block` is the number of a zone, which may also be a stripe. */
 export const wholeSlice = -1;
 
 /** `measure` sets `min` and `max`. NaN means that nothing is known. */
@@ -39,7 +39,8 @@ function lookupBounds(table: LookupTable, index: Bounds): Bounds {
   return computed((bounds, slice, block) => {
     index.measure(slice, block);
     const isNarrow = index.max - index.min <= lookupSpanMax;
-    [bounds.min, bounds.max] = isNarrow ? [high, low] : [low, high];
+    bounds.min = isNarrow ? high : low;
+    bounds.max = isNarrow ? low : high;
     for (let at = index.min; isNarrow && at <= index.max; at++) {
       bounds.min = Math.min(bounds.min, table.valueAt(at));
       bounds.max = Math.max(bounds.max, table.valueAt(at));
@@ -55,6 +56,14 @@ export function boundsOf(node: Node, inputs: readonly InputVectors[]): Bounds {
       const vector = vectors[slice];
       bounds.min = !vector ? 0 : block === wholeSlice ? vector.min : (vector.zones[2 * block] as number);
       bounds.max = !vector ? 0 : block === wholeSlice ? vector.max : (vector.zones[2 * block + 1] as number);
+    });
+  }
+  if (node.op === 'parameter') {
+    const isExact = isFloatNode(node) || isSafe(node);
+    return computed((bounds) => {
+      const value = Number(node.cell.value);
+      bounds.min = isExact ? value : roundedDown(value);
+      bounds.max = isExact ? value : roundedUp(value);
     });
   }
   if (node.op === 'cast') return boundsOf(a, inputs);
@@ -75,16 +84,21 @@ export function testOf(mask: Node, inputs: readonly InputVectors[]): BlockTest {
   switch (mask.op) {
     case 'always':
       return () => (mask.value ? canBeTrue : canBeFalse);
+    case 'parameter':
+      return () => (mask.cell.value ? canBeTrue : canBeFalse);
     case 'not': {
       const test = testOf(a, inputs);
       return (slice, block) => negate(test(slice, block));
     }
     case 'and':
     case 'or': {
-      const join = mask.op === 'and' ? both : either;
+      const [join, settled] = mask.op === 'and' ? [both, canBeFalse] : [either, canBeTrue];
       return mask.args
         .map((argument) => testOf(argument, inputs))
-        .reduce((first, second) => (slice, block) => join(first(slice, block), second(slice, block)));
+        .reduce((first, second) => (slice, block) => {
+          const outcomes = first(slice, block);
+          return outcomes === settled ? settled : join(outcomes, second(slice, block));
+        });
     }
     case 'member': {
       const flags = lookupBounds(mask.table, boundsOf(a, inputs));

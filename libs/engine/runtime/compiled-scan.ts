@@ -1,0 +1,65 @@
+/** A plan made ready for one set of loaded columns. It can be run again and again with other arguments. */
+import type { Lease } from '../columns/cache.ts';
+import type { Heap } from '../columns/heap.ts';
+import type { Loaded } from '../columns/loader.ts';
+import { bytesOf } from '../columns/storage.ts';
+import type { ConstantPool } from '../compile/constants.ts';
+import { groupSink } from '../compile/groups.ts';
+import { laneOf } from '../compile/ir.ts';
+import { Lowering } from '../compile/lower.ts';
+import type { Modules } from '../compile/modules.ts';
+import type { Sink } from '../compile/operator.ts';
+import type { Parameters } from '../compile/parameters.ts';
+import { topRowsSink } from '../compile/top-rows.ts';
+import type { Plan } from '../plan/plan.ts';
+import type { Program, TableShape } from './job.ts';
+import type { MorselSource } from './morsels.ts';
+import { boundsOf, testOf } from './zones.ts';
+
+export interface CompiledScan extends MorselSource {
+  readonly program: Program;
+  readonly pool: ConstantPool;
+  readonly parameters: Parameters;
+  readonly sink: Sink;
+  readonly tables: readonly TableShape[];
+  /** For each slice, its index and then the address of each input. */
+  readonly sliceWords: readonly number[];
+  readonly rowBytes: number;
+  readonly readsNothing: boolean;
+  /** False if it points into what one query's lease holds. */
+  readonly reusable: boolean;
+}
+
+export async function compileScan(
+  plan: Plan,
+  { loaded, lease }: { readonly loaded: Loaded; readonly lease: Lease },
+  heap: Heap,
+  modules: Modules,
+): Promise<CompiledScan> {
+  const { slices } = loaded;
+  const lowering = new Lowering(loaded, lease);
+  const filter = lowering.holds(plan.filter);
+  const tableRows = slices.reduce((sum, slice) => sum + slice.rows, 0);
+  const sink =
+    plan.scan.kind === 'groups'
+      ? groupSink(plan.scan, lowering, heap.view, tableRows)
+      : topRowsSink(plan.scan, lowering, heap, loaded);
+  const { program, pool } = await modules.programFor(filter, sink.operators);
+  const { inputs, parameters } = lowering;
+  const rowBytes = pool.nodes.reduce((sum, node) => sum + (node.op === 'input' ? bytesOf(laneOf(node)) : 0), 0);
+  return {
+    program,
+    pool,
+    parameters,
+    sink,
+    tables: sink.operators.map((operator) => operator.table),
+    slices,
+    sliceWords: slices.flatMap((_, index) => [index, ...inputs.map((vectors) => vectors[index]?.address ?? 0)]),
+    sliceBytes: 4 * (inputs.length + 1),
+    test: testOf(filter, inputs),
+    order: sink.priority && boundsOf(sink.priority, inputs),
+    rowBytes,
+    readsNothing: rowBytes === 0 && sink.operators.every((operator) => operator.nodes.length === 0),
+    reusable: !lowering.usesLease,
+  };
+}

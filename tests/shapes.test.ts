@@ -1,0 +1,135 @@
+/** One plan serves all the queries of a shape. Whatever came before, each must get ClickHouse's answer or an error. */
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { parseExpression } from '#sql';
+import { plainConstant } from '../libs/planner/plain-constants.ts';
+import { openOracle } from './support/oracle.ts';
+import { randomOf, rounds, seed } from './support/random.ts';
+import { startWarehouse } from './support/warehouse.ts';
+
+const columns = `id UInt32, tiny UInt8, small Nullable(Int16), wide UInt64, signed Int64, real Float64, day Date,
+  at DateTime, fine DateTime64(3), berlin DateTime('Europe/Berlin'), code LowCardinality(String), word Nullable(String),
+  kind Enum8('a' = 1, 'ab' = 2)`;
+const rows = (
+  from: number,
+  count: number,
+) => `SELECT number, number % 256, if(number % 7 = 0, NULL, number % 601 - 300),
+  [0, 5, 9007199254740993, 18446744073709551615][1 + intDiv(number, 3000) % 4], toInt64(number) - 20000,
+  [nan, -0., 0.5, 5, -inf, 1e300][1 + intDiv(number, 5000) % 6], toDate('2024-02-20') + intDiv(number, 4000),
+  toDateTime('2024-02-28 00:00:00') + number * 5 AS at, toDateTime64(at, 3) + number % 2 / 2, at,
+  ['', 'a', 'ab', 'b%', 'xab', 'a\\xFFb', 'a\\nb', 'é'][1 + intDiv(number, 2500) % 8],
+  if(number % 5 = 0, NULL, concat('a', toString(number % 400))), 1 + number % 2 FROM numbers(${from}, ${count})`;
+
+const numbers = `0|1|5|-1|127|128|254|255|256|-300|-301|300|301|2047|2048|65535|65536|-20000|4294967296|9007199254740992
+|9007199254740993|9223372036854775807|-9223372036854775808|18446744073709551615|18446744073709551616|0.5|5.|-0.|nan|inf
+|-inf|1e300|true|NULL|'5'|'x'|toInt8(200)|toUInt64(5)|2 + 3|CAST(5, 'Int64')|CAST(300, 'UInt8')|intDiv(1, 0)`;
+const times = `'2024-02-29'|'2024-02-30'|'2024-02-29 12:00:00'|'2024-02-29 12:00:00.5'|'2024-02-29 24:00:00'|'1970-01-01'|'soon'
+|19782|1709208000|-1|toDate('2024-02-29')|toDate('2023-02-29')|toDate(19782)|toDate(1709208000)|toDate(0) - 1
+|toDate('2024-03-01') - 1|toDate('2024-03-07') - INTERVAL 1 WEEK|toDate('2024-03-01') - INTERVAL 1 HOUR
+|toDate('2024-01-31') + INTERVAL 1 MONTH|toDateTime(1709208000)|toDateTime(5)|toDateTime(4294967296)
+|toDateTime('2024-02-29')|toDateTime('2024-02-29 12:00:00', 'UTC') + 5|toDateTime('2024-02-29 12:00:00', 'Asia/Tokyo')
+|toDateTime(toDate('2024-02-29')) + INTERVAL -90 MINUTE|toDateTime(toDateTime(1709208000, 'UTC'))
+|toDate(toDateTime(1709208000))|toDateTime64(1709208000, 3)|toDateTime64('2024-02-29 12:00:00', 6, 'UTC')
+|toDateTime64(toDateTime(1709208000, 'UTC'), 0)|toDateTime64(1709208000.5, 3)|fromUnixTimestamp(1709208000)
+|fromUnixTimestamp(19782)|fromUnixTimestamp64Milli(1709208005500)|toStartOfHour(toDateTime(1709208123, 'UTC'))
+|toStartOfDay(toDateTime(1709208123))|toStartOfMinute(toDateTime(1709208123))|CAST('2024-02-29', 'Date')
+|CAST(1709208000, 'DateTime')|CAST(toDateTime(1709208000), 'DateTime64(3)')|CAST(19782, 'DateTime(\\'UTC\\')')`;
+const texts = `''|'a'|'ab'|'a1'|'a399'|'zz'|'%'|'%%'|'a%'|'%b'|'%ab%'|'a1%'|'%9'|'a_'|'a%b'|'b\\\\%'|'b%'|'é'|'%\\xFF%'|'a.'|NULL|5
+|lower('AB')`;
+const choices = (list: string) => list.split('|').map((text) => text.trim());
+const families = [
+  { constants: choices(numbers), operands: ['id', 'tiny', 'small', 'wide', 'signed', 'real', 'tiny + small'] },
+  { constants: [...choices(times), 'now() - 5', 'today()'], operands: ['day', 'at', 'fine', 'berlin', 'toDate(at)'] },
+  { constants: choices(texts), operands: ['code', 'word', 'kind', 'upper(code)'], more: ['LIKE', 'NOT LIKE'] },
+];
+
+let warehouse;
+let oracle;
+
+beforeAll(async () => {
+  warehouse = await startWarehouse();
+  oracle = openOracle();
+  await warehouse.query(`CREATE TABLE t (${columns}) ENGINE = MergeTree ORDER BY id`);
+  await oracle.query(`CREATE TABLE t (${columns}) ENGINE = Memory`);
+  for (const side of [warehouse, oracle]) await side.query(`INSERT INTO t ${rows(0, 70_001)}`);
+});
+
+afterAll(async () => {
+  oracle.close();
+  await warehouse.stop();
+});
+
+test('a constant that is evaluated without the kernel has its type and value', async () => {
+  const known = [...choices(numbers), ...choices(times)].flatMap((sql) => {
+    const constant = plainConstant(parseExpression(sql));
+    return typeof constant?.value === 'bigint' ? { sql, ...constant } : [];
+  });
+  expect(known.length).toBeGreaterThan(45);
+  for (const { sql, type, value } of known) {
+    const stored = type.name.startsWith('DateTime64') ? `reinterpretAsInt64(${sql})` : `toInt128(${sql})`;
+    expect(String(await oracle.query(`SELECT toTypeName(${sql}), ${stored}`, 'TSVRaw')), sql).toBe(
+      `${type.name}\t${value}\n`,
+    );
+  }
+});
+
+test.for(families)('constants of every kind in one shape: $operands', { timeout: rounds(60_000) }, async (family) => {
+  const { constants, operands, more = [] } = family;
+  const random = randomOf(seed + operands.length);
+  const constant = () => random.pick(constants);
+  const list = () => {
+    const alike = constants.filter((it) => /^(-?\d{1,9}|'[a-z]\w*'|'2024-02-29')$/.test(it));
+    const kind = random.pick(alike).startsWith("'");
+    const items = alike.filter((it) => it.startsWith("'") === kind);
+    return `(${Array.from({ length: random.pick([1, 3, 4, 20]) }, () => random.pick([...items, ...items, constant()]))})`;
+  };
+  let compiled = 0;
+  for (let shape = 0; shape < rounds(2 * operands.length); shape++) {
+    const operand = operands[shape % operands.length];
+    const operator = random.pick(['=', '!=', '<', '<=', '>', '>=', 'IN', 'NOT IN', ...more, ...more]);
+    const condition = random.pick([
+      () => `${operand} ${operator} ${operator.endsWith('IN') ? list() : constant()}`,
+      () =>
+        `NOT (${operand} ${operator} ${operator.endsWith('IN') ? list() : constant()}) AND id > ${random.pick([5, 66_000])}`,
+      ...(more.length > 0
+        ? []
+        : [() => `${constant()} BETWEEN ${operand} AND ${constant()} OR ${constant()} > ${operand}`]),
+    ]);
+    for (let round = 0; round < 16; round++) {
+      const sql = `SELECT count(), sum(id), countIf(tiny = 5) FROM t WHERE ${condition()}`;
+      const actual = await warehouse.request(sql, { use_result_cache: '0' });
+      if (actual.route !== 'compiled') continue;
+      compiled++;
+      expect.soft(actual.text, `seed ${seed}: ${sql}`).toBe(String(await oracle.query(sql).catch(String)));
+    }
+  }
+  expect(compiled).toBeGreaterThan(12 * operands.length);
+  expect(warehouse.output()).not.toContain('failed');
+});
+
+test('a plan follows its table as it grows, and reads only the stripes that it needs', async () => {
+  for (const from of [100_000, 200_000]) {
+    for (const side of [warehouse, oracle]) await side.query(`INSERT INTO t ${rows(from, 3000)}`);
+    for (const id of [0, 2048, 65_530, 70_000, from + 2999, 300_000]) {
+      const sql = `SELECT code, count() FROM t WHERE id BETWEEN ${id - 9} AND ${id + 9} AND word LIKE 'a${id % 3}%'
+        GROUP BY code ORDER BY code`;
+      const { text, route, headers } = await warehouse.request(sql, { use_result_cache: '0' });
+      expect([text, route]).toEqual([String(await oracle.query(sql)), 'compiled']);
+      expect(Number(JSON.parse(headers.get('x-clickhouse-summary')).read_rows)).toBeLessThanOrEqual(4096);
+    }
+  }
+});
+
+test.for([
+  ['Date', '2024-02-29'],
+  ['DateTime', '2024-02-29 12:00:01'],
+  ['DateTime', '2024-02-29'],
+  ['Array(String)', "['a','', 'b,c']"],
+  ['Int8', '-128'],
+])('a parameter of the type %s is named and read as by ClickHouse', async ([type, value]) => {
+  const sql = `SELECT {p:${type}}`;
+  await oracle.query(`SET param_p = $$${value}$$`);
+  const format = 'TSVWithNamesAndTypes';
+  expect(await warehouse.query(sql, { param_p: value, default_format: format })).toBe(
+    String(await oracle.query(sql, format)),
+  );
+});
