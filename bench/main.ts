@@ -6,6 +6,7 @@ import { Argument, Option, program } from 'commander';
 import { benchCatalog } from './catalog.ts';
 import { benchChanges } from './changes.ts';
 import { benchCold } from './cold.ts';
+import { benchDashboards, type DashboardOptions, sections } from './dashboards/index.ts';
 import { benchDoors } from './doors.ts';
 import { realRows, writeFlights } from './flights.ts';
 import { benchLargeInsert, benchLoads } from './loads.ts';
@@ -14,15 +15,21 @@ import { benchScaling } from './scaling.ts';
 import { benchScans } from './scans.ts';
 import { openClickHouse, openDuckDb, startCubehouse } from './systems.ts';
 
-const allParts = ['memory', 'loads', 'scans', 'changes', 'cold', 'scaling', 'catalog', 'doors'];
+const engineParts = ['memory', 'loads', 'scans', 'changes', 'cold', 'scaling', 'catalog'];
+const allParts = [...engineParts, 'doors', 'dashboards'];
+const allSections = Object.keys(sections);
 program
   .name('npm run bench --')
   .addArgument(new Argument('[parts...]', 'what to measure').choices(allParts))
   .addOption(new Option('--parts <names...>', 'the same').choices(allParts).default(allParts))
   .option('--copies <n>', 'times that the 3,000,000 real flights are repeated', Number, 5)
   .option('--only <pattern>', 'the queries to time', '')
+  .option('--seconds <n>', 'dashboards: the length of each timed run', Number, 5)
+  .addOption(new Option('--sections <names...>', 'dashboards: which to run').choices(allSections).default(allSections))
   .parse();
-const { copies, only, ...options } = program.opts<{ copies: number; parts: string[]; only: string }>();
+const { copies, only, ...options } = program.opts<
+  { copies: number; parts: string[]; only: string } & DashboardOptions
+>();
 const parts = program.args.length > 0 ? program.args : options.parts;
 
 process.env.AWS_EC2_METADATA_DISABLED = 'true';
@@ -65,9 +72,10 @@ async function benchEngines(): Promise<void> {
 }
 
 try {
-  if (parts.some((part) => part !== 'doors')) await benchEngines();
+  if (parts.some((part) => engineParts.includes(part))) await benchEngines();
   if (parts.includes('doors'))
     await benchDoors(session, await writeFlights(session, home, 1), scratch, new RegExp(only));
+  if (parts.includes('dashboards')) await benchDashboards(await writeFlights(session, home, copies), scratch, options);
 } finally {
   await clickhouse.close();
   await rm(scratch, { recursive: true, force: true });

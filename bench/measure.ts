@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import type { Throughput } from './load.ts';
 
 const sampleIntervalMs = 50;
 
@@ -8,25 +9,34 @@ export async function timed<T>(work: () => Promise<T>): Promise<{ ms: number; va
   return { ms: performance.now() - started, value };
 }
 
-export function median(values: readonly number[]): number {
-  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
+export function percentile(values: readonly number[], level: number): number {
+  return Float64Array.from(values).sort()[Math.min(values.length - 1, Math.floor(values.length * level))] ?? Number.NaN;
 }
+
+export const median = (values: readonly number[]) => percentile(values, 0.5);
+
+export const perSecond = ({ latenciesMs, seconds }: Throughput) => latenciesMs.length / seconds;
 
 export function geometricMean(values: readonly number[]): number {
   return Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length);
 }
 
-/** Throws unless two tab-separated results agree. Floats may differ by the order in which they were added. */
-export function checkAnswer(label: string, actual: string, expected: string): void {
+/** How two tab-separated results differ, if they do. Floats may differ by the order in which they were added. */
+function differenceOf(actual: string, expected: string): string | undefined {
   const [ours, theirs] = [actual.split(/[\t\n]/), expected.split(/[\t\n]/)];
   const isClose = (a: string, b: string) =>
     /[.e]/.test(a + b) && Math.abs(Number(a) - Number(b)) <= 1e-9 * Math.abs(Number(b));
   const differs = theirs.findIndex((cell, index) => cell !== ours[index] && !isClose(ours[index] ?? '', cell));
-  if (expected === '' || ours.length !== theirs.length || differs >= 0) {
-    throw new Error(
-      `${label} gave a wrong answer: ${ours[differs]} for ${theirs[differs]}, in ${ours.length} cells for ${theirs.length}`,
-    );
-  }
+  if (ours.length === theirs.length && differs < 0) return undefined;
+  return `${ours[differs]} for ${theirs[differs]}, in ${ours.length} cells for ${theirs.length}`;
+}
+
+export const isSameAnswer = (actual: string, expected: string) => differenceOf(actual, expected) === undefined;
+
+/** Throws unless two results agree, and have rows. */
+export function checkAnswer(label: string, actual: string, expected: string): void {
+  const difference = differenceOf(actual, expected) ?? (expected === '' ? 'no rows' : undefined);
+  if (difference) throw new Error(`${label} gave a wrong answer: ${difference}`);
 }
 
 export function printTable(header: readonly string[], rows: readonly (readonly string[])[]): void {

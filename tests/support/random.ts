@@ -8,7 +8,7 @@ export function randomOf(start: number) {
     state = (state * 48_271) % 2_147_483_647;
     return state % bound;
   };
-  const pick = <T>(items: readonly T[]): T => items[below(items.length)];
+  const pick = <T>(items: readonly T[]): T => items[below(items.length)] as T;
   return {
     below,
     pick,

@@ -1,0 +1,155 @@
+/** Embedded ClickHouse in processes of its own: the judge of every answer, and the peer at its best. */
+import { type ChildProcess, fork } from 'node:child_process';
+import { once } from 'node:events';
+import { cp } from 'node:fs/promises';
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import { present } from '#common';
+import { clickhouseTable } from '../flights.ts';
+import type { Throughput } from '../load.ts';
+import { checkAnswer, perSecond } from '../measure.ts';
+import type { Query } from './panels.ts';
+import type { Done, Order } from './peer-process.ts';
+import { projectionStatements, raw, rollupStatements, type Source } from './sources.ts';
+
+export interface Setup {
+  readonly source: Source;
+  readonly threads: number;
+  readonly keepsUncompressed: boolean;
+  readonly cachesResults: boolean;
+  readonly processes: number;
+  /** In each process. */
+  readonly sessions: number;
+}
+
+const sessionsMax = 32;
+const checkedPerProcess = 30;
+const cores = availableParallelism();
+
+/** After the source, each of these is settled in turn. */
+const choices: readonly (readonly Partial<Setup>[])[] = [
+  [{ keepsUncompressed: false }],
+  [{ threads: cores }],
+  [
+    { processes: cores, sessions: 2 },
+    ...[cores, 2 * cores, sessionsMax].map((sessions) => ({ processes: 1, sessions })),
+  ],
+];
+
+export const describeSetup = ({ source, threads, keepsUncompressed, cachesResults, processes, sessions }: Setup) =>
+  [
+    source.name,
+    `max_threads ${threads}`,
+    ...(keepsUncompressed ? ['uncompressed cache'] : []),
+    ...(cachesResults ? ['query cache'] : []),
+    `${processes} x ${sessions} sessions`,
+  ].join('; ');
+
+const settingsOf = ({ source, threads, keepsUncompressed, cachesResults }: Omit<Setup, 'processes' | 'sessions'>) =>
+  `${source.settings}, max_threads = ${threads}, use_uncompressed_cache = ${keepsUncompressed},
+    use_query_cache = ${cachesResults}, use_query_condition_cache = 0`;
+
+const plainSettings = settingsOf({ source: raw, threads: cores, keepsUncompressed: false, cachesResults: false });
+
+const start = (directory: string) =>
+  fork(new URL('./peer-process.js', import.meta.url), [directory], {
+    env: { ...process.env, UV_THREADPOOL_SIZE: String(sessionsMax) },
+    serialization: 'advanced',
+  });
+
+function ask(child: ChildProcess, order: Order): Promise<Done> {
+  return new Promise((resolve, reject) => {
+    const onExit = () => reject(new Error("ClickHouse's process ended"));
+    child.once('exit', onExit).once('message', (done: Done) => {
+      child.off('exit', onExit);
+      resolve(done);
+    });
+    child.send(order);
+  });
+}
+
+async function stop(child: ChildProcess): Promise<void> {
+  if (!child.connected) return;
+  child.disconnect();
+  await once(child, 'exit');
+}
+
+export class Peer {
+  readonly #children: readonly ChildProcess[];
+
+  private constructor(children: readonly ChildProcess[]) {
+    this.#children = children;
+  }
+
+  /** A process has its folder to itself, so each gets a copy of the tables. */
+  static async open(directory: string, parquet: string): Promise<Peer> {
+    const [first = '', ...others] = Array.from({ length: cores }, (_, index) => join(directory, `peer-${index}`));
+    const builder = start(first);
+    const queries = [
+      `${clickhouseTable('flights')} SETTINGS old_parts_lifetime = 0`,
+      `INSERT INTO flights SELECT * FROM file('${parquet}')`,
+      ...projectionStatements,
+      'OPTIMIZE TABLE flights FINAL',
+      'ALTER TABLE flights MATERIALIZE PROJECTION hourly, MATERIALIZE PROJECTION daily, MATERIALIZE PROJECTION routes, MATERIALIZE PROJECTION states SETTINGS mutations_sync = 2',
+      ...rollupStatements,
+    ];
+    await ask(builder, { settings: plainSettings, queries }).finally(() => stop(builder));
+    for (const other of others) await cp(first, other, { recursive: true, verbatimSymlinks: true });
+    return new Peer([first, ...others].map(start));
+  }
+
+  /** With no projection, no rollup and no cache. */
+  async query(sql: string): Promise<string> {
+    const { answers } = await ask(present(this.#children[0]), { settings: plainSettings, queries: [sql] });
+    return present(answers[0]).body;
+  }
+
+  /** Throws unless these are the answers of a raw scan. */
+  async check(system: string, queries: readonly Query[], answers: Done['answers']): Promise<void> {
+    let filled = 0;
+    for (const { request, body } of answers) {
+      const sql = present(queries[request])(raw);
+      const expected = await this.query(sql);
+      if (expected !== '') filled++;
+      if (expected !== '' || body !== '') checkAnswer(`${system}, for ${sql},`, body, expected);
+    }
+    if (2 * filled < answers.length) throw new Error('Most of the queries found no rows');
+  }
+
+  async run(setup: Setup, queries: readonly Query[], seconds: number): Promise<Done> {
+    const texts = queries.map((query) => query(setup.source));
+    const share = Math.ceil(texts.length / setup.processes);
+    const all = await Promise.all(
+      this.#children.slice(0, setup.processes).map(async (child, index) => {
+        const done = await ask(child, {
+          settings: settingsOf(setup),
+          queries: texts.slice(index * share, (index + 1) * share),
+          timed: { sessions: setup.sessions, seconds },
+        });
+        return { ...done, answers: done.answers.map((it) => ({ ...it, request: index * share + it.request })) };
+      }),
+    );
+    return {
+      answers: all.flatMap(({ answers }) => answers.slice(0, checkedPerProcess)),
+      latenciesMs: all.flatMap(({ latenciesMs }) => latenciesMs),
+      seconds: Math.max(...all.map((done) => done.seconds)),
+    };
+  }
+
+  /** Tries one choice at a time, and keeps whichever is faster. Gives every trial, the best first. */
+  async tune(sources: readonly Source[], cachesResults: boolean, trial: (setup: Setup) => Promise<Throughput>) {
+    const usual = { threads: 1, keepsUncompressed: true, cachesResults, processes: cores, sessions: 1 };
+    const trials: { setup: Setup; rate: number }[] = [];
+    for (const options of [sources.map((source) => ({ source })), ...choices]) {
+      const best = trials[0]?.setup ?? { ...usual, source: raw };
+      for (const setup of options.map((option) => ({ ...best, ...option })))
+        trials.push({ setup, rate: perSecond(await trial(setup)) });
+      trials.sort((a, b) => b.rate - a.rate);
+    }
+    return trials;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#children.map(stop));
+  }
+}
