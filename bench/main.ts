@@ -13,10 +13,11 @@ import { benchLargeInsert, benchLoads } from './loads.ts';
 import { figure } from './measure.ts';
 import { benchScaling } from './scaling.ts';
 import { benchScans } from './scans.ts';
+import { benchSsb } from './ssb/index.ts';
 import { openClickHouse, openDuckDb, startCubehouse } from './systems.ts';
 
 const engineParts = ['memory', 'loads', 'scans', 'changes', 'cold', 'scaling', 'catalog'];
-const allParts = [...engineParts, 'doors', 'dashboards'];
+const allParts = [...engineParts, 'doors', 'dashboards', 'ssb'];
 const allSections = Object.keys(sections);
 program
   .name('npm run bench --')
@@ -26,9 +27,10 @@ program
   .option('--only <pattern>', 'the queries to time', '')
   .option('--seconds <n>', 'dashboards: the length of each timed run', Number, 5)
   .addOption(new Option('--sections <names...>', 'dashboards: which to run').choices(allSections).default(allSections))
+  .option('--scale <n>', 'ssb: the scale factor, of 6,000,000 rows each', Number, 5)
   .parse();
-const { copies, only, ...options } = program.opts<
-  { copies: number; parts: string[]; only: string } & DashboardOptions
+const { copies, only, scale, ...options } = program.opts<
+  { copies: number; parts: string[]; only: string; scale: number } & DashboardOptions
 >();
 const parts = program.args.length > 0 ? program.args : options.parts;
 
@@ -76,6 +78,7 @@ try {
   if (parts.includes('doors'))
     await benchDoors(session, await writeFlights(session, home, 1), scratch, new RegExp(only));
   if (parts.includes('dashboards')) await benchDashboards(await writeFlights(session, home, copies), scratch, options);
+  if (parts.includes('ssb')) await benchSsb(session, { home, scratch, scale, only: new RegExp(only) });
 } finally {
   await clickhouse.close();
   await rm(scratch, { recursive: true, force: true });

@@ -12,6 +12,7 @@ import { fileURLToPath } from 'node:url';
 import { DuckDBInstance } from '@duckdb/node-api';
 import type { Session } from 'chdb';
 import { type BenchQuery, clickhouseTable } from './flights.ts';
+import { timed } from './measure.ts';
 
 export type FileFormat = 'CSV' | 'Parquet';
 
@@ -56,7 +57,7 @@ export async function startCubehouse(directory: string, command = ['serve'], var
   let route = '';
 
   async function send(sql: string, body?: Readable): Promise<string> {
-    const parameters = new URLSearchParams({ use_result_cache: '0', use_cubes: '0', ...(body && { query: sql }) });
+    const parameters = new URLSearchParams({ use_result_cache: '0', ...(body && { query: sql }) });
     const outgoing = request(`${url}/?${parameters}`, { method: 'POST', agent });
     if (body instanceof Readable) body.pipe(outgoing);
     else outgoing.end(sql);
@@ -85,6 +86,15 @@ export async function startCubehouse(directory: string, command = ['serve'], var
       return once(child, 'exit');
     },
   };
+}
+
+/** Gives the milliseconds until it is built. `definition` is what follows its name. */
+export async function buildCube(cubehouse: Cubehouse, name: string, definition: string): Promise<number> {
+  const { ms } = await timed(async () => {
+    await cubehouse.send(`CREATE CUBE ${name} ${definition}`);
+    await cubehouse.send(`SYSTEM SYNC CUBE ${name}`);
+  });
+  return ms;
 }
 
 export function openClickHouse(session: Session): System {

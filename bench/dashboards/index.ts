@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { present } from '#common';
 import type { Files } from '../flights.ts';
 import { httpRequest, type Reply, runLoad, type Throughput } from '../load.ts';
-import { figure, percentile, perSecond, printTable, timed } from '../measure.ts';
-import { type Cubehouse, startCubehouse } from '../systems.ts';
+import { figure, percentile, perSecond, printTable } from '../measure.ts';
+import { buildCube, type Cubehouse, startCubehouse } from '../systems.ts';
 import { checkAmidInserts, insertSteadily, insertsPerSecond, rowsPerInsert } from './arrivals.ts';
 import { type Domain, drawQueries, type Mix, type Query } from './panels.ts';
 import { describeSetup, Peer } from './peer.ts';
@@ -191,12 +191,8 @@ class Bench {
   }
 }
 
-async function buildCube(cubehouse: Cubehouse, name: keyof typeof cubes): Promise<void> {
-  const { ms } = await timed(async () => {
-    await cubehouse.send(`CREATE CUBE ${name} ${cubes[name]}`);
-    await cubehouse.send(`SYSTEM SYNC CUBE ${name}`);
-  });
-  console.log(`The cube ${name} was built in ${figure(ms / 1000)} s.`);
+async function addCube(cubehouse: Cubehouse, name: keyof typeof cubes): Promise<void> {
+  console.log(`The cube ${name} was built in ${figure((await buildCube(cubehouse, name, cubes[name])) / 1000)} s.`);
 }
 
 export async function benchDashboards(files: Files, directory: string, options: DashboardOptions): Promise<void> {
@@ -215,9 +211,9 @@ export async function benchDashboards(files: Files, directory: string, options: 
         await cubehouse.create('flights');
         await cubehouse.load('flights', files.parquet, 'Parquet');
         await cubehouse.settle();
-        await buildCube(cubehouse, 'traffic');
+        await addCube(cubehouse, 'traffic');
         for (const section of own) {
-          if (section.mix === 'states') await buildCube(cubehouse, 'spread');
+          if (section.mix === 'states') await addCube(cubehouse, 'spread');
           await bench.measure(cubehouse, section);
           if (section.mix === 'states') await cubehouse.send('DROP CUBE spread');
         }

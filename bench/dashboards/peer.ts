@@ -87,10 +87,9 @@ export class Peer {
     const builder = start(first);
     const queries = [
       `${clickhouseTable('flights')} SETTINGS old_parts_lifetime = 0`,
-      `INSERT INTO flights SELECT * FROM file('${parquet}')`,
       ...projectionStatements,
+      `INSERT INTO flights SELECT * FROM file('${parquet}')`,
       'OPTIMIZE TABLE flights FINAL',
-      'ALTER TABLE flights MATERIALIZE PROJECTION hourly, MATERIALIZE PROJECTION daily, MATERIALIZE PROJECTION routes, MATERIALIZE PROJECTION states SETTINGS mutations_sync = 2',
       ...rollupStatements,
     ];
     await ask(builder, { settings: plainSettings, queries }).finally(() => stop(builder));

@@ -92,7 +92,7 @@ const withinDays = (day: string) => within(day, 10);
 export function rawRows(table = 'flights'): Source {
   return {
     name: 'raw table',
-    settings: 'optimize_use_projections = 0, force_optimize_projection = 0',
+    settings: 'optimize_use_projections = 0',
     table: () => table,
     time: 'date',
     hour: 'toStartOfHour(date)',
@@ -117,7 +117,7 @@ export const raw = rawRows();
 export const projections: Source = {
   ...raw,
   name: 'projections',
-  settings: 'optimize_use_projections = 1, force_optimize_projection = 1',
+  settings: 'optimize_use_projections = 1',
   month: `toStartOfMonth(${raw.day})`,
   hours: within(raw.hour),
   days: withinDays(raw.day),
