@@ -1,6 +1,7 @@
 import { type Command, program } from 'commander';
 import { runCases } from './cases.ts';
 import { runClickBench } from './clickbench.ts';
+import { runKylin } from './kylin/index.ts';
 import { Report } from './report.ts';
 import { runStateless } from './stateless.ts';
 import { openTarget, type Target, type TargetFlags } from './target.ts';
@@ -36,4 +37,5 @@ addSuite('tpch', "Compare TPC-H's queries with plain ClickHouse", runTpch).requi
   'the .tbl files, which may be compressed',
 );
 addSuite('cases', 'Run the cases of wrong-answers.json', runCases);
+addSuite('kylin', "Compare queries on Apache Kylin's sample cube with plain ClickHouse", runKylin);
 await program.parseAsync();

@@ -10,8 +10,8 @@ import {
   toByteString,
 } from '#sql';
 import { assertSame, type Report } from './report.ts';
-import { routes } from './routes.ts';
-import type { Parameters, Target } from './target.ts';
+import { rawRoutes } from './routes.ts';
+import type { Answer, Parameters, Target } from './target.ts';
 
 /** Several, so that two workers each get a share. */
 const insertsPerTable = 3;
@@ -40,14 +40,15 @@ export class Pair {
 
   /** ClickHouse reads the file, and Cubehouse is sent the rows that it made of it. `reading` is a format and any structure. */
   async load(table: string, create: string, path: string, reading: string, settings = ''): Promise<void> {
-    await this.#plain(create);
-    await this.#target.run(create, this.#parameters);
-    await this.#plain(
+    await this.onBoth(create);
+    await this.plain(
       `INSERT INTO ${table} SELECT * FROM file(${quoteString(toByteString(path))}, ${reading}) ${settings}`,
     );
-    if ((await this.#plain(`SELECT count() FROM ${table}`)) === '0\n') throw new Error(`No rows in ${path}`);
+    if ((await this.plain(`SELECT count() FROM ${table}`)) === '0\n') throw new Error(`No rows in ${path}`);
     for (let index = 0; index < insertsPerTable; index++) {
-      const rows = await this.#plain(`SELECT * FROM ${table} WHERE cityHash64(*) % ${insertsPerTable} = ${index}`);
+      const rows = await this.plain(
+        `SELECT * FROM ${table} WHERE cityHash64(toString(tuple(*))) % ${insertsPerTable} = ${index}`,
+      );
       await this.#target.run(`INSERT INTO ${table} FORMAT TSV`, this.#parameters, Buffer.from(rows, 'latin1'));
     }
   }
@@ -66,30 +67,39 @@ export class Pair {
    */
   async #compare(sql: string): Promise<void> {
     const { query } = parseStatement(sql) as { query: Select };
-    const width = linesOf(await this.#plain(`DESCRIBE (${printQuery(query)})`)).length;
+    const width = linesOf(await this.plain(`DESCRIBE (${printQuery(query)})`)).length;
     const positions = Array.from({ length: width }, (_, index) => ({
       expr: integerLiteral(index + 1),
       descending: false,
     }));
     const ordered = { ...query, orderBy: [...(query.orderBy ?? []), ...positions] };
-    const rows = linesOf(await this.#plain(sql)).length;
+    const rows = linesOf(await this.plain(sql)).length;
     const candidates = new Set(
-      linesOf(await this.#plain(printQuery({ ...query, limit: undefined, offset: undefined }))),
+      linesOf(await this.plain(printQuery({ ...query, limit: undefined, offset: undefined }))),
     );
 
-    for (const [route, settings] of Object.entries(routes)) {
-      const ours = async (text: string) => (await this.#target.run(text, { ...this.#parameters, ...settings })).text;
+    for (const [route, settings] of Object.entries(rawRoutes)) {
+      const ours = async (text: string) => (await this.onCubehouse(text, settings)).text;
       const written = linesOf(await ours(sql));
       if (written.length !== rows) throw new Error(`${route}: ${written.length} rows, not ${rows}`);
       const stray = written.find((line) => !candidates.has(line));
       if (stray !== undefined) throw new Error(`${route}: ClickHouse has no row ${JSON.stringify(stray)}`);
       for (const form of [ordered, { ...ordered, having: undefined, offset: undefined }].map(printQuery)) {
-        assertSame(await ours(form), await this.#plain(form), `${route}: `);
+        assertSame(await ours(form), await this.plain(form), `${route}: `);
       }
     }
   }
 
-  async #plain(sql: string): Promise<string> {
+  onCubehouse(sql: string, settings: Parameters = {}): Promise<Answer> {
+    return this.#target.run(sql, { ...this.#parameters, ...settings });
+  }
+
+  async onBoth(sql: string): Promise<void> {
+    await this.plain(sql);
+    await this.onCubehouse(sql);
+  }
+
+  async plain(sql: string): Promise<string> {
     const result = await this.#session.queryAsync(fromByteString(sql), { format: 'TabSeparated' });
     return Buffer.from(result.bytes()).toString('latin1');
   }

@@ -92,8 +92,10 @@ class Bench {
 
     const [sample, route] = [new Sample<Reply>(), isCached ? 'cache' : 'cube'];
     const faults: Reply[] = [];
-    const onReply = (reply: Reply) =>
-      reply.status === 200 && reply.route === route ? sample.offer(reply) : faults.push(reply);
+    function onReply(reply: Reply) {
+      if (reply.status === 200) sample.offer(reply);
+      if (reply.status !== 200 || reply.route !== route) faults.push(reply);
+    }
     const [result, inserts] = await Promise.all([
       runLoad({ ...load, onReply }),
       hasInserts ? insertSteadily(cubehouse, this.#domain, this.#seconds) : [],
