@@ -7,9 +7,9 @@ import { figure, percentile, perSecond, printTable } from '../measure.ts';
 import { buildCube, type Cubehouse, startCubehouse } from '../systems.ts';
 import { checkAmidInserts, insertSteadily, insertsPerSecond, rowsPerInsert } from './arrivals.ts';
 import { type Domain, drawQueries, type Mix, type Query } from './panels.ts';
-import { describeSetup, Peer } from './peer.ts';
+import { describeSetup, Peer, type Setup } from './peer.ts';
 import { Sample } from './sample.ts';
-import { cubes, granularities, projections, raw, rollups, type Source } from './sources.ts';
+import { cubes, projections, raw, rollups, type Source } from './sources.ts';
 
 interface Section {
   readonly label: string;
@@ -44,11 +44,10 @@ const checkedAmidInsertsMax = 100;
 /** As shares of the timed run. */
 const [warmUpShare, trialShare] = [0.5, 0.125];
 
-const allRollups = granularities.map(rollups);
 const sourcesFor: Record<Mix, readonly Source[]> = {
-  dashboard: [projections, ...allRollups],
-  grafana: [raw, ...allRollups],
-  states: [projections, ...allRollups],
+  dashboard: [projections, ...rollups],
+  grafana: [raw, ...rollups],
+  states: [projections, ...rollups],
 };
 
 async function domainOf(peer: Peer): Promise<Domain> {
@@ -71,6 +70,7 @@ class Bench {
   readonly #theirs: string[][] = [];
   readonly #trials: string[][] = [];
   readonly #peerRates = new Map<string, number>();
+  #tuned: Setup | undefined;
   #seed = 0;
 
   constructor(peer: Peer, domain: Domain, seconds: number) {
@@ -151,8 +151,9 @@ class Bench {
     );
     if (this.#theirs.length === 0) return;
     console.log('ClickHouse is embedded, so it pays for no network and no client. Its queries are rewritten by hand.');
-    printTable(['ClickHouse at its best', 'queries/s', ...times, 'setup (processes x sessions)'], this.#theirs);
-    printTable(["ClickHouse's short trials", 'setup', 'queries/s'], this.#trials);
+    printTable(['ClickHouse at its best', 'queries/s', ...times, 'setup'], this.#theirs);
+    if (this.#trials.length > 0)
+      printTable(["ClickHouse's short trials on the dashboard mix", 'queries/s'], this.#trials);
   }
 
   /** A cached run needs each of its queries asked once, however long that takes. */
@@ -177,17 +178,22 @@ class Bench {
 
     const draw = (seconds: number) => this.#draw(section, seconds * ratesMax.clickhouse);
     const trialSeconds = trialShare * this.#seconds;
-    const sources = isCached ? allRollups.slice(0, 1) : sourcesFor[mix];
-    const trials = await this.#peer.tune(sources, isCached, async (setup) => {
-      await this.#peer.run(setup, draw(trialSeconds), trialSeconds / 2);
-      return this.#peer.run(setup, draw(trialSeconds), trialSeconds);
-    });
-    const [best, queries] = [present(trials[0]), draw(this.#seconds)];
-    const result = await this.#peer.run(best.setup, queries, this.#seconds);
+    const cached = (setup: Setup) =>
+      isCached ? { ...setup, settings: { ...setup.settings, use_query_cache: 1 } } : setup;
+    const trial = async (setup: Setup) => {
+      await this.#peer.run(cached(setup), draw(trialSeconds), trialSeconds / 2);
+      return this.#peer.run(cached(setup), draw(trialSeconds), trialSeconds);
+    };
+    const trials = await this.#peer.tune(sourcesFor[mix], trial, this.#tuned);
+    const best = present(trials[0]).setup;
+    if (name === 'dashboard') {
+      this.#tuned = best;
+      this.#trials.push(...trials.map(({ setup, rate }) => [describeSetup(setup), rate.toFixed(0)]));
+    }
+    const queries = draw(this.#seconds);
+    const result = await this.#peer.run(cached(best), queries, this.#seconds);
     await this.#peer.check('ClickHouse', queries, result.answers);
-    if (name === 'dashboard')
-      this.#trials.push(...trials.map(({ setup, rate }) => [name, describeSetup(setup), rate.toFixed(0)]));
-    this.#theirs.push([name, perSecond(result).toFixed(0), ...latencies(result), describeSetup(best.setup)]);
+    this.#theirs.push([name, perSecond(result).toFixed(0), ...latencies(result), describeSetup(cached(best))]);
     this.#peerRates.set(name, perSecond(result));
     return perSecond(result);
   }

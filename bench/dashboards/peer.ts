@@ -14,9 +14,7 @@ import { projectionStatements, raw, rollupStatements, type Source } from './sour
 
 export interface Setup {
   readonly source: Source;
-  readonly threads: number;
-  readonly keepsUncompressed: boolean;
-  readonly cachesResults: boolean;
+  readonly settings: Readonly<Record<string, number>>;
   readonly processes: number;
   /** In each process. */
   readonly sessions: number;
@@ -26,30 +24,33 @@ const sessionsMax = 32;
 const checkedPerProcess = 30;
 const cores = availableParallelism();
 
+/** Where tuning starts. The last three are not the defaults, and each spares a small query some planning or unpacking. */
+const leanSettings = { max_threads: 1, use_uncompressed_cache: 1, optimize_move_to_prewhere: 0, enable_analyzer: 0 };
+const defaults = { max_threads: cores, use_uncompressed_cache: 0, optimize_move_to_prewhere: 1, enable_analyzer: 1 };
+
+type Change = (setup: Setup) => Partial<Setup>;
+
 /** After the source, each of these is settled in turn. */
-const choices: readonly (readonly Partial<Setup>[])[] = [
-  [{ keepsUncompressed: false }],
-  [{ threads: cores }],
-  [
-    { processes: cores, sessions: 2 },
-    ...[cores, 2 * cores, sessionsMax].map((sessions) => ({ processes: 1, sessions })),
-  ],
+const choices: readonly (readonly Change[])[] = [
+  ...Object.entries(defaults).map(([name, value]): Change[] => [
+    ({ settings }) => ({ settings: { ...settings, [name]: value } }),
+  ]),
+  [() => ({ sessions: 2 }), ...[cores, sessionsMax].map((sessions) => () => ({ processes: 1, sessions }))],
 ];
 
-export const describeSetup = ({ source, threads, keepsUncompressed, cachesResults, processes, sessions }: Setup) =>
-  [
-    source.name,
-    `max_threads ${threads}`,
-    ...(keepsUncompressed ? ['uncompressed cache'] : []),
-    ...(cachesResults ? ['query cache'] : []),
-    `${processes} x ${sessions} sessions`,
-  ].join('; ');
+const assignments = (settings: Setup['settings']) =>
+  Object.entries(settings).map(([name, value]) => `${name} = ${value}`);
 
-const settingsOf = ({ source, threads, keepsUncompressed, cachesResults }: Omit<Setup, 'processes' | 'sessions'>) =>
-  `${source.settings}, max_threads = ${threads}, use_uncompressed_cache = ${keepsUncompressed},
-    use_query_cache = ${cachesResults}, use_query_condition_cache = 0`;
+export function describeSetup({ source, settings, processes, sessions }: Setup): string {
+  const usual = assignments(defaults);
+  const changed = assignments(settings).filter((it) => !usual.includes(it));
+  return [source.name, `processes x sessions: ${processes} x ${sessions}`, ...changed].join('; ');
+}
 
-const plainSettings = settingsOf({ source: raw, threads: cores, keepsUncompressed: false, cachesResults: false });
+const settingsOf = ({ source, settings }: Pick<Setup, 'source' | 'settings'>) =>
+  [source.settings, ...assignments({ use_query_cache: 0, use_query_condition_cache: 0, ...settings })].join(', ');
+
+const plainSettings = settingsOf({ source: raw, settings: defaults });
 
 const start = (directory: string) =>
   fork(new URL('./peer-process.js', import.meta.url), [directory], {
@@ -135,13 +136,15 @@ export class Peer {
     };
   }
 
-  /** Tries one choice at a time, and keeps whichever is faster. Gives every trial, the best first. */
-  async tune(sources: readonly Source[], cachesResults: boolean, trial: (setup: Setup) => Promise<Throughput>) {
-    const usual = { threads: 1, keepsUncompressed: true, cachesResults, processes: cores, sessions: 1 };
+  /**
+   * Tries one choice at a time, and keeps whichever is faster. Gives every trial, the best first. With a setup that is
+   * already `tuned`, only its source is chosen anew.
+   */
+  async tune(sources: readonly Source[], trial: (setup: Setup) => Promise<Throughput>, tuned?: Setup) {
     const trials: { setup: Setup; rate: number }[] = [];
-    for (const options of [sources.map((source) => ({ source })), ...choices]) {
-      const best = trials[0]?.setup ?? { ...usual, source: raw };
-      for (const setup of options.map((option) => ({ ...best, ...option })))
+    for (const changes of [sources.map((source) => () => ({ source })), ...(tuned ? [] : choices)]) {
+      const best = trials[0]?.setup ?? tuned ?? { source: raw, settings: leanSettings, processes: cores, sessions: 1 };
+      for (const setup of changes.map((change) => ({ ...best, ...change(best) })))
         trials.push({ setup, rate: perSecond(await trial(setup)) });
       trials.sort((a, b) => b.rate - a.rate);
     }

@@ -35,7 +35,17 @@ const grains = {
 
 type Grain = keyof typeof grains;
 
-export const granularities = [256, 1024, 8192];
+const layouts = [
+  { granularity: 256, parts: 'compact' },
+  { granularity: 1024, parts: 'compact' },
+  { granularity: 1024, parts: 'wide' },
+  { granularity: 8192, parts: 'wide' },
+] as const;
+
+type Layout = (typeof layouts)[number];
+
+const rollupName = (grain: string, { granularity, parts }: Layout) => `${grain}_${granularity}_${parts}`;
+
 const projectionGranularity = 1024;
 
 export const projectionStatements = Object.entries(grains).map(([grain, { keys, projected }]) => {
@@ -47,12 +57,16 @@ export const projectionStatements = Object.entries(grains).map(([grain, { keys, 
 /** Small compressed blocks, so that reading a granule unpacks no more than that. */
 export const rollupStatements = Object.entries(grains).flatMap(([grain, { engine, keys, stored }]) => {
   const names = keys.map((key) => key.replace(/.* AS /, '')).join(', ');
-  return granularities.flatMap((rows, index) => [
-    `CREATE TABLE ${grain}_${rows} ENGINE = ${engine} ORDER BY (${names})
-      SETTINGS index_granularity = ${rows}, min_compress_block_size = 4096, min_bytes_for_wide_part = 0
-      AS SELECT ${index > 0 ? `* FROM ${grain}_${granularities[0]}` : `${keys.join(', ')}, ${stored} FROM flights GROUP BY ${names}`}`,
-    `OPTIMIZE TABLE ${grain}_${rows} FINAL`,
-  ]);
+  return layouts.flatMap((layout, index) => {
+    const aggregated = `${keys.join(', ')}, ${stored} FROM flights GROUP BY ${names}`;
+    return [
+      `CREATE TABLE ${rollupName(grain, layout)} ENGINE = ${engine} ORDER BY (${names})
+        SETTINGS index_granularity = ${layout.granularity}, min_compress_block_size = 4096,
+          min_bytes_for_wide_part = ${layout.parts === 'wide' ? 0 : 2 ** 40}
+        AS SELECT ${index === 0 ? aggregated : `* FROM ${rollupName(grain, layouts[0])}`}`,
+      `OPTIMIZE TABLE ${rollupName(grain, layout)} FINAL`,
+    ];
+  });
 });
 
 interface Range {
@@ -123,10 +137,10 @@ export const projections: Source = {
   days: withinDays(raw.day),
 };
 
-export function rollups(granularity: number): Source {
-  const table = (grain: Grain) => `${grain}_${granularity}`;
+function rollupsIn(layout: Layout): Source {
+  const table = (grain: Grain) => rollupName(grain, layout);
   return {
-    name: `rollups, granules of ${granularity}`,
+    name: `${layout.parts} rollups, granules of ${layout.granularity}`,
     settings: raw.settings,
     table,
     time: 'hour',
@@ -152,3 +166,5 @@ export function rollups(granularity: number): Source {
     delayAt: (level) => `quantileTimingMerge(${level})(delays)`,
   };
 }
+
+export const rollups = layouts.map(rollupsIn);

@@ -41,7 +41,7 @@ function check(label: string, actual: string, expected: string): void {
 async function buildCubes(cubehouse: Cubehouse, scale: number): Promise<void> {
   const numbers = async (sql: string) => (await cubehouse.send(sql)).trim().split('\t').map(Number);
   const [tableRows = 0, tableBytes = 0] = await numbers(
-    `SELECT sumIf(rows, table = 'lineorder'), sum(bytes_on_disk) FROM system.parts WHERE table NOT IN (${Object.keys(cubes).map((name) => `'${name}'`)})`,
+    `SELECT sumIf(rows, table = 'lineorder'), sum(bytes_on_disk) FROM system.parts`,
   );
   const line = (name: string, [rows = 0, bytes = 0, ms]: readonly number[]) => [
     name,
