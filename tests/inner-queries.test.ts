@@ -15,6 +15,8 @@ beforeAll(async () => {
     `CREATE TABLE edge (${edgeColumns}) ENGINE = MergeTree ORDER BY id`,
     `INSERT INTO edge ${edgeRows({ from: 0, rows: 900, spread: 12, nulls: 30 })}`,
     `INSERT INTO edge ${edgeRows({ from: 900, rows: 300, spread: 100_000, nulls: 5 })}`,
+    `CREATE TABLE many (${edgeColumns}) ENGINE = MergeTree ORDER BY id`,
+    `INSERT INTO many ${edgeRows({ from: 0, rows: 100_000, spread: 5, nulls: 20 })}`,
     'CREATE TABLE long (id UInt32, k UInt8) ENGINE = MergeTree ORDER BY id',
     'INSERT INTO long SELECT number, number % 7 FROM numbers(1000001)',
   ]) {
@@ -93,6 +95,33 @@ test('random sums over a union of aggregates', { timeout: rounds(120_000) }, asy
     const sql = `SELECT k, sum(n), sum(s), ${last} FROM (${union}) GROUP BY k
       ${random.pick(['', 'HAVING sum(n) > 3'])} ORDER BY k ${random.pick(['', 'DESC LIMIT 4'])}`;
     await check(sql, 'compiled', random.pick(['TSVWithNamesAndTypes', 'JSONCompact', 'RowBinaryWithNamesAndTypes']));
+  }
+});
+
+test('random grouping sets and totals', { timeout: rounds(120_000) }, async () => {
+  const random = randomOf(seed + 2);
+  const { condition } = queryGenerator(random);
+  const computedKeys = ['byte', 'toStartOfMonth(moment)', 'toDate(moment)', 'toHour(moment)', 'toString(byte)'];
+  const aggregates = ['count()', 'sum(maybe)', 'avg(eighths)', 'min(word)', 'max(note)', 'uniqExact(byte)', 'max(old)'];
+  for (let round = 0; round < rounds(20); round++) {
+    const [a, b] = [random.pick(keys.filter((key) => key !== 'kind')), random.pick(computedKeys)];
+    const groups = random.pick([
+      'a, b WITH TOTALS',
+      'ROLLUP(a, b)',
+      'ROLLUP(2, 1) WITH TOTALS',
+      'CUBE(a, b)',
+      'GROUPING SETS ((a), (b, a), ())',
+    ]);
+    const values = [...random.some(1, 3, () => random.pick(aggregates)), `minIf(word, ${condition(0)})`];
+    if (random.chance(40)) values.push(groups.includes('(') ? 'grouping(a, b)' : 'toString(b)');
+    const having = random.chance(30) && !/\) WITH/.test(groups) ? 'HAVING count() > 900' : '';
+    const sql = `SELECT ${a} AS a, ${b} AS b, ${[...new Set(values)]} FROM many WHERE if(${condition(1)}, 1, 0)
+      GROUP BY ${groups} ${having} ORDER BY ALL ${random.pick(['', 'LIMIT 9'])}`;
+    await check(
+      sql,
+      b === 'toString(byte)' ? 'kernel' : 'compiled',
+      random.pick(['TSVWithNamesAndTypes', 'JSONCompact']),
+    );
   }
 });
 

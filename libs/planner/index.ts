@@ -76,7 +76,7 @@ export {
 } from './settings.ts';
 export { type Lifted, liftConstants, withConstants } from './shape.ts';
 export { type Split, splitQuery, structureOf, tableToShare, targetOf } from './split.ts';
-export { stateStem } from './stages.ts';
+export { intoPlainAggregates, stagePrefix, stagesOf, stateStem } from './stages.ts';
 export { columnOf, columnParts, renumbered, type Star, type StarTable, starOf, tableAlias, tablesIn } from './star.ts';
 export { cubeDefinitionOf, dictionaryOf, firstSource, relationKeywords, viewOf, viewsFedBy } from './stored-views.ts';
 export {

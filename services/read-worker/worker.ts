@@ -16,10 +16,9 @@ import {
   unlessDeclined,
 } from '#planner';
 import { integerLiteral, printQuery, printSettings, printTableSource, toByteString } from '#sql';
-import { InnerQueries, type Served } from './inner/inner-queries.ts';
+import { hasInnerQueries, InnerQueries, type Served } from './inner/inner-queries.ts';
 import { remainderOf } from './inner/remainder.ts';
 import { fileSource } from './inner/results.ts';
-import { hasInnerQueries } from './inner/steps.ts';
 
 type Output = AsyncGenerator<Uint8Array, ReadStatistics>;
 
@@ -53,7 +52,7 @@ export class LocalReadWorker implements ReadWorker {
     this.#kernel = kernel;
     this.#mounts = mounts;
     this.#engine = engine;
-    this.#inner = new InnerQueries(engine, kernel.vocabulary);
+    this.#inner = new InnerQueries(engine, mounts, kernel.vocabulary);
   }
 
   async select(fragment: Fragment, options: ReadOptions, signal: AbortSignal): Promise<QueryResult> {
@@ -64,7 +63,7 @@ export class LocalReadWorker implements ReadWorker {
       const answer = await unlessDeclined(this.#engine.run(fragment, options, signal));
       return answer ? this.#answered(answer, fragment, format, signal) : { route: 'kernel', body: general() };
     }
-    const served = await this.#inner.run(fragment, options, signal);
+    const served = await unlessDeclined(this.#inner.run(fragment, options, signal));
     if (!served) return { route: 'kernel', body: general() };
     const answer = served.results.get(served.query);
     if (answer) return this.#answered({ ...answer, statistics: served.statistics }, fragment, format, signal);

@@ -3,11 +3,13 @@ import { LRUCache } from 'lru-cache';
 import { present, settleAll } from '#common';
 import { type CompiledEngine, explainPlan, type Plan, TooManyValues } from '#engine';
 import { decodeNative, type Vocabulary } from '#kernel';
-import { Declined, decline, type Fragment, orReason, type ReadOptions, type ReadStatistics } from '#planner';
+import type { Mounts } from '#parts';
+import { Declined, Describer, decline, type Fragment, orReason, type ReadOptions, type ReadStatistics } from '#planner';
 import { printQuery, type Query, type Select } from '#sql';
 import { parcelFormats } from '#wire';
+import { hasGroupingSets, overPlainGroups } from './grouping-sets.ts';
 import { overGiven, type StepResult } from './results.ts';
-import { type Step, type Steps, stepsOf } from './steps.ts';
+import { hasSubqueries, type Step, type Steps, stepsOf } from './steps.ts';
 
 export interface Served {
   /** Means the same as the fragment's query. */
@@ -27,7 +29,7 @@ const countsLimitedRows = (format: string) =>
 
 type Attempt<T> = (fragment: Fragment, step: Step, inputs: readonly T[]) => Promise<T>;
 
-/** Tries each step as soon as its inputs are there. */
+/** Tries each step as soon as its inputs are there. Declines if all of them do. */
 async function attemptAll<T extends { readonly plan: Plan }>(
   { query, steps, settings }: Steps,
   { database }: Fragment,
@@ -51,10 +53,15 @@ async function attemptAll<T extends { readonly plan: Plan }>(
   };
   for (const step of steps) outcomes.set(step, orReason<T | Declined>(take(step)));
   const settled = await settleAll([...outcomes.values()]);
+  if (settled.every((outcome) => outcome instanceof Declined)) throw settled[0];
   return new Map(steps.map((step, at) => [step, present(settled[at])]));
 }
 
+export const hasInnerQueries = (query: Query) => hasSubqueries(query) || hasGroupingSets(query);
+
 export class InnerQueries {
+  readonly #mounts: Mounts;
+  readonly #describer = new Describer();
   readonly #engine: CompiledEngine;
   readonly #vocabulary: Vocabulary;
   /** SELECTs whose results were too large, so that they are not computed twice each time. */
@@ -64,15 +71,15 @@ export class InnerQueries {
     ttl: 600_000,
   });
 
-  constructor(engine: CompiledEngine, vocabulary: Vocabulary) {
+  constructor(engine: CompiledEngine, mounts: Mounts, vocabulary: Vocabulary) {
+    this.#mounts = mounts;
     this.#engine = engine;
     this.#vocabulary = vocabulary;
   }
 
-  /** Undefined if the engine served nothing. */
-  async run(fragment: Fragment, options: ReadOptions, signal: AbortSignal): Promise<Served | undefined> {
-    const found = stepsOf(fragment, this.#vocabulary, countsLimitedRows(options.format));
-    if (!found) return undefined;
+  /** Declines if the engine served nothing. */
+  async run(fragment: Fragment, options: ReadOptions, signal: AbortSignal): Promise<Served> {
+    const found = await this.#stepsOf(fragment, countsLimitedRows(options.format));
     const outcomes = await attemptAll<StepResult>(found, fragment, async (own, step, inputs) => {
       this.#checkSize(step.select);
       const blocks = inputs.flatMap((input) =>
@@ -95,20 +102,18 @@ export class InnerQueries {
       statistics.rowsRead += outcome.statistics.rowsRead;
       statistics.bytesRead += outcome.statistics.bytesRead;
     }
-    return results.size > 0 ? { query: found.query, results, statistics } : undefined;
+    return { query: found.query, results, statistics };
   }
 
   /** The steps that the engine would take. Declines if there are none. */
   async explain(fragment: Fragment): Promise<string[]> {
-    const found = stepsOf(fragment, this.#vocabulary, false);
-    if (!found?.steps.length) decline('no SELECT in it reads one stored table and can run by itself');
+    const found = await this.#stepsOf(fragment, false);
     const outcomes = await attemptAll<{ plan: Plan }>(found, fragment, async (own, step, inputs) => {
       this.#checkSize(step.select);
       if (inputs.some(({ plan }) => !plan.finish.columns || !plan.finish.selection))
         decline('the kernel finishes an input');
       return { plan: await this.#engine.plan(own) };
     });
-    if ([...outcomes.values()].every((outcome) => outcome instanceof Declined)) throw [...outcomes.values()][0];
     const numberOf = (step: Step) => found.steps.indexOf(step) + 1;
     const lines = [...outcomes].flatMap(([step, outcome]) => {
       const source =
@@ -118,6 +123,15 @@ export class InnerQueries {
       return [title, ...explainPlan(outcome.plan).map((line) => `  ${line}`)];
     });
     return found.steps.at(-1)?.select === found.query ? lines : [...lines, 'The kernel runs the rest'];
+  }
+
+  async #stepsOf(written: Fragment, countsLimitedRows: boolean): Promise<Steps> {
+    const { query } = written;
+    const context = { mounts: this.#mounts, describer: this.#describer, vocabulary: this.#vocabulary };
+    const isRewritten = hasGroupingSets(query) && !hasSubqueries(query);
+    const fragment = isRewritten ? await overPlainGroups(written, query, context) : written;
+    const found = stepsOf(fragment, this.#vocabulary, countsLimitedRows);
+    return found?.steps.length ? found : decline('no SELECT in it reads one stored table and can run by itself');
   }
 
   #checkSize(select: Select): void {

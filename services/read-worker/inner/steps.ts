@@ -33,7 +33,7 @@ const filteredRowsMax = 1_000_000;
 const stepsMax = 64;
 
 /** Whether it is more than one SELECT over tables that it names. */
-export function hasInnerQueries(query: Query): boolean {
+export function hasSubqueries(query: Query): boolean {
   if (query.kind === 'setOperation' || query.with?.some(({ kind }) => kind === 'commonTable')) return true;
   return tablesOf(query).some(({ source }) => source.kind === 'subquery');
 }
