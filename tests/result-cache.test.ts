@@ -123,6 +123,7 @@ describe('a whole result', () => {
       'SELECT 1',
       'SELECT count() FROM t WHERE n < toUnixTimestamp(now())',
       'SELECT max(n), today() FROM t',
+      "SELECT n FROM t WHERE n < parseDateTimeBestEffort('5 Jan')",
       'SELECT currentUser() FROM t',
       'SELECT sleep(0) FROM t LIMIT 1',
       'SELECT groupArraySample(2)(n) FROM t',
@@ -147,6 +148,7 @@ describe('a whole result', () => {
     for (const sql of [
       'SELECT count() FROM t WHERE n < 5',
       'SELECT n, made FROM timed',
+      "SELECT n FROM t WHERE n < parseDateTimeBestEffort('2020-01-05T10:00:00Z')",
       'SELECT sum(number) FROM numbers(9)',
     ])
       expect.soft(await isKept(sql), sql).toBe(true);

@@ -17,6 +17,15 @@ const unsteadySettings =
 
 const cutsShort = (setting: Setting) => setting.name.includes('overflow_mode') && settingText(setting) !== 'throw';
 
+const isSteadySetting = (setting: Setting) => !unsteadySettings.test(setting.name) && !cutsShort(setting);
+
+/** These take a missing year from the clock. */
+const parsesWholeDate = (name: string, text: Expr | undefined) =>
+  name.includes('BestEffort') &&
+  text?.kind === 'literal' &&
+  text.type === 'string' &&
+  /^\d{4}-\d\d-\d\d/.test(text.value);
+
 function isSteadyCall(expr: Call, vocabulary: Vocabulary): boolean {
   const info = vocabulary.findFunction(expr.name);
   // A special form, or a lambda whose body is checked where it is defined.
@@ -26,7 +35,7 @@ function isSteadyCall(expr: Call, vocabulary: Vocabulary): boolean {
   const passed = first?.kind === 'alias' ? first.expr : first;
   const callsByName = info.higherOrder && expr.args.length > 1 && passed?.kind === 'identifier';
   if (callsByName && !isSteadyCall(call(passed.path.join('.')), vocabulary)) return false;
-  return isPureCall(expr, vocabulary) || steadyFunctions.test(info.name);
+  return isPureCall(expr, vocabulary) || steadyFunctions.test(info.name) || parsesWholeDate(info.name, first);
 }
 
 /** For an expression without subqueries. */
@@ -81,6 +90,9 @@ function isSteadyReading({ query, tables, lookups = [] }: Reading, vocabulary: V
     table: ({ source }) => {
       isSteadySoFar &&= isSteadySource(source);
     },
+    select: ({ settings = [] }) => {
+      isSteadySoFar &&= settings.every(isSteadySetting);
+    },
   });
   const readsUnsteadyAlias = ({ schema }: Reading['tables'][number]) =>
     unsteadyColumns(schema, vocabulary).some(
@@ -93,6 +105,6 @@ function isSteadyReading({ query, tables, lookups = [] }: Reading, vocabulary: V
 
 /** `settings` are those from outside the query. */
 export function isRepeatable(bound: BoundQuery, settings: readonly Setting[], vocabulary: Vocabulary): boolean {
-  if ([...settings, ...bound.settings].some((it) => unsteadySettings.test(it.name) || cutsShort(it))) return false;
+  if (!settings.every(isSteadySetting)) return false;
   return isSteadyReading({ ...bound, tables: bound.reads.map(({ table }) => table) }, vocabulary);
 }

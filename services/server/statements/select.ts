@@ -2,7 +2,7 @@
 import { present } from '#common';
 import { tableScan } from '#parts';
 import { foldLimitSettings, type InlineValue, inlineTable, type ReadWorker, selectAllFrom } from '#planner';
-import { printQuery, printTableSource, type Query, type TableExpr } from '#sql';
+import { printQuery, printTableSource, type Query, type TableExpr, update } from '#sql';
 import { enterWarehouse, onOneWorker, ownKernelResult, runPlanned } from '../compute/run.ts';
 import type { Context, Outcome } from '../context.ts';
 import { fromCubes } from '../cubes/route.ts';
@@ -17,7 +17,7 @@ const fromRows = async (query: Query, context: Context) => runPlanned(await plan
 
 export async function select(written: Query, given: Context): Promise<Outcome> {
   const [query, kernelSettings] = foldLimitSettings(written, given.kernelSettings);
-  const context = { ...given, kernelSettings };
+  const context = update(given, { kernelSettings });
   const compute = async (refresh = fromRows) => (await fromCubes(query, context)) ?? refresh(query, context);
   return { kind: 'rows', result: await context.results.answer(query, context, compute) };
 }
