@@ -2,16 +2,16 @@
 import { LRUCache } from 'lru-cache';
 import { Counter, Gauge } from 'prom-client';
 import { present, unlessAborted } from '#common';
-import { findSetting, findTable, isOn, liftConstants, type QueryResult } from '#planner';
+import { findSetting, findTable, isOn, type QueryResult } from '#planner';
 import type { Method } from '#rpc';
-import { printExpr, type Query } from '#sql';
+import type { Query } from '#sql';
 import { primed } from '../compute/primed.ts';
 import type { Context } from '../context.ts';
 import { nothingRead } from '../doors.ts';
 import type { AskServers } from '../peers.ts';
 import { Dependencies } from './dependencies.ts';
 import { canKeepFormat, keptBody } from './formats.ts';
-import { scopeOf } from './key.ts';
+import { keyOf } from './key.ts';
 import { Partials } from './partials.ts';
 import { isSteady } from './repeatable.ts';
 
@@ -76,19 +76,18 @@ export class ResultCache {
     // A transaction sees rows that no version stands for.
     const isWanted = this.#resultBytesMax > 0 && !transaction && isOn(settings, 'use_result_cache', true);
     if (!isWanted || !canKeepFormat(format)) return compute();
-    const { key: shape, constants } = liftConstants(query);
+    const { shape, constants, values } = keyOf(query, context);
     if (!constants.every((it) => it.kind === 'literal' || isSteady(it, context.kernel.vocabulary))) return compute();
-    const values = constants.map(printExpr).join();
-    if (shape.length + values.length > limits.keyBytesMax) return compute();
+    const joined = values.join();
+    if (shape.length + joined.length > limits.keyBytesMax) return compute();
 
-    const shapeKey = scopeOf(context) + shape;
-    let dependencies = this.#shapes.get(shapeKey);
+    let dependencies = this.#shapes.get(shape);
     if (!dependencies?.holdIn(snapshot)) {
       dependencies = new Dependencies(query, context);
-      this.#shapes.set(shapeKey, dependencies);
+      this.#shapes.set(shape, dependencies);
     }
     const { id, stamp } = dependencies;
-    return stamp === undefined ? compute() : this.#serve(`${id} ${values}`, stamp, dependencies, context, compute);
+    return stamp === undefined ? compute() : this.#serve(`${id} ${joined}`, stamp, dependencies, context, compute);
   }
 
   /** Empties the cache of every server. */
