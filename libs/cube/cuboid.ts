@@ -141,7 +141,7 @@ export const isWithin = (cuboid: Cuboid, parent: Cuboid) =>
 export function fromCuboid(cuboid: Cuboid, parent: Cuboid): Select {
   const alias = '_parent';
   const value = (field: Field) => {
-    if (cuboid.measures.includes(field)) return rolledUp(field.expr as Call, identifier(alias, field.name));
+    if (cuboid.measures.includes(field)) return rolledUp(field.expr as Call, { column: identifier(alias, field.name) });
     return identifier(alias, present(parent.dimensions.find(({ sql }) => sql === field.sql)).name);
   };
   return { ...grouped(cuboid.dimensions, cuboid.measures, value), from: localTable(parent.table, alias) };

@@ -3,51 +3,71 @@ import { scalarType } from '#kernel';
 import { decline, plainAggregate, stateStem, type TypeOf, unlessDeclinedNow } from '#planner';
 import { type Call, call, type Expr, integerLiteral } from '#sql';
 
+/** Partial results of a stored aggregate: a value in each row, of which those count for which `when` holds. */
+export interface Partials {
+  readonly column: Expr;
+  readonly when?: Expr;
+}
+
 export interface Measure {
   /** Aggregates over raw rows, each of which a cuboid holds as a column. */
   readonly stored: readonly Call[];
-  /** The aggregate, over those columns in the cuboid's rows for which `when` holds. */
-  answer(columns: readonly Expr[], when?: Expr): Expr;
+  /** The aggregate, from the partial results of each of those. */
+  answer(partials: readonly Partials[]): Expr;
 }
 
 export const rowCount = call('count');
 
 /** The -If form, if there is a condition. */
-export const aggregateIf = (name: string, args: readonly Expr[], when: Expr | undefined): Call =>
-  when ? call(`${name}If`, ...args, when) : call(name, ...args);
+export const withCondition = (aggregate: Call, when: Expr | undefined): Call =>
+  when ? { ...aggregate, name: `${aggregate.name}If`, args: [...aggregate.args, when] } : aggregate;
 
-const simply = (stored: Call, name: string): Measure => ({
+export function withoutCondition(aggregate: Call): { plain: Call; when?: Expr } {
+  const { name, args } = aggregate;
+  if (!name.endsWith('If')) return { plain: aggregate };
+  return { plain: { ...aggregate, name: name.slice(0, -2), args: args.slice(0, -1) }, when: args.at(-1) };
+}
+
+/** Merges partial results of a stored aggregate into one of the same type. */
+export function rolledUp(stored: Call, { column, when }: Partials): Call {
+  const { name, parameters } = withoutCondition(stored).plain;
+  const stem = /^(\w+?)(Merge)?State$/.exec(name)?.[1];
+  const merging = stem ? `${stem}MergeState` : name === 'count' ? 'sum' : name;
+  return withCondition({ ...call(merging, column), parameters }, when);
+}
+
+const asNumber = (stored: Call): Measure => ({
   stored: [stored],
-  answer: (columns, when) => aggregateIf(name, columns, when),
+  answer: ([partials]) => rolledUp(stored, partials as Partials),
 });
 
 /** The state of these does not depend on the levels that are asked of it. */
 const quantileFamily = /^quantiles?(?!GK|DD)((?:[A-Z]\w*)?)$/;
 
 function asState(aggregate: Call): Measure {
-  const name = stateStem(aggregate);
-  if (/State|Sample/.test(name)) decline(`${name} cannot be merged`);
-  const stem = name.replace(/Merge$/, '');
-  const family = stem === name ? quantileFamily.exec(name) : null;
+  const { plain, when } = withoutCondition({ ...aggregate, name: stateStem(aggregate) });
+  if (/State|Sample/.test(plain.name)) decline(`${plain.name} cannot be merged`);
+  const stem = plain.name.replace(/Merge$/, '');
+  const family = stem === plain.name ? quantileFamily.exec(stem) : null;
+  const state = family ? call(`quantile${family[1]}State`, ...plain.args) : { ...plain, name: `${plain.name}State` };
   return {
-    stored: [family ? call(`quantile${family[1]}State`, ...aggregate.args) : { ...aggregate, name: `${name}State` }],
-    answer: (columns, when) => ({ ...aggregateIf(`${stem}Merge`, columns, when), parameters: aggregate.parameters }),
+    stored: [withCondition(state, when)],
+    answer([partials]) {
+      const { column, when: condition } = partials as Partials;
+      return withCondition({ ...call(`${stem}Merge`, column), parameters: plain.parameters }, condition);
+    },
   };
 }
 
 /** Wider numbers are often hashes, for which a bitmap is slower and larger than a set. */
 const fitsBitmap = /^(U?Int(8|16|32)|Date|IPv4)$/;
 
-function asBitmap(value: Expr, isNullable: boolean, when: Expr | undefined): Measure {
-  const conditions = [
-    ...(isNullable ? [call('isNotNull', value)] : []),
-    ...(when ? [call('ifNull', when, integerLiteral(0))] : []),
-  ];
+function asBitmap(value: Expr, mayBeNull: boolean, when: Expr | undefined): Measure {
   const number = call('toUInt32', value);
-  const member = isNullable ? call('ifNull', number, integerLiteral(0)) : number;
-  return asState(
-    aggregateIf('groupBitmap', [member], conditions.length > 1 ? call('and', ...conditions) : conditions[0]),
-  );
+  if (!mayBeNull) return asState(withCondition(call('groupBitmap', number), when));
+  const isThere = call('isNotNull', value);
+  const member = call('ifNull', number, integerLiteral(0));
+  return asState(withCondition(call('groupBitmap', member), when ? call('and', isThere, when) : isThere));
 }
 
 /** Sums, counts and extremes are stored as plain numbers, which the compiled engine reads. All else is a state. */
@@ -55,40 +75,33 @@ export async function measureOf(aggregate: Call, typeOf: TypeOf): Promise<Measur
   const plain = unlessDeclinedNow(() => plainAggregate(aggregate));
   if (!plain) return asState(aggregate);
   const { name, argument, when } = plain;
-  if (!argument) return simply(aggregate, 'sum');
+  if (!argument) return asNumber(aggregate);
   const typeName = await typeOf(argument, { exact: true });
+  const type = scalarType(typeName);
   const mayBeNull = /^(LowCardinality\()?(Nullable|Variant|Dynamic|SimpleAggregateFunction)/.test(typeName);
-  const count = aggregateIf('count', mayBeNull ? [argument] : [], when);
+  const count = withCondition(mayBeNull ? call('count', argument) : rowCount, when);
   switch (name) {
     case 'count':
-      return simply(count, 'sum');
+      return asNumber(count);
     case 'sum':
-      return simply(aggregate, 'sum');
+      return asNumber(aggregate);
     case 'min':
     case 'max':
       // A group in which no row meets the condition would hold its type's default, which is no candidate.
-      return when ? asState(aggregate) : simply(aggregate, name);
+      return when ? asState(aggregate) : asNumber(aggregate);
     case 'avg': {
       const isDecimal = typeName.includes('Decimal(');
-      if (!isDecimal && !/^(integer|float)$/.test(scalarType(typeName)?.family ?? '')) return asState(aggregate);
+      if (!isDecimal && type?.family !== 'integer' && type?.family !== 'float') return asState(aggregate);
+      const sum = withCondition(call('sum', argument), when);
       return {
-        stored: [aggregateIf('sum', [argument], when), count],
-        answer(columns, condition) {
-          const [total, rows] = columns.map((column) => aggregateIf('sum', [column], condition)) as [Call, Call];
-          return call('divide', isDecimal ? call('toFloat64', total) : total, rows);
+        stored: [sum, count],
+        answer([sums, counts]) {
+          const total = rolledUp(sum, sums as Partials);
+          return call('divide', isDecimal ? call('toFloat64', total) : total, rolledUp(count, counts as Partials));
         },
       };
     }
     case 'uniqExact':
-      return !fitsBitmap.test(scalarType(typeName)?.name ?? '')
-        ? asState(aggregate)
-        : asBitmap(argument, mayBeNull, when);
+      return fitsBitmap.test(type?.name ?? '') ? asBitmap(argument, mayBeNull, when) : asState(aggregate);
   }
-}
-
-/** Merges a stored aggregate's column over several rows into one value of the same type. */
-export function rolledUp(stored: Call, column: Expr): Call {
-  const stem = /^(\w+?)(Merge)?State$/.exec(stored.name)?.[1];
-  if (stem) return { ...stored, name: `${stem}MergeState`, args: [column] };
-  return call(/^(min|max)$/.test(stored.name) ? stored.name : 'sum', column);
 }

@@ -51,6 +51,7 @@ export { ParameterValues } from './parameter-values.ts';
 export { mapParameters, parametersIn, unsetParameter } from './parameters.ts';
 export { withPartNames } from './part-column.ts';
 export type { Constant } from './plain-constants.ts';
+export { selectParts } from './part-tree.ts';
 export { pruneParts } from './prune.ts';
 export { qualifyLookup, qualifyNames } from './qualify.ts';
 export { columnsOf, Declined, decline, isPure, isPureCall, orReason, Resolver, unlessDeclined } from './resolve.ts';
@@ -74,7 +75,7 @@ export {
   settingText,
   wholeNumber,
 } from './settings.ts';
-export { type Lifted, liftConstants, withConstants } from './shape.ts';
+export { isComparing, type Lifted, liftConstants, withConstants } from './shape.ts';
 export { type Split, splitQuery, structureOf, tableToShare, targetOf } from './split.ts';
 export { intoPlainAggregates, stagePrefix, stagesOf, stateStem } from './stages.ts';
 export { columnOf, columnParts, renumbered, type Star, type StarTable, starOf, tableAlias, tablesIn } from './star.ts';

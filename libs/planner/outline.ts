@@ -90,12 +90,15 @@ export function outlineOf(select: Select, resolver: Resolver, vocabulary: Vocabu
 }
 
 /** Rewrites an expression to use what stands in for its parts. Declines if it still needs a column of the table. */
-export function substitution(standIns: readonly (readonly [original: Expr, standIn: Expr])[]): (expr: Expr) => Expr {
+export function substitution(
+  standIns: readonly (readonly [original: Expr, standIn: Expr])[],
+  keepsSubqueries = false,
+): (expr: Expr) => Expr {
   const byText = new Map(standIns.map(([original, standIn]) => [printExpr(original), standIn]));
   const known = new Set(standIns.flatMap(([, standIn]) => [...columnsOf(standIn)]));
   const replace = (expr: Expr): Expr => {
     const standIn = byText.get(printExpr(expr));
-    if (!standIn && expr.kind === 'subquery') decline('it has a subquery over its groups');
+    if (!standIn && expr.kind === 'subquery' && !keepsSubqueries) decline('it has a subquery over its groups');
     return standIn ?? mapChildren(expr, replace);
   };
   return (expr) => {

@@ -16,6 +16,8 @@ const constantFunction = new RegExp(
 const connectives = new Set(['and', 'or', 'not']);
 const matches = new Set(['in', 'notIn', 'like', 'notLike', 'ilike', 'notILike']);
 
+export const isComparing = (name: string) => isComparison(name) || matches.has(name);
+
 function isConstant(expr: Expr): boolean {
   if (expr.kind !== 'call') return expr.kind === 'literal';
   const isPlain = !expr.parameters && !expr.nulls && expr.over === undefined;
@@ -33,7 +35,7 @@ function mapCompared(query: Query, fn: (constant: Expr) => Expr): Query {
   const condition = (expr: Expr): Expr => {
     if (expr.kind !== 'call') return expr;
     if (connectives.has(expr.name)) return update(expr, { args: mapList(expr.args, condition) });
-    const compares = expr.args.length === 2 && (isComparison(expr.name) || matches.has(expr.name));
+    const compares = expr.args.length === 2 && isComparing(expr.name);
     return compares ? update(expr, { args: mapList(expr.args, operand) }) : expr;
   };
   const table = (node: TableExpr) =>

@@ -9,6 +9,7 @@ import type { Jobs } from './background/jobs.ts';
 import type { ResultCache } from './cache/result-cache.ts';
 import type { Warehouses } from './compute/warehouses.ts';
 import type { CubeBuilder } from './cubes/build/builder.ts';
+import type { Router } from './cubes/route.ts';
 import type { Processes } from './processes.ts';
 import type { QueryLog } from './query-log.ts';
 import type { InsertGroups } from './writes/groups.ts';
@@ -35,6 +36,7 @@ export interface Services extends Storage {
   readonly jobs: Jobs;
   readonly cubeBuilder: CubeBuilder;
   readonly results: ResultCache;
+  readonly router: Router;
 }
 
 /** One statement's view of the world. */
@@ -51,6 +53,8 @@ export interface Context extends Services, Namespace {
   readonly transaction?: Transaction;
   /** Tells the query log of a table that the statement reads, and of the parts that pruning left. */
   onRead?(table: Table, parts: readonly Part[]): void;
+  /** Tells it of a cuboid that answers. */
+  onCuboid?(id: string): void;
   /** Aborts when the statement is over, for whatever reason. */
   readonly signal: AbortSignal;
 }

@@ -32,6 +32,8 @@ export interface LoggedStatement extends StatementInfo {
   readonly counts?: Counts;
   /** In the parts that pruning left. */
   readonly selectedRows: number;
+  /** The ids of those that it was routed to. */
+  readonly cuboids?: readonly string[];
   readonly tables: readonly (readonly [database: string, name: string])[];
   readonly comment: string;
   readonly route: string;

@@ -23,6 +23,7 @@ import { requireWarehouse, Warehouses } from './compute/warehouses.ts';
 import type { Directory } from './compute/workers.ts';
 import type { Outcome, Services, Storage } from './context.ts';
 import { CubeBuilder } from './cubes/build/builder.ts';
+import { Router } from './cubes/route.ts';
 import { dispatch, isWrite } from './dispatch.ts';
 import type { InsertData } from './insert-data.ts';
 import { metrics } from './metrics.ts';
@@ -123,12 +124,14 @@ export class Server {
     this.#parameterValues = new ParameterValues(kernel);
     this.#transactions = new Transactions(storage);
     const askServers = client && serversOf(catalog, client);
+    const constants = new Constants(kernel);
     this.#services = {
       ...storage,
       schemas,
       engine,
       describer: new Describer(),
-      constants: new Constants(kernel),
+      constants,
+      router: new Router(constants),
       processes: new Processes(askServers),
       queryLog: new QueryLog(storage, askServers),
       groups: new InsertGroups(storage),
@@ -302,6 +305,7 @@ export class Server {
       format: format.name,
       transaction,
       onRead: (table: Table, parts: readonly Part[]) => record.noteRead(table, parts),
+      onCuboid: (id: string) => record.noteCuboid(id),
       signal,
     };
     if (statement.kind === 'set') return answer(await set(statement, session, context), snapshot.version);

@@ -19,6 +19,7 @@ export class StatementRecord {
   route = '';
   #counts: Counts | undefined;
   #selectedRows = 0;
+  #cuboids: string[] | undefined;
 
   constructor(info: Omit<StatementInfo, 'settings'>) {
     this.running = { ...info, settings: [], startedMs: performance.now(), controller: new AbortController() };
@@ -27,6 +28,10 @@ export class StatementRecord {
   noteRead({ database, name }: Table, parts: readonly Part[]): void {
     this.tables.push([database, name]);
     for (const { rows } of parts) this.#selectedRows += rows;
+  }
+
+  noteCuboid(id: string): void {
+    this.#cuboids = [...(this.#cuboids ?? []), id];
   }
 
   /** The same outcome, counted as it is read. */
@@ -53,6 +58,7 @@ export class StatementRecord {
       error: error?.toJSON(),
       counts: this.#counts,
       selectedRows: this.#selectedRows,
+      cuboids: this.#cuboids,
       tables: [...new Map(this.tables.map((path) => [JSON.stringify(path), path])).values()],
       comment: findSetting(settings, 'log_comment') ?? '',
       route: this.route,

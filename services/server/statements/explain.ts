@@ -1,8 +1,10 @@
+import { present } from '#common';
 import { Declined, orReason } from '#planner';
 import { type Statement, toByteString } from '#sql';
 import { canShare, enterWarehouse, usesEngine } from '../compute/run.ts';
 import { planTwoStages } from '../compute/two-stage.ts';
 import type { Context, Outcome } from '../context.ts';
+import { explainCubes } from '../cubes/route-explain.ts';
 import { plan, tableRead } from './plan.ts';
 import { answerWith } from './select.ts';
 
@@ -10,7 +12,8 @@ export async function explain(
   { mode = 'PLAN', options, query }: Statement & { kind: 'explain' },
   context: Context,
 ): Promise<Outcome> {
-  const planned = await plan(query, context);
+  const cubes = mode === 'PLAN' ? await explainCubes(query, context) : { lines: [] };
+  const planned = cubes.planned ?? (await plan(query, context));
   const { bound, fragment } = planned;
   const reads = fragment.tables.map(({ id, parts }) => ({
     table: tableRead(bound, id),
@@ -32,6 +35,8 @@ export async function explain(
   const lines = await warehouse.onWorker(attempt, (worker) =>
     worker.explain(shares[0]?.fragment ?? fragment, request, signal),
   );
+  if (cubes.planned) lines.splice(0, 1, 'Route: cube', ...cubes.lines, present(lines[0]).replace('Route', 'Engine'));
+  else lines.push(...cubes.lines);
   if (stages instanceof Declined) lines.push(`Stages: one, because ${toByteString(stages.message)}`);
   else if (stages) lines.push(`Stages: two, the first on ${shares.length} of ${warehouse.workers.length} workers`);
   for (const { table, parts, rows } of mode === 'PLAN' ? reads : []) {

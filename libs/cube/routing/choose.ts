@@ -1,0 +1,111 @@
+/** Picks the cheapest of a SELECT's options, for one snapshot and one query's constants. */
+import { present } from '#common';
+import type { Vocabulary } from '#kernel';
+import { definitionOf, keyElements, namesIn } from '#parts';
+import { type Constants, columnParts, Declined, decline, orReason } from '#planner';
+import { conjunctsOf, type Expr, type Select } from '#sql';
+import { type Cube, factOf } from '../cube.ts';
+import { columnsIn } from '../model.ts';
+import { type WholeBuckets, wholeBuckets } from './buckets.ts';
+import { type Coverage, coverageOf, rowsIn } from './coverage.ts';
+import { lengthOf, secondsPerDay } from './grains.ts';
+import type { Option, Routable } from './options.ts';
+
+export interface Candidate {
+  readonly option: Option;
+  readonly cube: Cube;
+  readonly coverage: Coverage;
+  /** In rows of a cuboid that the compiled engine scans. */
+  readonly cost: number;
+}
+
+export interface Choice extends Candidate {
+  readonly buckets?: WholeBuckets;
+  readonly select: Select;
+}
+
+const costs = {
+  /** Of a further branch, or of a join to the cuboid. */
+  extraStep: 200_000,
+  rawRow: 2,
+  /** The share of sorted rows that a filter on the first column of their order is taken to leave. */
+  pruned: 0.05,
+  /** Below this a cuboid is always worth it. */
+  negligible: 500_000,
+  /** The time that a fact table is taken to span. */
+  spanSeconds: 365 * secondsPerDay,
+};
+
+const filters = (conditions: readonly Expr[], place: number, name: string | undefined) =>
+  conditions
+    .flatMap(columnsIn)
+    .map(columnParts)
+    .some((it) => it?.place === place && it.name === name);
+
+function candidateOf(option: Option, cube: Cube, vocabulary: Vocabulary): Candidate {
+  const coverage = coverageOf(cube, option, vocabulary);
+  const { cuboid, rows, range, pairing } = option.match;
+  const conditions = [...conjunctsOf(rows.where), ...(range ? [range.bucketing.value] : [])];
+  const share = filters(conditions, 0, cuboid.dimensions[0]?.name) ? costs.pruned : 1;
+  const steps = (rows.joins?.length ?? 0) + (coverage.rest ? 1 : 0);
+  const cost =
+    share * rowsIn(coverage.table.parts) + costs.rawRow * rowsIn(coverage.rest?.parts ?? []) + costs.extraStep * steps;
+
+  const fact = factOf(cube);
+  const [firstKey] = keyElements(definitionOf(fact.schema).orderBy).flatMap(namesIn);
+  const rawShare = filters(option.question.star.conditions, present(pairing[0]), firstKey) ? costs.pruned : 1;
+  if (cost > costs.negligible + costs.rawRow * rawShare * rowsIn(fact.parts))
+    decline("the table's own order suits the query better");
+  return { option, cube, coverage, cost };
+}
+
+/** The options that can serve in a snapshot, cheapest first. `refuse` hears of the others. */
+export function candidatesOf(
+  { options }: Routable,
+  cubes: readonly Cube[],
+  vocabulary: Vocabulary,
+  refuse: (option: Option, reason: string) => void,
+): Candidate[] {
+  const candidates = options.flatMap((option) => {
+    try {
+      return candidateOf(option, present(cubes.find(({ table }) => table.id === option.cubeId)), vocabulary);
+    } catch (error) {
+      if (!(error instanceof Declined)) throw error;
+      refuse(option, error.message);
+      return [];
+    }
+  });
+  const width = ({ option }: Candidate) => option.match.cuboid.dimensions.length;
+  return candidates.sort((a, b) => a.cost - b.cost || width(a) - width(b));
+}
+
+export interface Chooser {
+  readonly constants: Constants;
+  /** What a constant of the options is in this query. */
+  actual(constant: Expr): Expr;
+  refuse?(option: Option, reason: string): void;
+}
+
+async function choiceOf(candidate: Candidate, { constants, actual }: Chooser): Promise<Choice> {
+  const { option, coverage, cube } = candidate;
+  const { range } = option.match;
+  const bounds = range?.bounds.map((bound) => ({ ...bound, constant: actual(bound.constant) }));
+  const buckets = range && bounds && (await wholeBuckets(range.bucketing.grain, bounds, constants));
+  const rewrite = await option.checked(buckets?.hasEdges === true || coverage.rest !== undefined);
+  if (rewrite instanceof Declined) throw rewrite;
+  const edgeShare = range && buckets?.hasEdges ? lengthOf(range.bucketing.grain) / costs.spanSeconds : 0;
+  const ofEdges = edgeShare && costs.extraStep + costs.rawRow * edgeShare * rowsIn(factOf(cube).parts);
+  return { ...candidate, cost: candidate.cost + ofEdges, buckets, select: rewrite.select(buckets, coverage.rest) };
+}
+
+/** A coarser cuboid is smaller, but can leave longer edges to be read raw. */
+export async function choose(candidates: readonly Candidate[], chooser: Chooser): Promise<Choice | undefined> {
+  let best: Choice | undefined;
+  for (const candidate of candidates) {
+    if (best && best.cost <= candidate.cost) break;
+    const choice = await orReason(choiceOf(candidate, chooser));
+    if (choice instanceof Declined) chooser.refuse?.(candidate.option, choice.message);
+    else if (!best || choice.cost < best.cost) best = choice;
+  }
+  return best;
+}
