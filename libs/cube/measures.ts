@@ -64,10 +64,14 @@ const fitsBitmap = /^(U?Int(8|16|32)|Date|IPv4)$/;
 
 function asBitmap(value: Expr, mayBeNull: boolean, when: Expr | undefined): Measure {
   const number = call('toUInt32', value);
-  if (!mayBeNull) return asState(withCondition(call('groupBitmap', number), when));
   const isThere = call('isNotNull', value);
-  const member = call('ifNull', number, integerLiteral(0));
-  return asState(withCondition(call('groupBitmap', member), when ? call('and', isThere, when) : isThere));
+  const state = mayBeNull
+    ? withCondition(
+        call('groupBitmapState', call('ifNull', number, integerLiteral(0))),
+        when ? call('and', isThere, when) : isThere,
+      )
+    : withCondition(call('groupBitmapState', number), when);
+  return { stored: [state], answer: ([partials]) => call('bitmapCardinality', rolledUp(state, partials as Partials)) };
 }
 
 /** Sums, counts and extremes are stored as plain numbers, which the compiled engine reads. All else is a state. */

@@ -50,8 +50,8 @@ export {
 export { ParameterValues } from './parameter-values.ts';
 export { mapParameters, parametersIn, unsetParameter } from './parameters.ts';
 export { withPartNames } from './part-column.ts';
-export type { Constant } from './plain-constants.ts';
 export { selectParts } from './part-tree.ts';
+export type { Constant } from './plain-constants.ts';
 export { pruneParts } from './prune.ts';
 export { qualifyLookup, qualifyNames } from './qualify.ts';
 export { columnsOf, Declined, decline, isPure, isPureCall, orReason, Resolver, unlessDeclined } from './resolve.ts';

@@ -118,11 +118,17 @@ const typeOfColumn = (expr: Expr, tables: readonly Pick<StarTable, 'table'>[]) =
 const projectionClauses = ['kind', 'columns', 'from', 'joins', 'where', 'with'];
 
 /** A subquery or a view that only joins, filters and computes columns is part of the star that reads it. */
-function throughProjection(select: Select, inner: Select, bound: BoundQuery, vocabulary: Vocabulary): Star {
+function throughProjection(
+  select: Select,
+  inner: Select,
+  bound: BoundQuery,
+  vocabulary: Vocabulary,
+  usesNulls: boolean,
+): Star {
   if (select.from?.columnAliases || select.from?.final || select.from?.sample) decline('its subquery is qualified');
   if (Object.entries(inner).some(([clause, value]) => value !== undefined && !projectionClauses.includes(clause)))
     decline('it reads a subquery that does more than join and filter');
-  const { tables, conditions, clauses, resolver: own } = starOf(inner, bound, vocabulary);
+  const { tables, conditions, clauses, resolver: own } = starOf(inner, bound, vocabulary, usesNulls);
   if (
     !clauses.columns
       .flatMap(callsIn)
@@ -131,10 +137,9 @@ function throughProjection(select: Select, inner: Select, bound: BoundQuery, voc
     decline('a column of its subquery is not a function of its row alone');
   // A view casts each column to the type that it already has.
   const uncast = (expr: Expr) => {
-    const cast = castParts(expr);
-    return cast && !tables.some(({ isLeft }) => isLeft) && typeOfColumn(cast.value, tables) === cast.type
-      ? cast.value
-      : expr;
+    const { value = expr, type } = castParts(expr) ?? {};
+    const isRetyped = usesNulls && tables[columnParts(value)?.place ?? -1]?.isLeft;
+    return type !== undefined && !isRetyped && typeOfColumn(value, tables) === type ? value : expr;
   };
   const named = inner.columns.flatMap((column) =>
     own.resolveColumns([column]).map((expr) => {
@@ -157,12 +162,12 @@ function throughProjection(select: Select, inner: Select, bound: BoundQuery, voc
   return { tables, conditions: [...conditions, ...conjunctsOf(outer.filter)], clauses: outer, resolver };
 }
 
-/** `select` is a part of `bound`. Subqueries in its expressions stay as they are. */
-export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary): Star {
+/** `select` is a part of `bound`. Subqueries in its expressions stay as they are. `usesNulls` is `join_use_nulls`. */
+export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary, usesNulls = true): Star {
   const joins = joinsOf(select);
   const from = select.from ?? decline('it reads no table');
   if (from.source.kind === 'subquery' && from.source.query.kind === 'select' && joins.length === 0)
-    return throughProjection(select, from.source.query, bound, vocabulary);
+    return throughProjection(select, from.source.query, bound, vocabulary, usesNulls);
 
   const written = [from, ...joins.map(({ table }) => table)];
   const stored = written.map((table, place) => storedSource(table, place, bound));

@@ -116,4 +116,4 @@ export class Aggregates {
   }
 }
 
-export const shown = (expr: Expr) => printExpr(expr).replace(/\b_t\d+\./g, '');
+export const shown = (expr: Expr) => printExpr(expr).replace(/`_t\d+`\.|`/g, '');

@@ -48,15 +48,14 @@ function candidateOf(option: Option, cube: Cube, vocabulary: Vocabulary): Candid
   const conditions = [...conjunctsOf(rows.where), ...(range ? [range.bucketing.value] : [])];
   const share = filters(conditions, 0, cuboid.dimensions[0]?.name) ? costs.pruned : 1;
   const steps = (rows.joins?.length ?? 0) + (coverage.rest ? 1 : 0);
-  const cost =
-    share * rowsIn(coverage.table.parts) + costs.rawRow * rowsIn(coverage.rest?.parts ?? []) + costs.extraStep * steps;
+  const scanned = share * rowsIn(coverage.table.parts) + costs.rawRow * rowsIn(coverage.rest?.parts ?? []);
 
   const fact = factOf(cube);
   const [firstKey] = keyElements(definitionOf(fact.schema).orderBy).flatMap(namesIn);
   const rawShare = filters(option.question.star.conditions, present(pairing[0]), firstKey) ? costs.pruned : 1;
-  if (cost > costs.negligible + costs.rawRow * rawShare * rowsIn(fact.parts))
+  if (scanned > costs.negligible + costs.rawRow * rawShare * rowsIn(fact.parts))
     decline("the table's own order suits the query better");
-  return { option, cube, coverage, cost };
+  return { option, cube, coverage, cost: scanned + costs.extraStep * steps };
 }
 
 /** The options that can serve in a snapshot, cheapest first. `refuse` hears of the others. */

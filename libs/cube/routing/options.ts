@@ -143,10 +143,11 @@ async function routableOf(select: Select, cubes: readonly Cube[], matcher: Match
     const meaningful = meaningfulSettingOf(bound, matcher);
     if (meaningful) decline(`it sets ${meaningful}`);
     if (bound.hasSharedAliases) checkSharedAliases(select, bound.query);
-    const star = starOf(select, bound, vocabulary);
+    const usesNulls = usesNullsIn(matcher);
+    const star = starOf(select, bound, vocabulary, usesNulls);
     for (const { table } of star.tables.slice(0, 1))
       checkSharesKeepOrder(select, [...settings, ...bound.settings], table);
-    return { usesNulls: usesNullsIn(matcher), question: await questionOf(select, star, matcher) };
+    return { usesNulls, question: await questionOf(select, star, matcher) };
   };
   const asked = await orReason(ask());
   const reasons = new Map<string, string>();
