@@ -186,9 +186,12 @@ const contextual =
 /** Whether a call is a function of its arguments' values alone. */
 export function isPureCall({ name, args: [first] }: Call, vocabulary: Vocabulary): boolean {
   const info = vocabulary.findFunction(name);
+  const text = first?.kind === 'literal' && first.type === 'string' ? first.value : '';
+  // The clock only supplies the year that a text lacks.
+  const isDated = name.includes('BestEffort') && /^\d{4}-\d\d-\d\d/.test(text);
   // arrayReduce and its kin run the aggregate that their first argument names.
-  const samples = first?.kind === 'literal' && first.type === 'string' && first.value.includes('groupArraySample');
-  return info?.deterministic === true && !info.aggregate && !contextual.test(info.name) && !samples;
+  if (info?.deterministic !== true || info.aggregate || text.includes('groupArraySample')) return false;
+  return isDated || !contextual.test(info.name);
 }
 
 /** Whether a resolved expression is a function of its row alone. */

@@ -131,7 +131,7 @@ export class Server {
       engine,
       describer: new Describer(),
       constants,
-      router: new Router(constants),
+      router: new Router(kernel, constants),
       processes: new Processes(askServers),
       queryLog: new QueryLog(storage, askServers),
       groups: new InsertGroups(storage),

@@ -1,7 +1,7 @@
 /** Cuts a range of time into the whole buckets that a cuboid holds, and the edges that must be read raw. */
 import { present } from '#common';
 import type { ScalarType } from '#kernel';
-import { type Comparison, type Constants, castTo, decline, unlessDeclined } from '#planner';
+import { type Comparison, type Constants, castTo, decline } from '#planner';
 import { call, type Expr, integerLiteral, stringLiteral } from '#sql';
 import { allOf } from '../cuboid.ts';
 import { type Grain, isPlainInAllYears, plainYears, secondsPerDay } from './grains.ts';
@@ -69,9 +69,7 @@ class Calendar {
 
 /** The first moment on the later side of the bound, in seconds rounded down, and whether it is a whole second. */
 async function thresholdOf({ comparison, constant }: TimeBound, type: ScalarType, constants: Constants) {
-  const known =
-    (await unlessDeclined((async () => constants.evaluate(constant))())) ??
-    present((await constants.evaluateTogether([constant]))[0]);
+  const known = await constants.evaluate(constant);
   const scale = type.family === 'dateTime' ? Math.max(type.scale, known.type.scale) : 0;
   const value = await constants.comparedValue(known, typeof known.value === 'string' ? type : { ...type, scale });
   if (typeof value !== 'bigint' || value < 0n) decline('a bound of its time range is not a plain time');

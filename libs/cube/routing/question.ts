@@ -106,7 +106,6 @@ function checkCalls(exprs: readonly Expr[], vocabulary: Vocabulary): void {
     it.name === 'grouping' ||
     vocabulary.findFunction(it.name)?.aggregate ||
     isPureCall(it, vocabulary) ||
-    (it.name.includes('BestEffort') && columnsOf(it).size === 0) ||
     isClockCall(it);
   const unsteady = exprs.flatMap(callsIn).find((it) => !isSteady(it) || it.name === 'arrayJoin');
   if (unsteady) decline(`${unsteady.name} is not a function of its row alone`);

@@ -3,8 +3,16 @@ import type { Table } from '#catalog';
 import { memoize, present } from '#common';
 import { type Choice, factOf } from '#cube';
 import { localDatabase, type TableScan } from '#parts';
-import { atTime, type BoundQuery, findTableById, guardedQuery, mapDeep, visitDeep, withConstants } from '#planner';
-import { type Expr, mapChildren, mapSelect, type Query, type Select } from '#sql';
+import {
+  atTimeThroughout,
+  type BoundQuery,
+  findTableById,
+  guardedQuery,
+  mapDeep,
+  visitDeep,
+  withConstants,
+} from '#planner';
+import { type Expr, mapSelect, type Query, type Select } from '#sql';
 import type { Context } from '../context.ts';
 import { type Planned, planBound } from '../statements/plan.ts';
 
@@ -20,12 +28,6 @@ export interface Routed {
 /** With no more parts than this, pruning costs more than a worker needs to skip their blocks. */
 const unprunedPartsMax = 16;
 
-export const frozen = (expr: Expr, nowMs: number): Expr =>
-  atTime(
-    mapChildren(expr, (child) => frozen(child, nowMs)),
-    nowMs,
-  );
-
 function queryOf({ bound, choices, swaps, nowMs }: Routed): Query {
   let { query } = bound;
   for (const [original, { select }] of choices)
@@ -35,7 +37,7 @@ function queryOf({ bound, choices, swaps, nowMs }: Routed): Query {
   // A column with no alias is named after its expression, which must then stay as it is.
   const freeze = (select: Select) =>
     mapSelect(select, {
-      expr: (expr) => (expr.kind !== 'alias' && select.columns.includes(expr) ? expr : frozen(expr, nowMs)),
+      expr: (expr) => (expr.kind !== 'alias' && select.columns.includes(expr) ? expr : atTimeThroughout(expr, nowMs)),
     });
   return mapDeep(query, { select: freeze });
 }

@@ -14,8 +14,9 @@ import {
   type Routable,
   secondsPerDay,
 } from '#cube';
-import type { Vocabulary } from '#kernel';
+import type { Kernel, Vocabulary } from '#kernel';
 import {
+  atTimeThroughout,
   type Constants,
   callsIn,
   columnsOf,
@@ -24,13 +25,12 @@ import {
   isOn,
   liftConstants,
   type QueryResult,
-  unlessDeclined,
 } from '#planner';
-import { type Expr, mapChildren, parseExpression, printExpr, type Query, quoteString, type Select } from '#sql';
+import { type Expr, mapChildren, printExpr, type Query, quoteString, type Select } from '#sql';
 import { scopeOf } from '../cache/key.ts';
 import { runPlanned } from '../compute/run.ts';
 import type { Context } from '../context.ts';
-import { frozen, planRouted, type Routed } from './route-plan.ts';
+import { planRouted, type Routed } from './route-plan.ts';
 import { type Offer, Shape } from './route-shape.ts';
 
 export interface Routing {
@@ -74,6 +74,7 @@ function clashes({ coverage }: Candidate, chosen: Iterable<Choice>): boolean {
 }
 
 export class Router {
+  readonly #kernel: Kernel;
   readonly #constants: Constants;
   readonly #shapes = new LRUCache<string, Shape>({
     maxSize: shapeBytes.max,
@@ -81,7 +82,8 @@ export class Router {
   });
   readonly #alignments = new LRUCache<string, Promise<boolean>>({ max: zonesMax });
 
-  constructor(constants: Constants) {
+  constructor(kernel: Kernel, constants: Constants) {
+    this.#kernel = kernel;
     this.#constants = constants;
   }
 
@@ -97,7 +99,7 @@ export class Router {
       const value = swapped(constant);
       if (!hasClock(value)) return value;
       nowMs ??= Date.now();
-      return frozen(value, nowMs);
+      return atTimeThroughout(value, nowMs);
     };
     const choices = new Map<Select, Choice>();
     for (const [index, { select }] of routables.entries()) {
@@ -136,10 +138,8 @@ export class Router {
       const offsetAt = (into: number) =>
         `timeZoneOffset(toDateTime(number * ${seconds} + ${into}, ${quoteString(zone)}))`;
       const isOff = `${offsetAt(0)} % ${seconds} != 0 OR ${offsetAt(0)} != ${offsetAt(seconds - 1)}`;
-      const count = parseExpression(
-        `(SELECT countIf(${isOff}) FROM numbers(${first}, ${present(end) - present(first)}))`,
-      );
-      return (await unlessDeclined(this.#constants.evaluateTogether([count])))?.[0]?.value === 0n;
+      const sql = `SELECT countIf(${isOff}) FROM numbers(${first}, ${present(end) - present(first)})`;
+      return (await (await this.#kernel.process()).rows(sql))[0]?.[0] === '0';
     });
   }
 }
@@ -157,7 +157,9 @@ export async function fromCubes(query: Query, context: Context): Promise<QueryRe
   if (!routed) return undefined;
   try {
     const result = await runPlanned(await planRouted(routed, context), context);
-    return { ...result, route: 'cube' };
+    return 'statistics' in result
+      ? { route: 'cube', body: result.body, statistics: result.statistics }
+      : { route: 'cube', body: result.body };
   } catch (error) {
     if (!(error instanceof QueryError) || context.signal.aborted || finalFaults.includes(error.codeName)) throw error;
     // A cube computes what the query may never need. If the fault is the query's own, the raw rows will word it.
