@@ -7,3 +7,4 @@ export { log } from './log.ts';
 export { memoize, memoizeAsync } from './memo.ts';
 export { Progress, progressOf, type ReadCounts, withProgress } from './progress.ts';
 export { onceAborted, settleAll, unlessAborted } from './promises.ts';
+export { Timings } from './timings.ts';

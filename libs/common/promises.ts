@@ -15,7 +15,9 @@ export function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promis
   });
 }
 
-export function onceAborted(signal: AbortSignal, listener: () => void): void {
+/** Returns the function that stops listening. */
+export function onceAborted(signal: AbortSignal, listener: () => void): () => void {
   if (signal.aborted) listener();
   else signal.addEventListener('abort', listener, { once: true });
+  return () => signal.removeEventListener('abort', listener);
 }

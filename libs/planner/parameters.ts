@@ -1,6 +1,6 @@
 /** Finds and replaces `{name:Type}` in any tree. */
 import { QueryError } from '#common';
-import { type Expr, fromByteString, type Parameter } from '#sql';
+import { type Expr, fromByteString, mapList, type Parameter } from '#sql';
 
 export const unsetParameter = (name: string) =>
   new QueryError('UNKNOWN_QUERY_PARAMETER', `Substitution \`${fromByteString(name)}\` is not set`);
@@ -18,12 +18,20 @@ function asRowCount(expr: Expr): Expr {
 export function mapParameters<Tree>(tree: Tree, constantOf: (parameter: Parameter) => Expr): Tree {
   const map = (node: unknown, key: string): unknown => {
     if (typeof node !== 'object' || node === null) return node;
-    if (Array.isArray(node)) return node.map((item) => map(item, ''));
+    if (Array.isArray(node)) return mapList(node, (item) => map(item, ''));
     if ('kind' in node && node.kind === 'parameter') {
       const value = constantOf(node as Parameter);
       return rowCounts.has(key) && /^U?Int\d+$/.test((node as Parameter).type) ? asRowCount(value) : value;
     }
-    return Object.fromEntries(Object.entries(node).map(([name, child]) => [name, map(child, name)]));
+    let result = node as Record<string, unknown>;
+    for (const name in node) {
+      const child = result[name];
+      const mapped = map(child, name);
+      if (mapped === child) continue;
+      if (result === node) result = { ...node };
+      result[name] = mapped;
+    }
+    return result;
   };
   return map(tree, '') as Tree;
 }

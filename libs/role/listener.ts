@@ -5,8 +5,9 @@ import { hostname } from 'node:os';
 import fastify, { type HTTPMethods, type RouteHandlerMethod } from 'fastify';
 import { register } from 'prom-client';
 import type { RpcServer } from '#rpc';
+import { Turns } from './turns.ts';
 
-export type Handler = (message: IncomingMessage, response: ServerResponse) => Promise<void>;
+export type Handler = (message: IncomingMessage, response: ServerResponse) => unknown;
 
 export interface ListenerOptions {
   readonly host: string;
@@ -29,6 +30,8 @@ export interface Listener {
 
 const urlBytesMax = 1 << 20;
 const idleCheckMs = 50;
+/** Connections that may wait to be accepted. The system may allow fewer. */
+const backlog = 8192;
 
 export function isLoopback(host: string): boolean {
   return /^(localhost\.?|127(\.\d{1,3}){3}|\[?::1\]?)$/i.test(host);
@@ -59,12 +62,15 @@ export async function listen(
   app.get('/metrics', async (_, reply) => reply.type(register.contentType).send(await register.metrics()));
   if (rpc) takeOver(['POST'], '/rpc/*', (message, response) => rpc.handle(message, response));
   if (door) {
+    const turns = new Turns();
+    app.server.on('connection', () => turns.noteConnection());
+    const inTurn: Handler = (message, response) => turns.add(() => message.socket.destroyed || door(message, response));
     // ClickHouse's ODBC driver sends to /query, and its proxies check /replicas_status.
-    for (const path of ['/', '/query']) takeOver(['GET', 'POST'], path, door);
+    for (const path of ['/', '/query']) takeOver(['GET', 'POST'], path, inTurn);
     app.get('/replicas_status', ping);
   }
 
-  await app.listen({ host: options.host, port: options.port });
+  await app.listen({ host: options.host, port: options.port, backlog });
   const { address, port } = app.server.address() as AddressInfo;
   const reachable = options.advertiseHost ?? (['0.0.0.0', '::'].includes(address) ? hostname() : address);
   return {

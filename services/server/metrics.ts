@@ -1,10 +1,10 @@
-import { Counter, Histogram } from 'prom-client';
+import { Counter } from 'prom-client';
+import { Timings } from '#common';
 
 const counter = (name: string, help: string, labelNames: string[] = []) =>
   new Counter({ name: `cubehouse_${name}_total`, help, labelNames });
-const buckets = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
 const seconds = (name: string, help: string, labelNames: string[]) =>
-  new Histogram({ name: `cubehouse_${name}_seconds`, help, labelNames, buckets });
+  new Timings(`cubehouse_${name}_seconds`, help, labelNames);
 
 export const metrics = {
   statementSeconds: seconds('statement', 'Finished statements', ['kind', 'route', 'outcome']),

@@ -42,7 +42,8 @@ export interface LoggedStatement extends StatementInfo {
 interface Segment {
   /** The time of its first statement and a random number, so that ids sort by age. */
   readonly id: string;
-  readonly statements: LoggedStatement[];
+  /** As JSON, which is cheap to keep, and holds on to none of the texts that it was cut from. */
+  readonly statements: string[];
   bytes: number;
 }
 
@@ -107,14 +108,13 @@ export class QueryLog {
   }
 
   add(whole: LoggedStatement): void {
-    // A copy, since a slice would keep alive the text that it was cut from, with an INSERT's data.
-    const statement = { ...whole, sql: Buffer.from(whole.sql.slice(0, textBytesMax), 'latin1').toString('latin1') };
+    const statement = whole.sql.length > textBytesMax ? { ...whole, sql: whole.sql.slice(0, textBytesMax) } : whole;
     if (!this.#open) {
       this.#open = { id: `${Date.now()}-${randomBytes(6).toString('hex')}`, statements: [], bytes: 0 };
       this.#held.add(this.#open);
       this.#timer = setTimeout(() => this.#seal(), segmentAgeMsMax).unref();
     }
-    this.#open.statements.push(statement);
+    this.#open.statements.push(JSON.stringify(statement));
     this.#open.bytes += sizeOf(statement);
     if (this.#open.bytes > segmentBytesMax) this.#seal();
   }
@@ -125,7 +125,9 @@ export class QueryLog {
     const stored = await storedSegments(this.#storage);
     const segments = withTotals(new Map([...stored, ...held].map((segment) => [segment.id, segment])).values());
     const shown = segments.filter(({ total }) => total <= logBytesMax).reverse();
-    return (await Promise.all(shown.map((it) => ('key' in it ? this.#read(it.key) : it.statements)))).flat();
+    return (
+      await Promise.all(shown.map((it) => ('key' in it ? this.#read(it.key) : JSON.parse(`[${it.statements}]`))))
+    ).flat();
   }
 
   /** What other servers call. */
@@ -156,7 +158,7 @@ export class QueryLog {
   }
 
   async #write({ id, statements, bytes }: Segment): Promise<void> {
-    const body = await promisify(gzip)(JSON.stringify(statements), { level: 1 });
+    const body = await promisify(gzip)(`[${statements}]`, { level: 1 });
     await this.#storage.store.put(
       `${prefixOf(this.#storage)}${id}.${bytes}.json.gz`,
       body,

@@ -1,6 +1,6 @@
 /** The server: binds each statement to a snapshot, hands the work to workers, and commits what they wrote. */
 import type { Catalog, Part, Table, Version } from '#catalog';
-import { asQueryError, log, onceAborted, progressOf, QueryError, withProgress } from '#common';
+import { asQueryError, log, onceAborted, type Progress, QueryError, withProgress } from '#common';
 import type { CompiledEngine } from '#engine';
 import type { FormatInfo, Kernel } from '#kernel';
 import type { Schemas } from '#parts';
@@ -73,7 +73,9 @@ export interface Request {
   readonly parameters?: ReadonlyMap<string, string>;
   /** Set when the door itself forbids writes. */
   readonly readOnlyReason?: string;
-  /** Aborts if the client goes away. */
+  /** Set if the client asks how far the statement has got. */
+  readonly progress?: Progress;
+  /** Aborts if the client goes away. It may outlive the statement. */
   readonly signal: AbortSignal;
 }
 
@@ -91,7 +93,8 @@ const isControl = (statement: Statement): statement is Statement & { kind: 'begi
   statement.kind === 'begin' || statement.kind === 'commit' || statement.kind === 'rollback';
 
 function parametersOf(request: Pick<Request, 'parameters'>, session: Session | undefined): ReadonlyMap<string, string> {
-  return new Map([...(session?.parameters ?? []), ...(request.parameters ?? [])]);
+  const { parameters = new Map() } = request;
+  return session ? new Map([...session.parameters, ...parameters]) : parameters;
 }
 
 const databaseOf = (request: Pick<Request, 'database'>, session: Session | undefined) =>
@@ -224,10 +227,9 @@ export class Server {
       door,
     });
     const { controller } = record.running;
-    const signal = withQueryId(withProgress(controller.signal, progressOf(request.signal)), queryId);
-    onceAborted(request.signal, () => controller.abort(request.signal.reason));
+    const signal = withQueryId(withProgress(controller.signal, request.progress), queryId);
+    const stopFollowing = onceAborted(request.signal, () => controller.abort(request.signal.reason));
     const forget = this.#services.processes.add(record.running);
-    const elapsed = metrics.statementSeconds.startTimer();
     let claim: Awaited<ReturnType<Transactions['enter']>>;
     let failure: QueryError | undefined;
     try {
@@ -240,11 +242,13 @@ export class Server {
       throw failure;
     } finally {
       controller.abort(finished);
+      stopFollowing();
       forget();
       claim?.leave(failure);
       this.#log(record, failure);
       const { route } = record;
-      const ms = 1000 * elapsed({ kind: statement.kind, route, outcome: failure ? 'error' : 'ok' });
+      const ms = performance.now() - record.running.startedMs;
+      metrics.statementSeconds.observe(ms, statement.kind, route, failure ? 'error' : 'ok');
       log.info({ queryId, kind: statement.kind, route, ms: Math.round(ms), error: failure?.codeName }, 'statement');
     }
   }
@@ -271,12 +275,8 @@ export class Server {
     requirePermitted(statement, settings, readOnlyReason);
     const format = allowedFormat(vocabulary, statement.format ?? request.defaultFormat, 'output');
     startDeadline(controller, settings);
-    const answer = (outcome: Outcome, read: Version): Answer => ({
-      ...outcome,
-      format,
-      settings,
-      version: (outcome.kind === 'done' && outcome.version) || read,
-    });
+    const answer = (outcome: Outcome, read: Version): Answer =>
+      Object.assign({ format, settings }, outcome, { version: (outcome.kind === 'done' && outcome.version) || read });
 
     if (isControl(statement))
       return answer(await this.#transactions.control(statement.kind, request.session), catalog.latest().version);
@@ -294,7 +294,6 @@ export class Server {
     if (warehouse && !/^set$|Warehouse$/.test(statement.kind)) requireWarehouse(catalog.latest(), warehouse);
 
     const context = {
-      ...this.#services,
       snapshot,
       database,
       temporaryDatabase: session?.temporaryDatabase,
@@ -307,6 +306,8 @@ export class Server {
       onRead: (table: Table, parts: readonly Part[]) => record.noteRead(table, parts),
       onCuboid: (id: string) => record.noteCuboid(id),
       signal,
+      // Last, since V8 is slow to add to a copy.
+      ...this.#services,
     };
     if (statement.kind === 'set') return answer(await set(statement, session, context), snapshot.version);
     if (statement.kind === 'use') return answer(use(statement.database, session, context), snapshot.version);

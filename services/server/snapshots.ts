@@ -21,12 +21,12 @@ export function momentOf(settings: readonly Setting[]): Moment | undefined {
   return version === undefined ? undefined : { version };
 }
 
-async function snapshotFor(catalog: Catalog, moment: Moment | undefined): Promise<Snapshot> {
+async function earlierSnapshot(catalog: Catalog, moment: Moment): Promise<Snapshot> {
   const latest = await catalog.snapshot();
-  if (moment && 'version' in moment && moment.version > latest.version) {
+  if ('version' in moment && moment.version > latest.version) {
     throw new QueryError('BAD_ARGUMENTS', `There is no version ${moment.version} yet. The latest is ${latest.version}`);
   }
-  return moment ? catalog.snapshotAt(moment) : latest;
+  return catalog.snapshotAt(moment);
 }
 
 /** The current snapshot, or an earlier one, with its objects kept until `unpin`. */
@@ -36,7 +36,7 @@ export async function pinnedSnapshot(
   signal?: AbortSignal,
 ): Promise<{ snapshot: Snapshot; unpin(): void }> {
   for (;;) {
-    const snapshot = await unlessAborted(snapshotFor(catalog, moment), signal);
+    const snapshot = await unlessAborted(moment ? earlierSnapshot(catalog, moment) : catalog.snapshot(), signal);
     try {
       return { snapshot, unpin: await catalog.pin(snapshot) };
     } catch (error) {

@@ -2,6 +2,7 @@
 import type { Part, Table } from '#catalog';
 import type { QueryError } from '#common';
 import { findSetting, isOn, type QueryResult, type ReadStatistics } from '#planner';
+import { update } from '#sql';
 import type { Outcome } from './context.ts';
 import { infoOf, type Running, type StatementInfo } from './processes.ts';
 import type { Counts, LoggedStatement } from './query-log.ts';
@@ -22,11 +23,11 @@ export class StatementRecord {
   #cuboids: string[] | undefined;
 
   constructor(info: Omit<StatementInfo, 'settings'>) {
-    this.running = { ...info, settings: [], startedMs: performance.now(), controller: new AbortController() };
+    this.running = { settings: [], startedMs: performance.now(), controller: new AbortController(), ...info };
   }
 
   noteRead({ database, name }: Table, parts: readonly Part[]): void {
-    this.tables.push([database, name]);
+    if (!this.tables.some((path) => path[0] === database && path[1] === name)) this.tables.push([database, name]);
     for (const { rows } of parts) this.#selectedRows += rows;
   }
 
@@ -41,7 +42,7 @@ export class StatementRecord {
       return outcome;
     }
     this.route = outcome.result.route;
-    return { ...outcome, result: this.#counted(outcome.result) };
+    return update<Outcome>(outcome, { result: this.#counted(outcome.result) }) as Watched;
   }
 
   /** Undefined if the settings ask not to log it. */
@@ -51,7 +52,6 @@ export class StatementRecord {
     if (!isOn(settings, 'log_queries', true)) return undefined;
     if (durationMs < Number(findSetting(settings, 'log_queries_min_query_duration_ms'))) return undefined;
     return {
-      ...infoOf(isOn(settings, 'log_query_settings', true) ? this.running : { ...this.running, settings: [] }),
       startMs: Date.now() - durationMs,
       durationMs,
       hasStarted: this.#counts !== undefined || !error?.isCallersFault,
@@ -59,9 +59,10 @@ export class StatementRecord {
       counts: this.#counts,
       selectedRows: this.#selectedRows,
       cuboids: this.#cuboids,
-      tables: [...new Map(this.tables.map((path) => [JSON.stringify(path), path])).values()],
+      tables: this.tables,
       comment: findSetting(settings, 'log_comment') ?? '',
       route: this.route,
+      ...infoOf(isOn(settings, 'log_query_settings', true) ? this.running : { ...this.running, settings: [] }),
     };
   }
 

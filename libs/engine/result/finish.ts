@@ -82,9 +82,9 @@ export function finish(plan: Plan, relation: Relation, statistics: ReadStatistic
       options.format,
       header,
       options.quotesWideIntegers,
-    )?.({
-      header,
-      rows: Array.from(selected.records, (record) => columns.map((column) => column(record))),
+    )({
+      records: selected.records,
+      columns,
       beforeLimit: steps.limit === undefined ? undefined : selected.beforeLimit,
       statistics,
       elapsedSeconds: (performance.now() - options.startedMs) / 1000,

@@ -48,7 +48,7 @@ function firstInOrder(
     if (entries.push(entry) >= 2 * count + 64) trim();
   }
   trim();
-  return Uint32Array.from(entries, (entry) => entry.record);
+  return new Uint32Array(entries.map((entry) => entry.record));
 }
 
 /** The records of the result in order, and how many there were before OFFSET and LIMIT. */

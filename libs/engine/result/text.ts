@@ -3,111 +3,75 @@
  * queries, so small results of plain types are written here.
  */
 import { isUtf8 } from 'node:buffer';
-import { type Scalar, type ScalarType, scalarType } from '#kernel';
+import { memoize } from '#common';
+import { type Scalar, scalarType } from '#kernel';
 import type { ReadStatistics, ResultColumn } from '#planner';
+import type { Reader } from '../compile/ordinals.ts';
+import { type CellWriter, cellWriter, csv, json, type Syntax, tsv } from './cells.ts';
 
 export interface TextResult {
-  readonly header: readonly ResultColumn[];
-  readonly rows: readonly (readonly Scalar[])[];
+  readonly records: Uint32Array;
+  readonly columns: readonly Reader<Scalar>[];
   readonly beforeLimit?: number;
   readonly statistics: ReadStatistics;
   readonly elapsedSeconds: number;
 }
 
-interface Syntax {
-  readonly null: string;
-  readonly isJson?: true;
-  quote(text: string): string;
+/** All of a format's text but its values. */
+interface Frame {
+  readonly head: string;
+  /** For each column. */
+  readonly beforeCell: readonly string[];
+  readonly afterRow: string;
+  readonly betweenRows: string;
+  tail?(result: TextResult): string;
 }
 
-const escapes: Readonly<Record<string, string>> = {
-  '\b': '\\b',
-  '\f': '\\f',
-  '\n': '\\n',
-  '\r': '\\r',
-  '\t': '\\t',
-  '\0': '\\0',
-};
+type Layout = (header: readonly ResultColumn[]) => Frame;
 
-const tsv: Syntax = {
-  null: '\\N',
-  quote: (text) => text.replace(/[\b\f\n\r\t\0'\\]/g, (char) => escapes[char] ?? `\\${char}`),
-};
-const csv: Syntax = { null: '\\N', quote: (text) => `"${text.replaceAll('"', '""')}"` };
-const json: Syntax = {
-  null: 'null',
-  isJson: true,
-  quote: (text) =>
-    JSON.stringify(text).replace(/\\u00..|\\.|\/|\xe2\x80[\xa8\xa9]/g, (match) => {
-      if (match[0] === '\\') return match.length > 2 ? `\\u${match.slice(2).toUpperCase()}` : match;
-      return match === '/' ? '\\/' : match.endsWith('\xa8') ? '\\u2028' : '\\u2029';
-    }),
-};
-
-function floatText(value: number): string {
-  if (Number.isFinite(value)) return Object.is(value, -0) ? '-0' : String(value).replace('e+', 'e');
-  return Number.isNaN(value) ? 'nan' : value > 0 ? 'inf' : '-inf';
-}
-
-const timeText = (seconds: number, length: number) =>
-  new Date(1000 * seconds).toISOString().slice(0, length).replace('T', ' ');
-
-function valueWriter(
-  type: ScalarType,
-  syntax: Syntax,
-  quotesWideIntegers: boolean,
-): ((value: Scalar) => string) | undefined {
-  if (type.name === 'Bool') return (value) => String(Number(value) !== 0);
-  if (type.family === 'integer')
-    return syntax.isJson && quotesWideIntegers && type.storage.endsWith('64') ? (value) => `"${value}"` : String;
-  if (type.name === 'Float64')
-    return (value) => (syntax.isJson && !Number.isFinite(value) ? 'null' : floatText(value as number));
-  if (type.name === 'String') return (value) => syntax.quote(value as string);
-  if (type.name === 'Date') return (value) => syntax.quote(timeText(86_400 * Number(value), 10));
-  if (type.family === 'dateTime' && type.storage === 'u32' && type.utc)
-    return (value) => syntax.quote(timeText(Number(value), 19));
-  return undefined;
-}
-
-type Layout = (cells: readonly (readonly string[])[], result: TextResult) => string;
-
-function lines(syntax: Syntax, headerLines: number, join: (cells: readonly string[]) => string): Layout {
-  return (cells, { header }) => {
+function lines(syntax: Syntax, headerLines: number, separator: string, open = '', close = ''): Layout {
+  return (header) => {
     const headers = [header.map(({ name }) => syntax.quote(name)), header.map(({ type }) => syntax.quote(type))];
-    return [...headers.slice(0, headerLines), ...cells].map((row) => `${join(row)}\n`).join('');
+    const line = (cells: readonly string[]) => `${open}${cells.join(separator)}${close}\n`;
+    return {
+      head: headers.slice(0, headerLines).map(line).join(''),
+      beforeCell: header.map((_, index) => (index === 0 ? open : separator)),
+      afterRow: `${close}\n`,
+      betweenRows: '',
+    };
   };
 }
 
-const namesOf = ({ header }: TextResult) => header.map(({ name }) => json.quote(name));
-const jsonArray = (cells: readonly string[]) => `[${cells.join(', ')}]`;
+const jsonEachRow: Layout = (header) => ({
+  head: '',
+  beforeCell: header.map(({ name }, index) => `${index === 0 ? '{' : ','}${json.quote(name)}:`),
+  afterRow: '}\n',
+  betweenRows: '',
+});
 
-const jsonEachRow: Layout = (cells, result) => {
-  const names = namesOf(result);
-  return cells.map((row) => `{${row.map((cell, index) => `${names[index]}:${cell}`).join(',')}}\n`).join('');
-};
+function jsonTail({ records, beforeLimit, statistics, elapsedSeconds }: TextResult): string {
+  const limited = beforeLimit === undefined ? '' : `\t"rows_before_limit_at_least": ${beforeLimit},\n\n`;
+  const read = `"rows_read": ${statistics.rowsRead},\n\t\t"bytes_read": ${statistics.bytesRead}`;
+  const figures = `"statistics":\n\t{\n\t\t"elapsed": ${elapsedSeconds.toFixed(9)},\n\t\t${read}\n\t}`;
+  return `\n\t],\n\n\t"rows": ${records.length},\n\n${limited}\t${figures}\n}\n`;
+}
 
 function jsonDocument(compact: boolean): Layout {
-  const object = (members: readonly string[]) => `\t\t{\n\t\t\t${members.join(',\n\t\t\t')}\n\t\t}`;
-  return (cells, result) => {
-    const { header, beforeLimit, statistics, elapsedSeconds } = result;
-    const names = namesOf(result);
-    const meta = header.map(({ type }, index) => object([`"name": ${names[index]}`, `"type": ${json.quote(type)}`]));
-    const data = cells.map((row) =>
-      compact ? `\t\t${jsonArray(row)}` : object(row.map((cell, index) => `${names[index]}: ${cell}`)),
+  const [open, separator, close] = ['\t\t{\n\t\t\t', ',\n\t\t\t', '\n\t\t}'];
+  return (header) => {
+    const meta = header.map(
+      ({ name, type }) => `${open}"name": ${json.quote(name)}${separator}"type": ${json.quote(type)}${close}`,
     );
-    const figures = [
-      `"elapsed": ${elapsedSeconds.toFixed(9)}`,
-      `"rows_read": ${statistics.rowsRead}`,
-      `"bytes_read": ${statistics.bytesRead}`,
-    ];
-    const sections = [
-      `"meta":\n\t[\n${meta.join(',\n')}\n\t]`,
-      `"data":\n\t[\n${data.join(',\n')}\n\t]`,
-      `"rows": ${cells.length}`,
-      ...(beforeLimit === undefined ? [] : [`"rows_before_limit_at_least": ${beforeLimit}`]),
-      `"statistics":\n\t{\n\t\t${figures.join(',\n\t\t')}\n\t}`,
-    ];
-    return `{\n\t${sections.join(',\n\n\t')}\n}\n`;
+    return {
+      head: `{\n\t"meta":\n\t[\n${meta.join(',\n')}\n\t],\n\n\t"data":\n\t[\n`,
+      beforeCell: header.map(({ name }, index) => {
+        if (compact) return index === 0 ? '\t\t[' : ', ';
+        return `${index === 0 ? open : separator}${json.quote(name)}: `;
+      }),
+      afterRow: compact ? ']' : close,
+      betweenRows: ',\n',
+      tail: jsonTail,
+    };
   };
 }
 
@@ -116,30 +80,47 @@ const formats = new Map<string, { syntax: Syntax; layout: Layout; validatesUtf8?
   ['JSONCompact', { syntax: json, layout: jsonDocument(true), validatesUtf8: true }],
   ...['JSONEachRow', 'JSONLines', 'NDJSON'].map((name) => [name, { syntax: json, layout: jsonEachRow }] as const),
   ...['', 'WithNames', 'WithNamesAndTypes'].flatMap((suffix, headerLines) => {
-    const tabs = { syntax: tsv, layout: lines(tsv, headerLines, (cells) => cells.join('\t')) };
+    const tabs = { syntax: tsv, layout: lines(tsv, headerLines, '\t') };
     return [
       [`TabSeparated${suffix}`, tabs],
       [`TSV${suffix}`, tabs],
-      [`CSV${suffix}`, { syntax: csv, layout: lines(csv, headerLines, (cells) => cells.join(',')) }],
-      [`JSONCompactEachRow${suffix}`, { syntax: json, layout: lines(json, headerLines, jsonArray) }],
+      [`CSV${suffix}`, { syntax: csv, layout: lines(csv, headerLines, ',') }],
+      [`JSONCompactEachRow${suffix}`, { syntax: json, layout: lines(json, headerLines, ', ', '[', ']') }],
     ] as const;
   }),
 ]);
 
-/** Returns a writer, unless the format or a type is left to the kernel. The writer may still leave a result to it. */
-export function textWriter(format: string, header: readonly ResultColumn[], quotesWideIntegers: boolean) {
+/** It may still leave a result to the kernel. */
+type TextWriter = (result: TextResult) => Buffer | undefined;
+
+function buildWriter(format: string, header: readonly ResultColumn[], quotesWideIntegers: boolean): TextWriter {
   const { syntax, layout, validatesUtf8 } = formats.get(format) ?? {};
-  if (!syntax || !layout) return undefined;
   const writers = header.flatMap(({ type }) => {
     const scalar = scalarType(type);
-    return (scalar && valueWriter(scalar, syntax, quotesWideIntegers)) ?? [];
+    return (scalar && syntax && cellWriter(scalar, syntax, quotesWideIntegers)) ?? [];
   });
-  if (writers.length < header.length) return undefined;
-  return (result: TextResult): Buffer | undefined => {
-    const cells = result.rows.map((row) =>
-      writers.map((write, index) => (row[index] === null ? syntax.null : write(row[index] as Scalar))),
-    );
-    const bytes = Buffer.from(layout(cells, result), 'latin1');
+  if (!syntax || !layout || writers.length < header.length) return () => undefined;
+  const { head, beforeCell, afterRow, betweenRows, tail } = layout(header);
+  return (result) => {
+    const { records, columns } = result;
+    let text = head;
+    for (let row = 0; row < records.length; row++) {
+      if (row > 0) text += betweenRows;
+      for (let index = 0; index < writers.length; index++) {
+        const value = (columns[index] as Reader<Scalar>)(records[row] as number);
+        text += beforeCell[index] + (value === null ? syntax.null : (writers[index] as CellWriter)(value));
+      }
+      text += afterRow;
+    }
+    const bytes = Buffer.from(tail ? text + tail(result) : text, 'latin1');
     return validatesUtf8 && !isUtf8(bytes) ? undefined : bytes;
   };
+}
+
+const writersByHeader = new WeakMap<readonly ResultColumn[], Map<string, TextWriter>>();
+
+export function textWriter(format: string, header: readonly ResultColumn[], quotesWideIntegers: boolean): TextWriter {
+  const writers = memoize(writersByHeader, header, () => new Map());
+  const key = quotesWideIntegers ? `${format} quoted` : format;
+  return memoize(writers, key, () => buildWriter(format, header, quotesWideIntegers));
 }

@@ -22,6 +22,17 @@ export class FairQueue {
   /** Resolves with the function that gives the place up. */
   async enter(client: string, signal: AbortSignal): Promise<() => void> {
     signal.throwIfAborted();
+    if (this.waiting === 0 && this.running < this.#limits().runningMax) this.running++;
+    else await this.#wait(client, signal);
+    let isInside = true;
+    return () => {
+      if (isInside) this.running--;
+      isInside = false;
+      this.advance();
+    };
+  }
+
+  #wait(client: string, signal: AbortSignal): Promise<void> {
     const admitted = new Promise<void>((resolve, reject) => {
       const abort = () => waiter.refuse(signal.reason);
       const leave = () => {
@@ -45,13 +56,7 @@ export class FairQueue {
     });
     this.advance();
     if (this.waiting > this.#limits().waitingMax) this.#shed();
-    await admitted;
-    let isInside = true;
-    return () => {
-      if (isInside) this.running--;
-      isInside = false;
-      this.advance();
-    };
+    return admitted;
   }
 
   /** Call when the limits may have risen. */

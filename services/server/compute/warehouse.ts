@@ -39,6 +39,10 @@ export interface Attempt<R extends Role> {
   readonly signal: AbortSignal;
 }
 
+function leastBusy<R extends Role>(workers: readonly Worker<R>[], key: string): Worker<R> | undefined {
+  return workers.length > 1 ? byPreference(workers, key).sort((a, b) => a.calls - b.calls)[0] : workers[0];
+}
+
 export class Warehouse<R extends Role> {
   readonly name: string;
   readonly queue: FairQueue;
@@ -66,8 +70,12 @@ export class Warehouse<R extends Role> {
 
   /** Waits for a place, and returns the function that gives it up. */
   async enter(client: string, signal: AbortSignal): Promise<() => void> {
-    const waited = metrics.queueWaitSeconds.startTimer({ warehouse: this.name });
-    return this.queue.enter(client, signal).finally(waited);
+    const startedMs = performance.now();
+    try {
+      return await this.queue.enter(client, signal);
+    } finally {
+      metrics.queueWaitSeconds.observe(performance.now() - startedMs, this.name);
+    }
   }
 
   /** Runs `work` on a worker, and again on another if that one dies, stalls or has a fault of its own. */
@@ -80,11 +88,10 @@ export class Warehouse<R extends Role> {
     let failures = 0;
     let deadlineMs = performance.now() + workerWaitMs;
     for (let worker = preferred; ; worker = undefined) {
-      const candidates = byPreference(
+      worker ??= leastBusy(
         this.workers.filter(({ name }) => !faulty.has(name)),
         key,
       );
-      worker ??= candidates.toSorted((a, b) => a.calls - b.calls)[0];
       if (!worker) {
         // A worker that is only under suspicion may yet do better than those that failed.
         if (faulty.size > 0 && this.#directory(this.#role, this.name).every(({ name }) => faulty.has(name)))

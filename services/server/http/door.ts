@@ -1,5 +1,7 @@
 /** ClickHouse's HTTP interface. */
-import { asQueryError, QueryError, withProgress } from '#common';
+import { setMaxListeners } from 'node:events';
+import type { Socket } from 'node:net';
+import { asQueryError, memoize, QueryError } from '#common';
 import type { Handler } from '#role';
 import { clientGone, queryIdFrom } from '../doors.ts';
 import { authenticate } from '../login.ts';
@@ -10,14 +12,25 @@ import { parseParameters } from './parameters.ts';
 import { bodyOf, readRequest, sessionOf } from './request.ts';
 import { Response } from './response.ts';
 
+const closings = new WeakMap<Socket, AbortSignal>();
+
+/** One for all the requests of a connection, since a signal is slow to make. */
+function closingOf(socket: Socket): AbortSignal {
+  return memoize(closings, socket, () => {
+    const controller = new AbortController();
+    setMaxListeners(0, controller.signal);
+    socket.once('close', () => controller.abort(clientGone));
+    return controller.signal;
+  });
+}
+
 export function httpDoor(server: Server, adminPassword: string): Handler {
   return async (message, raw) => {
     const { headers } = message;
     const inUrl = parseParameters(message.url ?? '');
     const response = new Response(raw, inUrl);
     const body = bodyOf(message, inUrl);
-    const connection = new AbortController();
-    raw.once('close', () => connection.abort(clientGone));
+    const signal = closingOf(message.socket);
 
     async function read(queryId: string) {
       const type = headers['content-type'] ?? '';
@@ -28,17 +41,16 @@ export function httpDoor(server: Server, adminPassword: string): Handler {
 
     try {
       const queryId = queryIdFrom(inUrl.get('query_id') ?? headers['x-clickhouse-query-id']?.toString());
-      raw.setHeader('X-ClickHouse-Query-Id', queryId);
+      response.head.set('X-ClickHouse-Query-Id', queryId);
       refuseForeignPages(headers, adminPassword !== '');
-      if (message.method !== 'POST' && !inUrl.has('query')) return void raw.end('Ok.\n');
+      if (message.method !== 'POST' && !inUrl.has('query')) return response.head.end(200, Buffer.from('Ok.\n'));
       authenticate(credentialsOf(headers, inUrl), adminPassword);
       const request = await read(queryId).catch((error) => {
         server.refuse(sessionOf(inUrl), error instanceof QueryError ? error : clientGone);
         throw error;
       });
-      await server.execute(
-        { ...request, signal: withProgress(connection.signal, response.head.reportProgress()) },
-        (answer, signal) => response.send(answer, signal),
+      await server.execute({ signal, progress: response.head.reportProgress(), ...request }, (answer, running) =>
+        response.send(answer, running),
       );
     } catch (error) {
       if (raw.destroyed || raw.writableEnded || message.errored) return;

@@ -1,7 +1,8 @@
-/** The headers that count a statement's work: its summary, and its progress while it runs. */
+/** A response's headers, with those that count a statement's work: its summary, and its progress while it runs. */
 import type { ServerResponse } from 'node:http';
 import { Progress } from '#common';
 import type { ReadStatistics } from '#planner';
+import { displayName } from '../doors.ts';
 import { isSet, numberIn, type Parameters } from './parameters.ts';
 
 export interface Work extends ReadStatistics {
@@ -13,7 +14,13 @@ const intervalMs = { usual: 100, min: 10, max: 2 ** 30 };
 export class Head {
   readonly #response: ServerResponse;
   readonly #parameters: Parameters;
-  readonly #started = process.hrtime.bigint();
+  readonly #startedMs = performance.now();
+  readonly #fields: Record<string, string | number> = {
+    'X-ClickHouse-Timezone': 'UTC',
+    'X-ClickHouse-Server-Display-Name': displayName,
+    // A result is data, whatever it looks like.
+    'X-Content-Type-Options': 'nosniff',
+  };
   #progress: Progress | undefined;
   #timer: NodeJS.Timeout | undefined;
   #hasBegun = false;
@@ -33,15 +40,27 @@ export class Head {
     return this.#progress;
   }
 
+  set(name: string, value: string | number): void {
+    this.#fields[name] = value;
+  }
+
   /** Comes right before the first of the body. `work` is known only if the statement is over. */
-  finish(work?: Work): void {
+  send(status: number, work?: Work): void {
     const response = this.#response;
     clearInterval(this.#timer);
     const counts = this.#counts(work);
-    response.setHeader('X-ClickHouse-Summary', counts);
-    if (this.#progress) response.setHeader('X-ClickHouse-Progress', counts);
+    this.set('X-ClickHouse-Summary', counts);
+    if (this.#progress) this.set('X-ClickHouse-Progress', counts);
     // Node can only send a whole head. Its status line becomes the value of this header.
     if (this.#hasBegun) response.socket?.write('X-Cubehouse-Status: ');
+    response.writeHead(status, this.#fields);
+  }
+
+  /** Sends the head with a whole body. */
+  end(status: number, body: Uint8Array, work?: Work): void {
+    this.set('Content-Length', body.length);
+    this.send(status, work);
+    this.#response.end(body);
   }
 
   #sendProgress(): void {
@@ -56,15 +75,13 @@ export class Head {
     const sofar = this.#progress?.total;
     // At its end the kernel tells only the size of its result, which may be less than it was seen to read.
     const rowsRead = Math.max(work?.rowsRead ?? 0, sofar?.rows ?? 0);
-    const counts = {
-      read_rows: rowsRead,
-      read_bytes: Math.max(work?.bytesRead ?? 0, sofar?.bytes ?? 0),
-      written_rows: work?.written?.rows ?? 0,
-      written_bytes: work?.written?.bytes ?? 0,
-      total_rows_to_read: Math.max(rowsRead, sofar?.rowsToRead ?? 0),
-      ...(work?.written && { result_rows: work.written.rows, result_bytes: work.written.bytes }),
-      elapsed_ns: process.hrtime.bigint() - this.#started,
-    };
-    return `{${Object.entries(counts).map(([name, value]) => `"${name}":"${value}"`)}}`;
+    const bytesRead = Math.max(work?.bytesRead ?? 0, sofar?.bytes ?? 0);
+    const { rows = 0, bytes = 0 } = work?.written ?? {};
+    return (
+      `{"read_rows":"${rowsRead}","read_bytes":"${bytesRead}","written_rows":"${rows}","written_bytes":"${bytes}",` +
+      `"total_rows_to_read":"${Math.max(rowsRead, sofar?.rowsToRead ?? 0)}",` +
+      (work?.written ? `"result_rows":"${rows}","result_bytes":"${bytes}",` : '') +
+      `"elapsed_ns":"${Math.round(1e6 * (performance.now() - this.#startedMs))}"}`
+    );
   }
 }

@@ -4,19 +4,18 @@ import { QueryError } from '#common';
 /** Names and values are byte strings. */
 export type Parameters = ReadonlyMap<string, string>;
 
-/** URLSearchParams would replace bytes that are not UTF-8. */
+/** URLSearchParams would replace bytes that are not UTF-8. `unescape` is the decoder that gives a byte for a byte. */
+const decode = (text: string) =>
+  /[%+]/.test(text) ? unescape(text.replaceAll('+', ' ').replaceAll('%u', '%25u')) : text;
+
 export function parseParameters(url: string): Parameters {
-  const decode = (text: string) =>
-    text.replace(/\+|%[\da-f]{2}/gi, (code) =>
-      code === '+' ? ' ' : String.fromCharCode(Number.parseInt(code.slice(1), 16)),
-    );
-  const pairs = url.includes('?') ? url.slice(url.indexOf('?') + 1).split('&') : [];
-  return new Map(
-    pairs.filter(Boolean).map((pair) => {
-      const [name = '', ...value] = pair.split('=');
-      return [decode(name), decode(value.join('='))];
-    }),
-  );
+  const parameters = new Map<string, string>();
+  for (const pair of url.includes('?') ? url.slice(url.indexOf('?') + 1).split('&') : []) {
+    const at = pair.indexOf('=');
+    if (at >= 0) parameters.set(decode(pair.slice(0, at)), decode(pair.slice(at + 1)));
+    else if (pair !== '') parameters.set(decode(pair), '');
+  }
+  return parameters;
 }
 
 export const isSet = (parameters: Parameters, name: string) => /^(1|true)$/i.test(parameters.get(name) ?? '');

@@ -1,7 +1,7 @@
 /** Reads a statement, its data and its settings from an HTTP request. */
 import type { IncomingMessage } from 'node:http';
-import { type Bytes, peek, prepend, QueryError } from '#common';
-import { limits, stringLiteral } from '#sql';
+import { type Bytes, type Peeked, peek, prepend, QueryError } from '#common';
+import { limits, type Setting, stringLiteral } from '#sql';
 import { decodeContent, decompressBlocks, parcelFormats, Reader } from '#wire';
 import { type ExternalTable, withExternalTables } from '../external-tables.ts';
 import type { Request, Server } from '../server.ts';
@@ -9,7 +9,7 @@ import { isSet, numberIn, type Parameters } from './parameters.ts';
 
 /** Any other parameter is a setting. */
 const notSettings =
-  /^(query|query_id|database|default_format|user|password|quota_key|session_id|session_timeout|session_check|close_session|wait_end_of_query|buffer_size|client_protocol_version|compress|decompress|stacktrace|param_.*)$/s;
+  /^(query|query_id|database|default_format|user|password|quota_key|session_id|session_timeout|session_check|close_session|wait_end_of_query|buffer_size|client_protocol_version|compress|decompress|stacktrace)$/;
 
 const sessionSeconds = { usual: 60, max: 3600 };
 
@@ -26,6 +26,17 @@ export async function* bodyOf(message: IncomingMessage, parameters: Parameters):
     await decoded[Symbol.asyncIterator]().return?.();
     await sent.return?.();
   }
+}
+
+const noBytes: Bytes = { async *[Symbol.asyncIterator]() {} };
+
+/** One byte past the limit is enough for the parser to refuse a statement that is too long. */
+function startOf(message: IncomingMessage, body: Bytes, parameters: Parameters): Peeked | Promise<Peeked> {
+  const isPlain = !message.headers['content-encoding'] && !isSet(parameters, 'decompress');
+  // Most statements have come whole by now, and reading them as a stream would cost more than parsing them.
+  if (isPlain && message.complete && !message.readableDidRead)
+    return { head: message.read() ?? Buffer.alloc(0), rest: noBytes, ended: true };
+  return peek(body, limits.queryBytesMax + 1);
 }
 
 export function sessionOf(parameters: Parameters): Request['session'] {
@@ -48,29 +59,31 @@ export async function readRequest(
 ): Promise<Omit<Request, 'signal'>> {
   if (parameters.has('role'))
     throw new QueryError('NOT_IMPLEMENTED', 'The parameter role is refused: there are no roles');
-  // One byte past the limit is enough for the parser to refuse a statement that is too long.
-  const { head, rest } = await peek(body, limits.queryBytesMax + 1);
+  const { head, rest } = await startOf(message, body, parameters);
   const query = parameters.get('query') ?? '';
   const opening = query === '' || query.endsWith('\n') ? query : `${query}\n`;
   const text = opening + head.toString('latin1');
-  const values = new Map(
-    [...parameters].flatMap(([name, value]) =>
-      name.startsWith('param_') ? [[name.slice('param_'.length), value]] : [],
-    ),
-  );
+  const values = new Map<string, string>();
+  const settings: Setting[] = [];
+  for (const [name, value] of parameters) {
+    if (name.startsWith('param_')) values.set(name.slice('param_'.length), value);
+    else if (!notSettings.test(name)) settings.push({ name, value: stringLiteral(value) });
+  }
   const header = (name: string) => message.headers[name] as string | undefined;
   const database = parameters.get('database') || header('x-clickhouse-database') || undefined;
   const scope = { queryId, database, door: 'http', session: sessionOf(parameters), parameters: values } as const;
   const statement = withExternalTables(server.parse(text, scope), external);
   const offset = statement.kind === 'insert' && statement.source.kind === 'data' ? statement.source.offset : 0;
-  const inUrl = Buffer.from(query.slice(offset), 'latin1');
-  const inBody = head.subarray(Math.max(0, offset - opening.length));
+  const data = () => {
+    const inBody = head.subarray(Math.max(0, offset - opening.length));
+    const inUrl = (query.length > offset && inBody.length > 0 ? opening : query).slice(offset);
+    return prepend(Buffer.from(inUrl, 'latin1'), prepend(inBody, rest));
+  };
   const defaultFormat = parameters.get('default_format') || header('x-clickhouse-format') || 'TabSeparated';
   // The kernel writes only revision 0 of Native.
   const needsParcels =
     numberIn(parameters, 'client_protocol_version') && (statement.format ?? defaultFormat).toLowerCase() === 'native';
   return {
-    ...scope,
     statement: needsParcels ? { ...statement, format: undefined } : statement,
     defaultFormat: needsParcels ? parcelFormats.rows : defaultFormat,
     sql: (offset > 0 ? text.slice(0, offset) : text).trim(),
@@ -80,14 +93,10 @@ export async function readRequest(
       parameters.get('session_id') ??
       message.socket.remoteAddress ??
       '',
-    data: prepend(
-      inUrl.length > 0 && inBody.length > 0 ? Buffer.from(opening.slice(offset), 'latin1') : inUrl,
-      prepend(inBody, rest),
-    ),
-    settings: [...parameters].flatMap(([name, value]) =>
-      notSettings.test(name) ? [] : { name, value: stringLiteral(value) },
-    ),
+    data: statement.kind === 'insert' ? data() : noBytes,
+    settings,
     readOnlyReason:
       message.method === 'POST' ? undefined : 'For queries over HTTP, method GET implies readonly. Use POST',
+    ...scope,
   };
 }

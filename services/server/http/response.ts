@@ -16,7 +16,7 @@ import {
   sizeOf,
   writeBlock,
 } from '#wire';
-import { consume, displayName, nothingRead, stallMsMax } from '../doors.ts';
+import { consume, nothingRead, stallMsMax } from '../doors.ts';
 import type { Answer } from '../server.ts';
 import { errorText, statusOf } from './errors.ts';
 import { Head, type Work } from './head.ts';
@@ -56,28 +56,24 @@ export class Response {
     this.#response = response;
     this.#parameters = parameters;
     this.head = new Head(response, parameters);
-    response.setHeader('X-ClickHouse-Timezone', 'UTC');
-    response.setHeader('X-ClickHouse-Server-Display-Name', displayName);
-    // A result is data, whatever it looks like.
-    response.setHeader('X-Content-Type-Options', 'nosniff');
   }
 
   async send(answer: Answer, signal: AbortSignal): Promise<void> {
-    const response = this.#response;
-    response.setHeader('X-Cubehouse-Version', answer.version);
+    const { head } = this;
+    head.set('X-Cubehouse-Version', answer.version);
     if (answer.kind === 'done') {
-      response.setHeader('Content-Type', plainText);
-      return this.#end({ ...nothingRead, written: answer.written });
+      head.set('Content-Type', plainText);
+      return this.#end({ written: answer.written, ...nothingRead });
     }
     const { result, format, settings } = answer;
     const isParcels = isParcelFormat(format.name);
+    if ('statistics' in result && !isParcels) {
+      this.#describe(answer);
+      this.#held.push(result.body);
+      return this.#end(result.statistics);
+    }
     const statistics = await consume(result, (body) => {
-      const timeZone = findSetting(settings, 'session_timezone');
-      if (timeZone && /^[\w/+-]+$/.test(timeZone)) response.setHeader('X-ClickHouse-Timezone', timeZone);
-      response.setHeader('Content-Type', format.contentType);
-      response.setHeader('X-ClickHouse-Format', isParcels ? 'Native' : format.name);
-      response.setHeader('X-Cubehouse-Route', result.route);
-      this.#chooseEncodings(settings);
+      this.#describe(answer);
       const revision = numberIn(this.#parameters, 'client_protocol_version') ?? 0;
       const bytesMax = 'statistics' in result ? Number.POSITIVE_INFINITY : this.#heldBytesMax(settings);
       return this.#relay(isParcels ? atRevision(body, revision) : body, bytesMax, signal);
@@ -92,9 +88,9 @@ export class Response {
       const status = statusOf(error);
       // Java's client expects no blocks with a 403.
       const body = joined(status === 403 ? [Buffer.from(text)] : await this.#inBlocks([Buffer.from(text)]));
-      this.head.finish();
-      response.writeHead(status, { 'Content-Type': plainText, 'X-ClickHouse-Exception-Code': error.code }).end(body);
-      return;
+      this.head.set('Content-Type', plainText);
+      this.head.set('X-ClickHouse-Exception-Code', error.code);
+      return this.head.end(status, body);
     }
     const { tag, encoder } = this.#stream;
     const trailer = `\r\n__exception__\r\n${tag}\r\n${text}${Buffer.byteLength(text)} ${tag}\r\n__exception__\r\n`;
@@ -105,6 +101,16 @@ export class Response {
     const filler = encoder?.filler ? Buffer.alloc(trailingFillers * encoder.filler.length, encoder.filler) : '';
     // Closing without the last chunk tells even a client that knows nothing of the trailer.
     response.write(filler, () => response.socket?.end());
+  }
+
+  #describe({ result, format, settings }: Answer & { kind: 'rows' }): void {
+    const { head } = this;
+    const timeZone = findSetting(settings, 'session_timezone');
+    if (timeZone && /^[\w/+-]+$/.test(timeZone)) head.set('X-ClickHouse-Timezone', timeZone);
+    head.set('Content-Type', format.contentType);
+    head.set('X-ClickHouse-Format', isParcelFormat(format.name) ? 'Native' : format.name);
+    head.set('X-Cubehouse-Route', result.route);
+    this.#chooseEncodings(settings);
   }
 
   #chooseEncodings(settings: readonly Setting[]): void {
@@ -137,12 +143,11 @@ export class Response {
   }
 
   #startStream() {
-    const response = this.#response;
     const tag = randomBytes(8).toString('hex');
     const encoding = this.#encodings.find(({ encoder }) => encoder);
-    response.setHeader('X-ClickHouse-Exception-Tag', tag);
-    if (encoding) response.setHeader('Content-Encoding', encoding.name);
-    this.head.finish();
+    this.head.set('X-ClickHouse-Exception-Tag', tag);
+    if (encoding) this.head.set('Content-Encoding', encoding.name);
+    this.head.send(200);
     return { tag, encoder: encoding?.encoder?.(this.#level) };
   }
 
@@ -164,17 +169,16 @@ export class Response {
   }
 
   async #end(work: Work): Promise<void> {
-    const response = this.#response;
-    await this.#sending;
-    let body = await this.#encoded(this.#held.splice(0), 'end');
-    if (!this.#stream) {
-      const [encoding] = this.#encodings;
-      if (encoding && sizeOf(body) > 0) {
-        body = await encoding.encodeWhole(body, this.#level);
-        response.setHeader('Content-Encoding', encoding.name);
-      }
-      this.head.finish(work);
+    if (this.#stream) {
+      await this.#sending;
+      return void this.#response.end(joined(await this.#encoded(this.#held.splice(0), 'end')));
     }
-    response.end(joined(body));
+    let body = await this.#inBlocks(this.#held.splice(0));
+    const [encoding] = this.#encodings;
+    if (encoding && sizeOf(body) > 0) {
+      body = await encoding.encodeWhole(body, this.#level);
+      this.head.set('Content-Encoding', encoding.name);
+    }
+    this.head.end(200, joined(body), work);
   }
 }

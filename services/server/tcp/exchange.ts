@@ -1,6 +1,6 @@
 /** One statement on a TCP connection, from its Query packet to the packet that ends its answer. */
 import type { Socket } from 'node:net';
-import { asQueryError, type Bytes, Progress, QueryError, withProgress } from '#common';
+import { asQueryError, type Bytes, Progress, QueryError } from '#common';
 import { toByteString } from '#sql';
 import {
   endPacket,
@@ -99,12 +99,13 @@ export class Exchange {
 
   /** Returns the packets that come right before the end. */
   async #execute(server: Server, external: readonly ExternalTable[]): Promise<Uint8Array[]> {
-    const signal = withProgress(this.#controller.signal, this.#progress);
+    const { signal } = this.#controller;
     const { sendsBlocks, ...request } = this.#readRequest(server, external);
     if (sendsBlocks) this.#rows = new IncomingRows(this.#outbox, request.settings);
     let last: Uint8Array[] = [];
     try {
-      await server.execute({ ...request, data: this.#rows ?? request.data, signal }, async (answer, running) => {
+      const data = this.#rows ?? request.data;
+      await server.execute({ signal, progress: this.#progress, ...request, data }, async (answer, running) => {
         last = await this.#deliver(answer, running);
       });
     } catch (error) {

@@ -1,0 +1,80 @@
+/** Values as text, byte for byte as the kernel writes them. */
+import type { Scalar, ScalarType } from '#kernel';
+
+export interface Syntax {
+  readonly null: string;
+  readonly isJson?: true;
+  /** What stands around a text that needs no escapes. */
+  readonly mark: string;
+  quote(text: string): string;
+}
+
+export type CellWriter = (value: Scalar) => string;
+
+const escapes: Readonly<Record<string, string>> = {
+  '\b': '\\b',
+  '\f': '\\f',
+  '\n': '\\n',
+  '\r': '\\r',
+  '\t': '\\t',
+  '\0': '\\0',
+};
+
+export const tsv: Syntax = {
+  null: '\\N',
+  mark: '',
+  quote: (text) => text.replace(/[\b\f\n\r\t\0'\\]/g, (char) => escapes[char] ?? `\\${char}`),
+};
+export const csv: Syntax = { null: '\\N', mark: '"', quote: (text) => `"${text.replaceAll('"', '""')}"` };
+export const json: Syntax = {
+  null: 'null',
+  isJson: true,
+  mark: '"',
+  quote: (text) =>
+    JSON.stringify(text).replace(/\\u00..|\\.|\/|\xe2\x80[\xa8\xa9]/g, (match) => {
+      if (match[0] === '\\') return match.length > 2 ? `\\u${match.slice(2).toUpperCase()}` : match;
+      return match === '/' ? '\\/' : match.endsWith('\xa8') ? '\\u2028' : '\\u2029';
+    }),
+};
+
+const plainText = /^[\w .:-]*$/;
+
+function floatText(value: number): string {
+  if (value === 0) return Object.is(value, -0) ? '-0' : '0';
+  if (Math.abs(value) < 1e21) return `${value}`;
+  if (Number.isFinite(value)) return `${value}`.replace('e+', 'e');
+  return Number.isNaN(value) ? 'nan' : value > 0 ? 'inf' : '-inf';
+}
+
+/** One for each day that a Date can hold, filled in as they are met. */
+const dayTexts = new Array<string | undefined>(2 ** 16).fill(undefined);
+const twoDigits = Array.from({ length: 60 }, (_, number) => String(number).padStart(2, '0'));
+
+function dayText(day: number): string {
+  dayTexts[day] ??= new Date(86_400_000 * day).toISOString().slice(0, 10);
+  return dayTexts[day];
+}
+
+function timeText(seconds: number): string {
+  const minutes = Math.floor(seconds / 60);
+  const hours = Math.floor(minutes / 60);
+  return `${dayText(Math.floor(hours / 24))} ${twoDigits[hours % 24]}:${twoDigits[minutes % 60]}:${twoDigits[seconds % 60]}`;
+}
+
+/** Undefined for a type that is left to the kernel. The writer takes no NULL. */
+export function cellWriter(type: ScalarType, syntax: Syntax, quotesWideIntegers: boolean): CellWriter | undefined {
+  const { mark, isJson } = syntax;
+  if (type.name === 'Bool') return (value) => String(Number(value) !== 0);
+  if (type.family === 'integer')
+    return isJson && quotesWideIntegers && type.storage.endsWith('64')
+      ? (value) => `"${value}"`
+      : (value) => `${value}`;
+  if (type.name === 'Float64')
+    return (value) => (isJson && !Number.isFinite(value) ? 'null' : floatText(value as number));
+  if (type.name === 'String')
+    return (value) => (plainText.test(value as string) ? mark + value + mark : syntax.quote(value as string));
+  if (type.name === 'Date') return (value) => mark + dayText(Number(value)) + mark;
+  if (type.family === 'dateTime' && type.storage === 'u32' && type.utc)
+    return (value) => mark + timeText(Number(value)) + mark;
+  return undefined;
+}
