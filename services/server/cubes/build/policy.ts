@@ -57,11 +57,14 @@ class Planner {
   readonly #occasion: Occasion;
   /** By fact part, the sources of the leaves that larger cuboids have or will get. */
   readonly #parents = new Map<Part, Map<string, readonly Part[]>>();
+  /** Of the fact parts that some cuboid has no leaf for. */
+  readonly #lackingIds: ReadonlySet<string>;
   #roomBytes: number;
 
   constructor(survey: Survey, occasion: Occasion) {
     this.#survey = survey;
     this.#occasion = occasion;
+    this.#lackingIds = new Set(survey.holdings.flatMap(({ leaves }) => idsOf(leaves.uncovered)));
     this.#roomBytes = roomyShare * survey.stock.bytesMax - sizeOf(survey.stock.parts).bytes;
   }
 
@@ -107,7 +110,8 @@ class Planner {
       missing.filter((part) => !unread.has(part)),
       missing.filter((part) => !leafless.has(part)),
     ].flatMap((parts) => this.#batchesOf(parts));
-    for (const sources of [...leaves.pieces.map((piece) => this.#survey.factPartsOf(piece)), ...batches]) {
+    const stored = leaves.pieces.filter(({ sources: [first = ''] }) => this.#lackingIds.has(first));
+    for (const sources of [...stored.map((piece) => this.#survey.factPartsOf(piece)), ...batches]) {
       const key = `${sources[0]?.id} ${sources.length}`;
       for (const part of sources) memoize(this.#parents, part, () => new Map()).set(key, sources);
     }

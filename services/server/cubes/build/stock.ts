@@ -38,19 +38,20 @@ export interface Holding {
   readonly leaves: Cover;
 }
 
+const sizes = new WeakMap<Piece, { rows: number; bytes: number }>();
+
 /** A stock, with what follows from it. */
 export class Survey {
   readonly stock: Stock;
   readonly holdings: readonly Holding[];
   readonly #owners: ReadonlyMap<string, Part>;
-  readonly #parts: ReadonlyMap<string, NewPart>;
+  #parts?: ReadonlyMap<string, NewPart>;
   readonly #factParts = new Map<Piece, readonly Part[]>();
 
   constructor(stock: Stock) {
     const { factParts, joined } = stock;
     this.stock = stock;
     this.#owners = ownersOf(factParts);
-    this.#parts = new Map(stock.parts.map((part) => [part.id, part]));
     const usable = new Map<string, Piece[]>();
     for (const piece of stock.pieces) {
       if (piece.joined === joined && piece.sources.every((id) => this.#owners.has(id)))
@@ -58,7 +59,7 @@ export class Survey {
     }
     this.holdings = stock.cuboids.map((cuboid) => {
       const pieces = usable.get(cuboid.id) ?? [];
-      const leaves = pieces.filter((piece) => fitsLeaf(this.factPartsOf(piece)));
+      const leaves = pieces.filter((piece) => piece.sources.length === 1 || fitsLeaf(this.factPartsOf(piece)));
       const top = coverOf(factParts, pieces);
       return { cuboid, top, leaves: leaves.length === pieces.length ? top : coverOf(factParts, leaves) };
     });
@@ -77,17 +78,25 @@ export class Survey {
   }
 
   sizeOf(pieces: readonly Piece[]): { rows: number; bytes: number } {
-    return sizeOf(pieces.flatMap(({ partIds }) => partIds.map((id) => present(this.#parts.get(id)))));
+    const total = { rows: 0, bytes: 0 };
+    for (const piece of pieces) {
+      const { rows, bytes } = memoize(sizes, piece, () => {
+        this.#parts ??= new Map(this.stock.parts.map((part) => [part.id, part]));
+        return sizeOf(piece.partIds.map((id) => present(this.#parts?.get(id))));
+      });
+      total.rows += rows;
+      total.bytes += bytes;
+    }
+    return total;
   }
 
   /** The pieces of a cover that name merged-away parts, in groups that each hold whole parts of today. */
   outdatedIn({ pieces }: Cover): Piece[][] {
     const groups = new Map<Part, Piece[]>();
-    const mergedOf = ({ sources }: Piece) =>
-      sources.flatMap((id) => (this.#owners.get(id)?.id === id ? [] : present(this.#owners.get(id))));
-    for (const piece of pieces) {
+    const isGone = (id: string) => this.#owners.get(id)?.id !== id;
+    const mergedOf = ({ sources }: Piece) => sources.filter(isGone).map((id) => present(this.#owners.get(id)));
+    for (const piece of pieces.filter(({ sources }) => sources.some(isGone))) {
       const merged = mergedOf(piece);
-      if (merged.length === 0) continue;
       const [group = [], ...others] = new Set(
         merged.flatMap((part) => (groups.has(part) ? [present(groups.get(part))] : [])),
       );

@@ -31,6 +31,7 @@ export function keptOf(survey: Survey, mustFit: boolean): Piece[] {
 
   const groups = holdings.flatMap(({ top, leaves }) => [top, leaves].flatMap((cover) => survey.outdatedIn(cover)));
   const misnamed = new Set(groups.filter((group) => group.length === 1).flat());
+  if (misnamed.size === 0) return [...kept];
   const byId = new Map([...kept].filter((piece) => !misnamed.has(piece)).map((piece) => [piece.id, piece]));
   for (const piece of misnamed) {
     const renamed = { ...piece, sources: idsOf(survey.factPartsOf(piece)) };
