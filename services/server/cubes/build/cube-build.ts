@@ -153,12 +153,7 @@ export class CubeBuild {
     if (troubles.full && survey.readBytes < troubles.full.readBytes) troubles.full = undefined;
     const syncBlock = syncs.length > 0 ? Math.min(...syncs.map(({ block }) => block)) : undefined;
     const due = dueTasks(survey, { nowMs: Date.now(), syncBlock, isFull: troubles.full !== undefined });
-    const keys = new Set([
-      ...due.map(keyOf),
-      ...(needsLayout(cube) ? [choosing] : []),
-      ...(due[0] ? [wholeRound] : []),
-    ]);
-    troubles.forget((key) => !keys.has(key));
+    if (troubles.hasFailures) this.#forgetPast(cube, survey, due);
     const isRested = performance.now() >= this.#restUntilMs;
     const tasks = due.filter((it) => (it.isUrgent || isRested) && this.#mayTry(keyOf(it))).slice(0, tasksPerRoundMax);
     if (tasks.length === 0) return troubles.full && void troubles.endSyncs(syncs, troubles.full);
@@ -171,6 +166,14 @@ export class CubeBuild {
       return outcomes;
     };
     return { ...describe(tasks), keys: tasks.map(keyOf), work };
+  }
+
+  /** Forgets the failures of work that is no longer needed, now or once its parts have aged. */
+  #forgetPast(cube: Cube, survey: Survey, due: readonly Task[]): void {
+    const tasks = [...due, ...dueTasks(survey, { nowMs: Number.POSITIVE_INFINITY })];
+    const keys = new Set(tasks.map(keyOf));
+    if (needsLayout(cube)) keys.add(choosing);
+    this.#troubles.forget((key) => (key === wholeRound ? keys.size === 0 : !keys.has(key)));
   }
 
   async #run(round: Round, table: Table, snapshot: Snapshot, syncs: readonly Sync[], signal: AbortSignal) {

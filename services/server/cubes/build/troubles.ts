@@ -32,6 +32,10 @@ export class Troubles {
     };
   }
 
+  get hasFailures(): boolean {
+    return this.#failures.size > 0;
+  }
+
   failureOf(key: string): Failure | undefined {
     return this.#failures.peek(key);
   }
