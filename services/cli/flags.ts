@@ -78,5 +78,8 @@ export const upkeepFlags = () => [
   seconds('--retention-seconds <n>', 'how long earlier snapshots and dropped tables are kept', 0, 86_400),
   seconds('--sweep-seconds <n>', 'time between sweeps of the storage for abandoned uploads', 1, 3600),
   flag('--merges <n>', 'background merges at a time; 0 turns them off').argParser(wholeNumber(0, 1024)).default(2),
-  flag('--merge-warehouse <name>', 'the warehouse that runs background merges (default: default_write)'),
+  flag(
+    '--merge-warehouse <name>',
+    'the warehouse that runs background merges and cube builds (default: default_write)',
+  ),
 ];

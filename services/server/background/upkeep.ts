@@ -67,7 +67,8 @@ export function startUpkeep(services: Services, options: UpkeepOptions): { close
   return {
     async close() {
       stopping.abort();
-      await Promise.all([...jobs, merger.idle(), cubeBuilder.close()]);
+      await Promise.all([...jobs, merger.idle()]);
+      await cubeBuilder.close();
     },
   };
 }

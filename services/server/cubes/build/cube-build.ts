@@ -180,39 +180,41 @@ export class CubeBuild {
     const { catalog, jobs } = this.#workshop.services;
     const { description, steps, keys } = round;
     const troubles = this.#troubles;
-    const earlier = [wholeRound, ...keys].map((key) => troubles.failureOf(key)).find(Boolean);
-    let noted: unknown;
+    let errors: unknown[] = [];
+    const work = async (job: Job) => {
+      // A STOP cancels the jobs that it finds, and may have come just before this one.
+      if (await isStopped(catalog, 'cube-builds', table)) return;
+      const unpin = await catalog.pin(snapshot);
+      const outcomes = await round.work(job).finally(unpin);
+      if (outcomes.some(({ status }) => status === 'rejected')) job.signal.throwIfAborted();
+      errors = this.#note(keys, outcomes, syncs);
+      if (errors.length > 0) throw errors[0];
+    };
     try {
       if (await isStopped(catalog, 'cube-builds', table)) return false;
-      await jobs.run(
-        { kind: 'cube build', table, description, steps, ...attemptAfter(earlier) },
-        signal,
-        async (job) => {
-          // A STOP cancels the jobs that it finds, and may have come just before this one.
-          if (await isStopped(catalog, 'cube-builds', table)) return;
-          const unpin = await catalog.pin(snapshot);
-          const outcomes = await round.work(job).finally(unpin);
-          const errors = outcomes.flatMap((it) => (it.status === 'rejected' ? it.reason : []));
-          if (errors.length > 0) job.signal.throwIfAborted();
-          troubles.forget((key) => key === wholeRound || outcomes[keys.indexOf(key)]?.status === 'fulfilled');
-          for (const [at, outcome] of outcomes.entries()) {
-            if (outcome.status === 'fulfilled' || isSetback(outcome.reason)) continue;
-            const key = present(keys[at]);
-            // Rollups may yet make room for a leaf.
-            if (outcome.reason instanceof OverBudget && isOfLeaf(key)) troubles.full = outcome.reason;
-            else troubles.fail(key, outcome.reason, syncs);
-          }
-          [noted] = errors;
-          if (noted) throw noted;
-        },
-      );
+      const earlier = [wholeRound, ...keys].map((key) => troubles.failureOf(key)).find(Boolean);
+      await jobs.run({ kind: 'cube build', table, description, steps, ...attemptAfter(earlier) }, signal, work);
       metrics.cubeBuilds.inc({ outcome: 'ok' });
     } catch (error) {
       if (isSetback(error)) return true;
-      if (error !== noted) troubles.fail(wholeRound, error, syncs);
+      if (!errors.includes(error)) troubles.fail(wholeRound, error, syncs);
       metrics.cubeBuilds.inc({ outcome: 'error' });
       log.warn({ cube: `${table.database}.${table.name}`, error: (error as Error).message }, 'cube build postponed');
     }
     return true;
+  }
+
+  /** Returns the errors. */
+  #note(keys: readonly string[], outcomes: readonly PromiseSettledResult<void>[], syncs: readonly Sync[]): unknown[] {
+    const troubles = this.#troubles;
+    troubles.forget((key) => key === wholeRound || outcomes[keys.indexOf(key)]?.status === 'fulfilled');
+    return outcomes.flatMap((outcome, at) => {
+      if (outcome.status === 'fulfilled') return [];
+      const [key, error] = [present(keys[at]), outcome.reason];
+      // Rollups may yet make room for a leaf.
+      if (error instanceof OverBudget && isOfLeaf(key)) troubles.full = error;
+      else if (!isSetback(error)) troubles.fail(key, error, syncs);
+      return [error];
+    });
   }
 }

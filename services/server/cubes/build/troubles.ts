@@ -2,6 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import type { ErrorJson, QueryError } from '#common';
 import { type Failure, failureAfter } from '../../background/backoff.ts';
+import { Cancelled } from '../../background/jobs.ts';
 import type { OverBudget } from './commit-pieces.ts';
 import type { Sync } from './sync-claims.ts';
 
@@ -40,13 +41,18 @@ export class Troubles {
     return this.#failures.peek(key);
   }
 
+  /** `syncs` are those that the attempt was made for. One that came later gets its own, unless a user has cancelled. */
   fail(key: string, error: unknown, syncs: readonly Sync[]): void {
     const failure = failureAfter(this.failureOf(key), error);
-    this.#failures.set(key, failure);
-    this.endSyncs(syncs, failure.error);
+    this.endSyncs(
+      error instanceof Cancelled ? [...this.#syncs.keys()].map((name) => ({ name })) : syncs,
+      failure.error,
+    );
+    const isAwaited = [...this.#syncs.values()].includes(undefined);
+    this.#failures.set(key, isAwaited ? { ...failure, retryMs: 0 } : failure);
   }
 
-  endSyncs(syncs: readonly Sync[], error: QueryError): void {
+  endSyncs(syncs: readonly Pick<Sync, 'name'>[], error: QueryError): void {
     for (const { name } of syncs) if (this.#syncs.has(name)) this.#syncs.set(name, error);
   }
 
