@@ -2,6 +2,7 @@ import type { Part, Table, TableSchema } from '#catalog';
 import { log } from '#common';
 import { allTables } from '#planner';
 import type { Services } from '../context.ts';
+import { namedIn, sparingCubes } from '../cubes/build/sparing-merges.ts';
 import { metrics } from '../metrics.ts';
 import { Overtaken, sizeOf } from '../writes/commit.ts';
 import { isLocked } from '../writes/locks.ts';
@@ -37,6 +38,7 @@ export class Merger {
   startDue(signal: AbortSignal): void {
     const { catalog } = this.#services;
     const nowMs = Date.now();
+    const isNamed = namedIn(catalog.latest());
     const unsettled = allTables(catalog.latest()).filter(
       (table) =>
         (this.#settledUntilMs.get(table) ?? 0) <= nowMs &&
@@ -53,9 +55,10 @@ export class Merger {
         if (this.#running.size >= this.#options.merges) return;
         const isBusy = (part: Part) => this.#busy.has(part.id);
         const expired = parts.find((part) => expiryOf(part, table) <= nowMs && !isBusy(part));
-        const chosen = chooseMerge(parts, isBusy) ?? (expired && [expired]);
+        const wanted = chooseMerge(parts, isBusy);
+        const chosen = (wanted && sparingCubes(wanted, parts, isBusy, { isNamed, nowMs })) ?? (expired && [expired]);
         if (chosen) this.#start(table, chosen, signal);
-        isSettled &&= !chosen;
+        isSettled &&= !wanted && !chosen;
       }
       const soonest = (timeMs: number, part: Part) => Math.min(timeMs, expiryOf(part, table));
       if (isSettled) this.#settledUntilMs.set(table, table.parts.reduce(soonest, Number.POSITIVE_INFINITY));

@@ -3,6 +3,7 @@ import { randomOf, rounds, seed } from '../../../../tests/support/random.ts';
 import { Churn } from './churn.ts';
 import { ripe } from './policy.ts';
 import { settlingMs } from './rollups.ts';
+import { sparingCubes } from './sparing-merges.ts';
 import { ModelCube } from './testing/model-cube.ts';
 
 const times = <T>(length: number, make: () => T) => Array.from({ length }, make);
@@ -130,6 +131,22 @@ test('a sync leaves later rows alone, but follows earlier ones into a merge', ()
   const merged = cube.merge([early, cube.insert(1)]);
   cube.insert(1_000_000);
   expect(cube.due({ syncBlock }).map(({ sources }) => sources)).toEqual([[merged]]);
+});
+
+test('merges keep young parts that await pieces apart from those that have them', () => {
+  const cube = new ModelCube(10);
+  const covered = times(7, () => cube.insert(1));
+  cube.sync();
+  const merged = () => {
+    const isNamed = (id: string) => cube.pieces.some(({ sources }) => sources.includes(id));
+    return sparingCubes(cube.factParts, cube.factParts, () => false, { isNamed, nowMs: cube.nowMs });
+  };
+  const young = [cube.insert(1)];
+  expect(merged()).toBeUndefined();
+  young.push(...times(7, () => cube.insert(1)));
+  expect(merged()).toEqual(young);
+  cube.nowMs += settlingMs;
+  expect(merged()).toEqual([...covered, ...young]);
 });
 
 test('a joined table that keeps changing stops builds, until it is still', () => {
