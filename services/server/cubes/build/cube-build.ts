@@ -94,7 +94,7 @@ export class CubeBuild {
     this.#notice(table, cube);
     const syncs = this.#troubles.waitingOf(syncsOf(catalog, table));
     const inputs = [table, ...tablesNamedBy(table, snapshot), syncs.map(({ name }) => name).join()];
-    if (this.#running || !this.#mayTry(wholeRound) || !this.#isWorthPlanning(inputs)) return undefined;
+    if (this.#running || !this.#mayTry(wholeRound) || !this.#isWorthPlanning(inputs, syncs)) return undefined;
 
     const startedMs = performance.now();
     const round = this.#nextRound(table, cube, snapshot, syncs);
@@ -126,9 +126,10 @@ export class CubeBuild {
     return mayRetry(this.#troubles.failureOf(key));
   }
 
-  #isWorthPlanning(inputs: readonly unknown[]): boolean {
+  #isWorthPlanning(inputs: readonly unknown[], syncs: readonly Sync[]): boolean {
     const planned = this.#planned;
     const hasChanged = inputs.some((input, index) => input !== planned?.inputs[index]);
+    if (hasChanged && syncs.length > 0) return true;
     return performance.now() >= ((hasChanged ? planned?.earliestMs : planned?.latestMs) ?? 0);
   }
 

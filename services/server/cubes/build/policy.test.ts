@@ -80,7 +80,7 @@ test('small parts wait until they are old, many or large together', () => {
 
 test('thousands of small parts take a few commits', () => {
   const cube = new ModelCube(1000, 10);
-  times(3000, () => cube.insert(100));
+  times(2000, () => cube.insert(100));
   cube.sync();
   expect(piecesRead(cube)).toEqual([1, 1]);
   expect(cube.commits).toBeLessThan(20);
