@@ -24,6 +24,8 @@ export interface Load {
   readonly requests: readonly Buffer[];
   readonly connections: number;
   readonly seconds: number;
+  /** Ends early, when every request has been sent once. */
+  readonly isOnePass?: boolean;
   onReply?(reply: Reply): void;
 }
 
@@ -76,12 +78,13 @@ function parseResponse(text: string): Pick<Reply, 'status' | 'route' | 'body'> |
 }
 
 /** The time to connect counts toward a connection's first request. */
-export async function runLoad({ url, requests, connections, seconds, onReply }: Load): Promise<LoadResult> {
+export async function runLoad({ url, requests, connections, seconds, isOnePass, onReply }: Load): Promise<LoadResult> {
   const { hostname: host, port } = new URL(url);
   const [startedAt, cpuBefore] = [performance.now(), process.cpuUsage()];
   const endsAt = startedAt + 1000 * seconds;
   const latenciesMs: number[] = [];
   let [sent, errors] = [0, 0];
+  const goesOn = (now: number) => now < endsAt && !(isOnePass && sent >= requests.length);
 
   /** Resolves when the time is up or the connection is lost. */
   const converse = () =>
@@ -114,7 +117,7 @@ export async function runLoad({ url, requests, connections, seconds, onReply }: 
         if (!response) return true;
         const now = performance.now();
         record(response, now);
-        if (now < endsAt) send(now);
+        if (goesOn(now)) send(now);
         else hangUp(0);
         return true;
       }
@@ -124,7 +127,7 @@ export async function runLoad({ url, requests, connections, seconds, onReply }: 
 
   await Promise.all(
     Array.from({ length: connections }, async () => {
-      while (performance.now() < endsAt) await converse();
+      while (goesOn(performance.now())) await converse();
     }),
   );
   const [ms, { user, system }] = [performance.now() - startedAt, process.cpuUsage(cpuBefore)];

@@ -40,6 +40,7 @@ export interface DashboardOptions {
 /** Enough are drawn for these rates. Beyond them queries repeat, which the table shows. */
 const ratesMax = { cubehouse: 20_000, clickhouse: 3000 };
 const cachedQueries = 140;
+const firstPassSecondsMax = 60;
 const checkedAmidInsertsMax = 100;
 /** As shares of the timed run. */
 const [warmUpShare, trialShare] = [0.5, 0.125];
@@ -88,7 +89,11 @@ class Bench {
       return { url: cubehouse.url, connections, seconds, requests, queries };
     };
     const load = prepare(this.#seconds);
-    await this.#warmUp(prepare(warmUpShare * this.#seconds), isCached);
+    const warmUp = prepare(warmUpShare * this.#seconds);
+    // Each shape is compiled, each column loaded and each repeated result cached, however long that takes.
+    const requests = warmUp.requests.slice(0, cachedQueries);
+    await runLoad({ ...warmUp, requests, connections: 2, seconds: firstPassSecondsMax, isOnePass: true });
+    await runLoad(warmUp);
 
     const [sample, route] = [new Sample<Reply>(), isCached ? 'cache' : 'cube'];
     const faults: Reply[] = [];
@@ -154,13 +159,6 @@ class Bench {
     printTable(['ClickHouse at its best', 'queries/s', ...times, 'setup'], this.#theirs);
     if (this.#trials.length > 0)
       printTable(["ClickHouse's short trials on the dashboard mix", 'queries/s'], this.#trials);
-  }
-
-  /** A cached run needs each of its queries asked once, however long that takes. */
-  async #warmUp(load: Parameters<typeof runLoad>[0], isCached?: boolean): Promise<void> {
-    let answered = 0;
-    do answered = (await runLoad(load)).latenciesMs.length;
-    while (isCached && answered > 0 && answered < load.requests.length);
   }
 
   /** No two runs get the same filter values, unless repeats are their point. */
