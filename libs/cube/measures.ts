@@ -45,16 +45,15 @@ const asNumber = (stored: Call): Measure => ({
 const quantileFamily = /^quantiles?(?!GK|DD)((?:[A-Z]\w*)?)$/;
 
 function asState(aggregate: Call): Measure {
-  const { plain, when } = withoutCondition({ ...aggregate, name: stateStem(aggregate) });
-  if (/State|Sample/.test(plain.name)) decline(`${plain.name} cannot be merged`);
-  const stem = plain.name.replace(/Merge$/, '');
-  const family = stem === plain.name ? quantileFamily.exec(stem) : null;
-  const state = family ? call(`quantile${family[1]}State`, ...plain.args) : { ...plain, name: `${plain.name}State` };
+  const name = stateStem(aggregate);
+  if (/State|Sample/.test(name)) decline(`${name} cannot be merged`);
+  const stem = name.replace(/Merge$/, '');
+  const family = stem === name ? quantileFamily.exec(stem) : null;
   return {
-    stored: [withCondition(state, when)],
+    stored: [family ? call(`quantile${family[1]}State`, ...aggregate.args) : { ...aggregate, name: `${name}State` }],
     answer([partials]) {
-      const { column, when: condition } = partials as Partials;
-      return withCondition({ ...call(`${stem}Merge`, column), parameters: plain.parameters }, condition);
+      const { column, when } = partials as Partials;
+      return withCondition({ ...call(`${stem}Merge`, column), parameters: aggregate.parameters }, when);
     },
   };
 }

@@ -3,14 +3,29 @@ import { present } from '#common';
 import { castTo, decline, tablesIn } from '#planner';
 import { type Call, call, conjunctsOf, type Expr, printExpr } from '#sql';
 import { allOf, type Cuboid } from '../cuboid.ts';
-import { type Partials, rolledUp, rowCount, withCondition, withoutCondition } from '../measures.ts';
+import { type Measure, rowCount, withCondition, withoutCondition } from '../measures.ts';
 import { cuboidColumn, type Dimensions } from './dimensions.ts';
 import type { Asked } from './question.ts';
 
+/** Something that an aggregate needs of each row of the cuboid. */
+export interface Input {
+  readonly column: Expr;
+  /** The same over raw rows, with the cube's places for their tables. */
+  readonly raw: Expr;
+  /** Set if `raw` is an aggregate, of which `column` holds partial results. Otherwise it is a value of each row. */
+  readonly isPartial?: true;
+}
+
 export interface Rewritten {
-  readonly value: Expr;
-  /** For each stored aggregate of its measure, one that gives the same over the cuboid's rows. */
-  readonly partials: readonly Expr[];
+  readonly inputs: readonly Input[];
+  /** The aggregate, over rows in which `columnOf` finds its inputs. */
+  value(columnOf: (input: Input) => Expr): Expr;
+}
+
+/** The partial results of a stored aggregate, and the conditions on dimensions that are left to choose among them. */
+interface Source {
+  readonly input: Input;
+  readonly conditions: readonly Input[];
 }
 
 /** These give the same however often a row is repeated. */
@@ -32,66 +47,69 @@ export class Aggregates {
     this.#inCube = inCube;
   }
 
-  rewrite(asked: Asked): Rewritten {
+  rewrite({ measure, plainMeasure, argumentType = '', ...asked }: Asked): Rewritten {
     const aggregate = this.#inCube(asked.aggregate) as Call;
-    const stored = asked.measure.stored.map((it) => this.#inCube(it) as Call);
-    const direct = this.#direct(aggregate, stored);
-    if (direct) return direct;
-    const partials = stored.map((it) => this.#partialsOf(it, asked.argumentType ?? ''));
-    if (partials.includes(undefined)) {
-      // A table that has what is missing may be joined later instead.
-      if (/^(count|sum|avg)(If)?$/.test(aggregate.name) || ignoresRepeats.test(aggregate.name)) this.#blame(aggregate);
-      decline(`it has no measure for ${shown(aggregate)}`);
-    }
-    return {
-      value: asked.measure.answer(partials.map(present)),
-      partials: stored.map((it, index) => rolledUp(it, present(partials[index]))),
-    };
-  }
-
-  #blame(aggregate: Call): void {
     const { when } = withoutCondition(aggregate);
-    for (const argument of aggregate.args)
+    const condition = when && this.#valueOf(when);
+    const found =
+      this.#direct(aggregate) ??
+      this.#merged(measure, [], argumentType) ??
+      (plainMeasure && condition && this.#merged(plainMeasure, [condition], argumentType));
+    if (found) return found;
+    // This names a table that has what is missing, and may be joined later instead.
+    for (const argument of aggregate.args) {
       if (argument === when || !tablesIn(argument).has(0)) this.#dimensions.rewrite(argument);
+    }
+    return decline(`it has no measure for ${shown(aggregate)}`);
   }
 
   #stored(aggregate: Call): Expr | undefined {
     return this.#byText.get(printExpr(aggregate));
   }
 
-  /** The same function over the cuboid's rows, where that needs no weights. */
-  #direct(aggregate: Call, stored: readonly Call[]): Rewritten | undefined {
-    if (!ignoresRepeats.test(aggregate.name)) return undefined;
-    const { plain } = withoutCondition(aggregate);
-    const extreme = /^(min|max)$/.test(plain.name) ? this.#stored(plain) : undefined;
-    const over = (it: Call) => {
-      const args = it.args.map((argument, index) => (index === 0 && extreme) || this.#dimensions.tryRewrite(argument));
-      return args.includes(undefined) ? undefined : { ...it, args: args.map(present) };
-    };
-    const [value, ...partials] = [aggregate, ...stored].map(over);
-    return value && !partials.includes(undefined) ? { value, partials: partials.map(present) } : undefined;
+  #valueOf(raw: Expr): Input | undefined {
+    const column = this.#dimensions.tryRewrite(raw);
+    return column && { column, raw };
   }
 
-  #partialsOf(stored: Call, argumentType: string): Partials | undefined {
-    const column = this.#stored(stored);
-    if (column) return { column };
-    // Of its condition, what is about dimensions can be left until now.
-    const { plain, when } = withoutCondition(stored);
-    const conjuncts = conjunctsOf(when).map((it) => ({ it, later: this.#dimensions.tryRewrite(it) }));
-    const earlier = allOf(conjuncts.flatMap(({ it, later }) => (later ? [] : it)));
-    const found = this.#stored(withCondition(plain, earlier));
-    const later = conjuncts.flatMap((conjunct) => conjunct.later ?? []);
-    if (found) return { column: found, when: allOf(later) };
+  /** The same function over dimensions, where that needs no weights. */
+  #direct(aggregate: Call): Rewritten | undefined {
+    const inputs = aggregate.args.flatMap((argument) => this.#valueOf(argument) ?? []);
+    if (!ignoresRepeats.test(aggregate.name) || inputs.length < aggregate.args.length) return undefined;
+    return { inputs, value: (columnOf) => ({ ...aggregate, args: inputs.map(columnOf) }) };
+  }
 
-    const rows = this.#stored(withCondition(rowCount, earlier));
-    const [argument] = plain.args;
-    if (!argument) return undefined;
-    if (plain.name === 'count') {
-      const value = this.#dimensions.tryRewrite(argument);
-      return rows && value && { column: rows, when: allOf([...later, call('isNotNull', value)]) };
-    }
-    const term = plain.name === 'sum' && !earlier ? this.#termOf(argument, argumentType, true) : undefined;
-    return term && { column: term, when: allOf(later) };
+  #merged(measure: Measure, more: readonly Input[], argumentType: string): Rewritten | undefined {
+    const sources = measure.stored.flatMap((it) => this.#sourceOf(this.#inCube(it) as Call, argumentType) ?? []);
+    if (sources.length < measure.stored.length) return undefined;
+    return {
+      inputs: [...more, ...sources.flatMap(({ input, conditions }) => [input, ...conditions])],
+      value: (columnOf) =>
+        measure.answer(
+          sources.map(({ input, conditions }) => ({
+            column: columnOf(input),
+            when: allOf([...conditions, ...more].map(columnOf)),
+          })),
+        ),
+    };
+  }
+
+  #sourceOf(stored: Call, argumentType: string): Source | undefined {
+    const whole = this.#stored(stored);
+    if (whole) return { input: { column: whole, raw: stored, isPartial: true }, conditions: [] };
+    const { plain, when } = withoutCondition(stored);
+    const conditions = conjunctsOf(when).flatMap((it) => this.#valueOf(it) ?? []);
+    const earlier = allOf(conjunctsOf(when).filter((it) => !conditions.some(({ raw }) => raw === it)));
+    const raw = withCondition(plain, earlier);
+    const column = this.#stored(raw) ?? (earlier ? undefined : this.#weighted(plain, argumentType));
+    return column && { input: { column, raw, isPartial: true }, conditions };
+  }
+
+  /** A count or a sum of dimensions, in which each row of the cuboid counts as often as its raw rows. */
+  #weighted({ name, args: [argument] }: Call, type: string): Expr | undefined {
+    if (argument && name === 'sum') return this.#termOf(argument, type, true);
+    const value = argument && name === 'count' ? this.#dimensions.tryRewrite(argument) : undefined;
+    return value && call('multiply', call('isNotNull', value), present(this.#stored(rowCount)));
   }
 
   /** The sum of an expression over the raw rows for which one row of the cuboid stands. */

@@ -1,4 +1,5 @@
 /** Picks the cheapest of a SELECT's options, for one snapshot and one query's constants. */
+import type { Part } from '#catalog';
 import { present } from '#common';
 import type { Vocabulary } from '#kernel';
 import { definitionOf, keyElements, namesIn } from '#parts';
@@ -48,13 +49,13 @@ function candidateOf(option: Option, cube: Cube, vocabulary: Vocabulary): Candid
   const conditions = [...conjunctsOf(rows.where), ...(range ? [range.bucketing.value] : [])];
   const share = filters(conditions, 0, cuboid.dimensions[0]?.name) ? costs.pruned : 1;
   const steps = (rows.joins?.length ?? 0) + (coverage.rest ? 1 : 0);
-  const scanned = share * rowsIn(coverage.table.parts) + costs.rawRow * rowsIn(coverage.rest?.parts ?? []);
 
   const fact = factOf(cube);
   const [firstKey] = keyElements(definitionOf(fact.schema).orderBy).flatMap(namesIn);
   const rawShare = filters(option.question.star.conditions, present(pairing[0]), firstKey) ? costs.pruned : 1;
-  if (scanned > costs.negligible + costs.rawRow * rawShare * rowsIn(fact.parts))
-    decline("the table's own order suits the query better");
+  const ofRaw = (parts: readonly Part[]) => costs.rawRow * rawShare * rowsIn(parts);
+  const scanned = share * rowsIn(coverage.table.parts) + ofRaw(coverage.rest?.parts ?? []);
+  if (scanned > costs.negligible + ofRaw(fact.parts)) decline("the table's own order suits the query better");
   return { option, cube, coverage, cost: scanned + costs.extraStep * steps };
 }
 
@@ -88,13 +89,20 @@ export interface Chooser {
 async function choiceOf(candidate: Candidate, { constants, actual }: Chooser): Promise<Choice> {
   const { option, coverage, cube } = candidate;
   const { range } = option.match;
-  const bounds = range?.bounds.map((bound) => ({ ...bound, constant: actual(bound.constant) }));
+  const bounds = range?.bounds.map((bound) => ({ comparison: bound.comparison, constant: actual(bound.constant) }));
   const buckets = range && bounds && (await wholeBuckets(range.bucketing.grain, bounds, constants));
   const rewrite = await option.checked(buckets?.hasEdges === true || coverage.rest !== undefined);
   if (rewrite instanceof Declined) throw rewrite;
   const edgeShare = range && buckets?.hasEdges ? lengthOf(range.bucketing.grain) / costs.spanSeconds : 0;
   const ofEdges = edgeShare && costs.extraStep + costs.rawRow * edgeShare * rowsIn(factOf(cube).parts);
-  return { ...candidate, cost: candidate.cost + ofEdges, buckets, select: rewrite.select(buckets, coverage.rest) };
+  return {
+    option,
+    cube,
+    coverage,
+    cost: candidate.cost + ofEdges,
+    buckets,
+    select: rewrite.select(buckets, coverage.rest),
+  };
 }
 
 /** A coarser cuboid is smaller, but can leave longer edges to be read raw. */

@@ -14,6 +14,7 @@ export interface Match {
   readonly cuboid: Cuboid;
   /** The cube's tables whose joins the cuboid has done for the query. */
   readonly pairing: Pairing;
+  placeInQuery(place: number): number;
   /** What a piece must say of the joins that the cube has and the query does not. */
   readonly needs: { readonly uniqueJoins: readonly number[]; readonly keepsRows: boolean };
   /** The cuboid, joined to the query's other tables and filtered by all but the time range. */
@@ -70,6 +71,7 @@ function attempt(question: Question, model: CubeModel, cuboid: Cuboid, pairing: 
   return {
     cuboid,
     pairing,
+    placeInQuery: (place) => pairing[place] ?? place - model.tables.length,
     needs: needsOf(question, model, pairing, natural),
     keys: question.keys.map(inCube).map(dimensions.rewrite),
     aggregates: question.asked.map((asked) => aggregates.rewrite(asked)),

@@ -28,15 +28,14 @@ import {
   type Select,
 } from '#sql';
 import { starJoin, starTable } from '../cuboid.ts';
-import { type Measure, measureOf } from '../measures.ts';
+import { type Measure, measureOf, withoutCondition } from '../measures.ts';
 import type { Rows } from './joins.ts';
 
 export interface Asked {
-  /** As the query has it, with its names resolved. */
-  readonly written: Call;
-  /** The same aggregate, in the form that is matched. */
   readonly aggregate: Call;
   readonly measure: Measure;
+  /** For an -If form, that of the aggregate without its condition. */
+  readonly plainMeasure?: Measure;
   readonly argumentType?: string;
 }
 
@@ -158,8 +157,13 @@ export async function questionOf(select: Select, star: Star, analyzer: Analyzer)
   const ask = async (written: Call): Promise<Asked> => {
     const aggregate = withConditionOutside(written);
     const [first] = aggregate.args;
-    const [measure, argumentType] = await Promise.all([measureOf(aggregate, typeOf), first && typeOf(first)]);
-    return { written, aggregate, measure, argumentType };
+    const { plain, when } = withoutCondition(aggregate);
+    const [measure, plainMeasure, argumentType] = await Promise.all([
+      measureOf(aggregate, typeOf),
+      when && measureOf(plain, typeOf),
+      first && typeOf(first),
+    ]);
+    return { aggregate, measure, plainMeasure, argumentType };
   };
   const [header, types, asked] = await Promise.all([
     analyzer.describe(select),

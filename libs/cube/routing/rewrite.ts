@@ -1,10 +1,11 @@
 /** The SELECT that answers a question from a cuboid, alone or together with raw rows. */
 import type { Table } from '#catalog';
 import { present } from '#common';
-import { decline, distinct, named, renumbered } from '#planner';
-import { call, conjunctsOf, type Expr, identifier, integerLiteral, printExpr, type Select } from '#sql';
+import { decline, distinct, named, renumbered, tablesIn } from '#planner';
+import { type Call, call, conjunctsOf, type Expr, identifier, integerLiteral, printExpr, type Select } from '#sql';
 import { allOf, starTable } from '../cuboid.ts';
-import { rowCount } from '../measures.ts';
+import { rolledUp, rowCount } from '../measures.ts';
+import type { Input } from './aggregates.ts';
 import { isWithinBuckets, type WholeBuckets } from './buckets.ts';
 import { type Rows, starRows } from './joins.ts';
 import type { Match } from './match.ts';
@@ -12,6 +13,8 @@ import { type Analyzer, groupedBy, type Question, typesOver } from './question.t
 
 const filtered = <T extends Rows>(rows: T, condition: Expr | undefined): T =>
   condition ? { ...rows, where: allOf([...conjunctsOf(rows.where), condition]) } : rows;
+
+const valuesOf = ({ aggregates }: Match) => aggregates.map(({ value }) => value(({ column }) => column));
 
 const partialField = (index: number) => identifier(`_p${index}`);
 
@@ -27,18 +30,18 @@ export class Rewrite {
   constructor(question: Question, match: Match) {
     this.question = question;
     this.match = match;
-    this.#alone = question.over(match.rows, [...match.keys, ...match.aggregates.map(({ value }) => value)]);
+    this.#alone = question.over(match.rows, [...match.keys, ...valuesOf(match)]);
   }
 
   /** `rest` stands for the fact table's parts of which the cuboid holds nothing. */
   select(buckets: WholeBuckets | undefined, rest: Table | undefined): Select {
-    const { range, pairing } = this.match;
+    const { range, placeInQuery } = this.match;
     const { grain, value, type } = range?.bucketing ?? {};
     const inCuboid = buckets && grain && value && type && isWithinBuckets(buckets, value, type, grain.label);
     if (!buckets?.hasEdges && !rest) return filtered(this.#alone, inCuboid);
 
     const { ofCuboid, ofRaw, finish } = this.#branches();
-    const column = grain && renumbered(grain.column, (place) => present(pairing[place]));
+    const column = grain && renumbered(grain.column, placeInQuery);
     const isInner = buckets?.hasEdges && grain && column ? isWithinBuckets(buckets, column, grain.type) : undefined;
     const raw = [
       ...(isInner ? [filtered(ofRaw, call('not', isInner))] : []),
@@ -59,9 +62,8 @@ export class Rewrite {
     const typesOf = async (select: Select) => (await analyzer.describe(select)).map(({ type }) => type);
     const { keys } = question;
     if (!isMixed) {
-      const values = match.aggregates.map(({ value }) => value);
       const [types, header] = await Promise.all([
-        typesOver({ ...match.rows, where: undefined }, match.keys, values, analyzer),
+        typesOver({ ...match.rows, where: undefined }, match.keys, valuesOf(match), analyzer),
         typesOf(this.#alone),
       ]);
       requireSame([...types, ...header], [...question.types, ...question.header.map(({ type }) => type)]);
@@ -99,28 +101,40 @@ export class Rewrite {
     return this.#mixed;
   }
 
+  /** Each branch groups by the keys and by whatever else an aggregate needs of a row. */
   #cutInTwo() {
     const { question, match } = this;
-    const stored = question.asked.flatMap(({ measure }) => measure.stored);
-    const texts = distinct(stored).map(printExpr);
-    const partials = match.aggregates.flatMap((aggregate) => aggregate.partials);
-    const firstOf = (text: string) => stored.findIndex((it) => printExpr(it) === text);
-    const branch = (rows: Rows, keys: readonly Expr[], aggregates: readonly Expr[]): Select => ({
-      kind: 'select',
-      columns: [...keys, ...texts.map((text) => present(aggregates[firstOf(text)]))].map((expr, index) =>
-        named(expr, `_p${index}`),
-      ),
-      ...rows,
-      // With no keys, no rows would still make a group, whose minimum is no candidate.
-      ...(keys.length > 0
-        ? { groupBy: groupedBy(distinct(keys)) }
-        : { having: call('greater', rowCount, integerLiteral(0)) }),
-    });
-    const fieldOf = (it: Expr) => ({ column: partialField(question.keys.length + texts.indexOf(printExpr(it))) });
-    const values = question.asked.map(({ measure }) => measure.answer(measure.stored.map(fieldOf)));
+    const inputs = match.aggregates.flatMap((aggregate) => aggregate.inputs);
+    // A constant argument must stay one, and needs no column.
+    const varying = inputs.filter(({ raw, isPartial }) => isPartial || tablesIn(raw).size > 0);
+    const fields = [
+      ...question.keys.map((raw, index) => ({ raw, own: present(match.keys[index]), isKey: true })),
+      ...varying.map(({ raw, column, isPartial }) => ({
+        raw: renumbered(raw, match.placeInQuery),
+        own: isPartial ? rolledUp(raw as Call, { column }) : column,
+        isKey: !isPartial,
+      })),
+    ];
+    const texts = fields.map(({ raw }) => printExpr(raw));
+    const kept = fields.filter((_, index) => texts.indexOf(present(texts[index])) === index);
+    const fieldAt = (index: number) =>
+      partialField(kept.indexOf(present(fields[texts.indexOf(present(texts[index]))])));
+    const branch = (rows: Rows, side: 'raw' | 'own'): Select => {
+      const groupBy = groupedBy(distinct(kept.flatMap((field) => (field.isKey ? field[side] : []))));
+      return {
+        kind: 'select',
+        columns: kept.map((field, index) => named(field[side], `_p${index}`)),
+        ...rows,
+        // With no keys, no rows would still make a group, whose minimum is no candidate.
+        ...(groupBy ? { groupBy } : { having: call('greater', rowCount, integerLiteral(0)) }),
+      };
+    };
+    const columnOf = (input: Input) =>
+      varying.includes(input) ? fieldAt(question.keys.length + varying.indexOf(input)) : input.column;
+    const values = match.aggregates.map(({ value }) => value(columnOf));
     return {
-      ofCuboid: branch(match.rows, match.keys, partials),
-      ofRaw: branch(this.#rawRows(), question.keys, stored),
+      ofCuboid: branch(match.rows, 'own'),
+      ofRaw: branch(this.#rawRows(), 'raw'),
       finish: question.over({}, [...question.keys.map((_, index) => partialField(index)), ...values]),
       values,
     };

@@ -42,8 +42,8 @@ export function enterWarehouse({ warehouses, settings, client, signal }: Context
 }
 
 /** A split starts from the bound query, which holds neither the rows of system tables nor dictionaries. */
-export const canShare = ({ isAboutSystem, bound }: Planned, { workers }: Warehouse<'read'>) =>
-  workers.length > 1 && !isAboutSystem && bound.lookups.length === 0;
+export const canShare = ({ isAboutSystem, staysWhole, bound }: Planned, { workers }: Warehouse<'read'>) =>
+  workers.length > 1 && !isAboutSystem && !staysWhole && bound.lookups.length === 0;
 
 export function onOneWorker(
   warehouse: Warehouse<'read'>,

@@ -1,7 +1,7 @@
 /** Turns the cuboids that were chosen for a query into the plan that reads them. */
 import type { Table } from '#catalog';
 import { memoize, present } from '#common';
-import { type Choice, factOf } from '#cube';
+import { type Choice, factOf, rowsIn } from '#cube';
 import { localDatabase, type TableScan } from '#parts';
 import {
   atTimeThroughout,
@@ -27,6 +27,8 @@ export interface Routed {
 
 /** With no more parts than this, pruning costs more than a worker needs to skip their blocks. */
 const unprunedPartsMax = 16;
+/** A cuboid is sorted for its filters, so a query reads little of a smaller one. */
+const sharedRowsMin = 20_000_000;
 
 function queryOf({ bound, choices, swaps, nowMs }: Routed): Query {
   let { query } = bound;
@@ -66,13 +68,14 @@ function simplePlan({ bound, choices }: Routed, query: Query, context: Context):
     return undefined;
   const { table, scan } = choice.coverage;
   if (table.parts.length > unprunedPartsMax) return undefined;
-  const own = { ...bound, query, reads: [{ table }] };
+  const own = { query, reads: [{ table }], lookups: bound.lookups, settings: bound.settings, hasSharedAliases: false };
   const guarded = table.schema.definition.includes('Decimal') ? guardedQuery(own, context.kernel.vocabulary) : query;
   const tables = memoize(wholeScans, scan, () => [scan]);
   return {
     bound: own,
     fragment: { query: guarded, tables, database: context.database, settings: context.kernelSettings },
     isAboutSystem: false,
+    staysWhole: rowsIn(table.parts) < sharedRowsMin,
   };
 }
 

@@ -14,7 +14,7 @@ import {
   tablesNamedBy,
 } from '#cube';
 import { engineOf } from '#parts';
-import { type BoundQuery, decline, findTableById, visitDeep, withConstants } from '#planner';
+import { type BoundQuery, decline, findTableById, liftConstants, visitDeep, withConstants } from '#planner';
 import {
   childrenOf,
   type Expr,
@@ -55,7 +55,7 @@ export class Shape {
   readonly routables: Promise<readonly Routable[]>;
   readonly #consulted = new Consulted();
   readonly #meanings: string;
-  readonly #readsSetting: boolean;
+  readonly #query: Query;
   #checked: Version;
   #offer: { readonly snapshot: Snapshot; readonly tables: readonly Table[]; readonly offer: Offer } | undefined;
 
@@ -73,7 +73,7 @@ export class Shape {
     this.cubes = cubesIn(snapshot).filter((cube) => isRead(tablesNamedBy(cube, snapshot)[0]));
     for (const cube of this.cubes) tablesNamedBy(cube, watched);
     this.#meanings = this.#meaningsIn(snapshot);
-    this.#readsSetting = printQuery(query).includes('getSetting');
+    this.#query = query;
     this.#checked = snapshot.version;
     const cubes = this.#open(snapshot, context);
     this.routables =
@@ -92,16 +92,18 @@ export class Shape {
     // Binding these looks at their parts, or at a setting that is in no key.
     const { lookups, reads } = this.bound;
     const isOfMoment =
-      lookups.length > 0 || this.#readsSetting || reads.some(({ table }) => engineOf(table.schema)?.family === 'log');
+      lookups.length > 0 ||
+      printQuery(this.#query).includes('getSetting') ||
+      reads.some(({ table }) => engineOf(table.schema)?.family === 'log');
     return !isOfMoment && this.#takesOtherConstants(routables);
   }
 
-  /** Constants are swapped by their identity, so none may have been copied on the way. */
+  /** Constants are swapped by their identity, so none may stand elsewhere too, or have been copied on the way. */
   #takesOtherConstants(routables: readonly Routable[]): boolean {
     const literals = new Set(this.constants.flatMap(literalsIn).filter((it) => it !== nullLiteral));
     const swaps = new Map(this.constants.map((constant) => [constant, integerLiteral(0)]));
     const conditions = routables.flatMap(({ options }) => options[0]?.question.star.conditions ?? []);
-    let isClean = true;
+    let isClean = liftConstants(withConstants(this.#query, swaps)).key === liftConstants(this.#query).key;
     for (const query of [this.bound.query, { kind: 'select', columns: conditions } as const]) {
       visitDeep(withConstants(query, swaps), {
         expr(expr) {

@@ -23,11 +23,10 @@ import {
   isClockCall,
   isComparing,
   isOn,
-  liftConstants,
   type QueryResult,
 } from '#planner';
 import { type Expr, mapChildren, printExpr, type Query, quoteString, type Select } from '#sql';
-import { scopeOf } from '../cache/key.ts';
+import { keyOf } from '../cache/key.ts';
 import { runPlanned } from '../compute/run.ts';
 import type { Context } from '../context.ts';
 import { planRouted, type Routed } from './route-plan.ts';
@@ -117,10 +116,10 @@ export class Router {
 
   async #shapeOf(query: Query, context: Context) {
     const { snapshot, transaction, kernel } = context;
-    const { key: shapeKey, constants } = liftConstants(query);
+    const { shape: shapeKey, constants, values } = keyOf(query, context);
     const telling = constantsOfCubes(snapshot, kernel.vocabulary);
-    const variant = telling.size > 0 ? constants.map(printExpr).map((text) => (telling.has(text) ? text : '')) : [];
-    const key = `${scopeOf(context)}${shapeKey}${variant.length > 0 ? JSON.stringify(variant) : ''}`;
+    const isTelling = telling.size > 0 && values.some((text) => telling.has(text));
+    const key = isTelling ? shapeKey + JSON.stringify(values.map((text) => (telling.has(text) ? text : ''))) : shapeKey;
     // A transaction's snapshot has a version that does not stand for it.
     const known = transaction ? undefined : this.#shapes.get(key);
     if (known?.holdsIn(snapshot)) return { shape: known, routables: await known.routables, constants };

@@ -22,6 +22,8 @@ export interface Planned {
   readonly fragment: Fragment;
   /** Whether it reads a system table. */
   readonly isAboutSystem: boolean;
+  /** Set if sharing it among workers would cost more than it saves. */
+  readonly staysWhole?: boolean;
 }
 
 function refuseInnerSettings(query: Query, { settings }: Context): void {

@@ -1,0 +1,208 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { salesRows, starCubes, starTables, starView } from './support/cube-star.ts';
+import { openOracle } from './support/oracle.ts';
+import { startWarehouse } from './support/warehouse.ts';
+
+const format = 'TSVWithNamesAndTypes';
+let warehouse;
+let oracle;
+
+async function both(...statements: string[]) {
+  for (const sql of statements) await Promise.all([warehouse.query(sql), oracle.query(sql)]);
+}
+
+async function createCube(name: string, definition: string) {
+  await warehouse.query(`CREATE CUBE ${name} ${definition}`);
+  await warehouse.query(`SYSTEM SYNC CUBE ${name}`);
+}
+
+/** The route, once the answer has been compared with ClickHouse's. */
+async function routeOf(sql: string, settings = {}) {
+  const { text, route } = await warehouse.request(sql, { default_format: format, ...settings });
+  expect(text, sql).toBe(String(await oracle.query(sql, format)));
+  return route;
+}
+
+const explained = async (sql: string, cube: string) =>
+  new RegExp(`Cube default.${cube}: (.*)`).exec(await warehouse.query(`EXPLAIN ${sql} FORMAT TSVRaw`))?.[1];
+
+beforeAll(async () => {
+  warehouse = await startWarehouse();
+  oracle = openOracle();
+  await both(...starTables, starView, salesRows(0, 3000));
+  for (const [name, definition] of Object.entries(starCubes)) await createCube(name, definition);
+});
+
+afterAll(async () => {
+  oracle.close();
+  await warehouse.stop();
+});
+
+describe('measures', () => {
+  const aggregates = [
+    'count(), count(price), sum(qty), avg(price), min(price), max(tag), round(avg(amount), 6)',
+    'count(DISTINCT buyer), uniqExact(guest), uniqExact(tag), uniq(buyer)',
+    'medianExact(qty), quantilesExact(0.1, 0.99)(qty), sumMap([item], [qty]), argMax(qty, id)',
+    'sum(pack), avg(pack), sum(rate), count(note), uniqExact(note), max(shop)',
+    "sumIf(price, shop < 3), minIf(price, shop = 9), minIf(qty, weight > 0), uniqIf(buyer, note = 'a'), avgIf(price, shop = 9)",
+    "sum(CASE WHEN shop = 1 THEN price END), sum(if(note = 'a', qty, 0)), count(DISTINCT if(note = 'b', buyer, NULL))",
+  ];
+  const filters = ['1', "region = 'none'", "ts >= '2024-03-09 10:20:30' AND ts <= '2024-04-01 00:00:00'"];
+  test.each(aggregates)('%s', async (list) => {
+    for (const filter of filters) expect(await routeOf(`SELECT ${list} FROM sales WHERE ${filter}`)).toBe('cube');
+  });
+
+  test('an exact question gets no approximate answer', async () => {
+    await both(
+      'CREATE TABLE visits (page UInt8, user UInt64) ENGINE = MergeTree ORDER BY page',
+      'INSERT INTO visits SELECT number % 2, number FROM numbers(99)',
+    );
+    await createCube('roughly', 'AS SELECT page, uniq(user), quantile(user) FROM visits GROUP BY page');
+    for (const exact of ['count(DISTINCT user)', 'quantileExact(user)']) {
+      expect(await explained(`SELECT ${exact} FROM visits`, 'roughly')).toMatch(
+        /not used, because it has no measure for/,
+      );
+    }
+  });
+});
+
+test.each([
+  'SELECT toStartOfInterval(toDateTime(ts), INTERVAL 7200 second) AS time, count() FROM sales WHERE ts >= toDateTime(1710000123) AND ts <= toDateTime(1710400123) GROUP BY time ORDER BY time',
+  'SELECT intDiv(toUInt32(ts), 3600) * 3600 * 1000 AS t, sum(qty) FROM sales GROUP BY t ORDER BY t',
+  "SELECT toDate(ts, 'Europe/Paris') AS day, count() FROM sales GROUP BY day ORDER BY day",
+  "SELECT toMonday(local) AS week, count() FROM sales WHERE local > '2024-03-10 01:59:59' AND local < parseDateTimeBestEffort('2024-04-02T07:00:00Z') GROUP BY 1 ORDER BY 1",
+  "SELECT toYear(day), toQuarter(day), count() FROM sales WHERE day >= '2023-06-15' GROUP BY ALL ORDER BY ALL",
+  'SELECT count() FROM sales WHERE ts > now() - INTERVAL 50 YEAR',
+  'SELECT region, note, grouping(region, note) AS level, sum(qty) FROM sales GROUP BY CUBE(region, note) ORDER BY ALL',
+  'SELECT toDate(ts) AS d, count() FROM sales WHERE shop = 1 AND pack = 6 GROUP BY d ORDER BY d WITH FILL',
+  'SELECT region, shop, sum(sum(qty)) OVER (PARTITION BY region ORDER BY shop) FROM sales GROUP BY 1, 2 ORDER BY 1, 2 LIMIT 2 BY region',
+  'SELECT DISTINCT note, 7 FROM sales ORDER BY note',
+  'WITH top AS (SELECT shop, sum(qty) AS n FROM sales GROUP BY shop) SELECT city, max(n) FROM top JOIN shops USING (shop) GROUP BY city ORDER BY city',
+  'SELECT shop, count() AS n FROM sales GROUP BY shop HAVING n > (SELECT count() / 8 FROM sales) ORDER BY shop',
+  "SELECT name, kind, sum(cost), count(DISTINCT buyer) FROM wide WHERE city != 'c1' GROUP BY ALL ORDER BY ALL",
+  'SELECT size, kind, sum(qty) FROM wide GROUP BY ALL ORDER BY ALL',
+])('a cube answers %s', async (sql) => {
+  expect(await routeOf(sql)).toBe('cube');
+});
+
+test.each([
+  ["SELECT toDate(ts, 'Asia/Kolkata'), count() FROM sales GROUP BY ALL ORDER BY ALL", /clocks of Asia\/Kolkata cut/],
+  ['SELECT tag, count() FROM sales GROUP BY tag ORDER BY tag', /it needs tag/],
+  ['SELECT max(qty) FROM sales', /no measure for max\(qty\)/],
+  ["SELECT count() FROM sales WHERE ts > '2024-03-09 10:10:00' AND ts < '2024-03-09 10:50:00'", /no whole bucket/],
+  ['SELECT count() FROM sales WHERE rand() % 1 = 0', /rand is not a function of its row/],
+  ['SELECT count() FROM sales SETTINGS transform_null_in = 1', /the query sets transform_null_in/],
+  ['SELECT shop FROM sales ORDER BY id LIMIT 1', /does not aggregate/],
+])('no cube answers %s, and EXPLAIN says why', async (sql, reason) => {
+  expect(await routeOf(sql)).not.toBe('cube');
+  expect(await explained(sql, 'hourly')).toMatch(reason);
+});
+
+test('the smallest cuboid answers, unless cubes are off', async () => {
+  expect(await explained('SELECT note, count() FROM sales GROUP BY note', 'hourly')).toMatch(
+    /^cuboid \((region, note|note, region)\), 9 rows/,
+  );
+  expect(await explained('SELECT note, count() FROM sales GROUP BY note', 'monthly')).toMatch(/it needs note/);
+  expect(await routeOf('SELECT count() FROM sales', { use_cubes: '0' })).not.toBe('cube');
+});
+
+test('a shape that was routed is matched again when a value decides', async () => {
+  for (const region of ['west', 'east', 'west', 'east']) {
+    const route = await routeOf(
+      `SELECT qty > 100 AS many, count() FROM sales WHERE region = '${region}' GROUP BY many ORDER BY many`,
+    );
+    expect(route === 'cube').toBe(region === 'east');
+  }
+  const sql = (name) => `SELECT {a:UInt8} + count() FROM sales WHERE shop = {${name}:UInt8}`;
+  for (const [name, shop] of [
+    ['a', 1],
+    ['b', 2],
+  ]) {
+    expect(await warehouse.query(sql(name), { param_a: '1', param_b: '2' })).toBe(
+      String(await oracle.query(`SELECT 1 + count() FROM sales WHERE shop = ${shop}`)),
+    );
+  }
+});
+
+test('a join is left out only while it neither drops nor repeats rows', async () => {
+  await both(
+    'CREATE TABLE trips (car UInt8, km UInt32) ENGINE = MergeTree ORDER BY km',
+    'CREATE TABLE cars (car UInt8, make String) ENGINE = MergeTree ORDER BY car',
+    "INSERT INTO cars VALUES (1, 'a'), (2, 'b')",
+    'INSERT INTO trips VALUES (1, 10), (2, 20), (2, 5)',
+  );
+  await createCube('driven', 'AS SELECT make, sum(km) FROM trips JOIN cars USING (car) GROUP BY make');
+  const isRouted = async () => {
+    await warehouse.query('SYSTEM SYNC CUBE driven');
+    expect(await routeOf('SELECT make, sum(km) FROM trips JOIN cars USING (car) GROUP BY make ORDER BY make')).toBe(
+      'cube',
+    );
+    return (await routeOf('SELECT sum(km) FROM trips')) === 'cube';
+  };
+  expect(await isRouted()).toBe(true);
+  // One row is repeated and another dropped, so the count alone proves nothing.
+  await both("INSERT INTO cars VALUES (1, 'c')", 'TRUNCATE TABLE trips', 'INSERT INTO trips VALUES (1, 10), (9, 20)');
+  expect(await isRouted()).toBe(false);
+  await both("ALTER TABLE cars DELETE WHERE make = 'c' SETTINGS mutations_sync = 2");
+  expect(await isRouted()).toBe(false);
+});
+
+test('parts with no cuboid are read in the same query, few or many', async () => {
+  await both('CREATE TABLE hits (at DateTime, site UInt8, ms UInt16) ENGINE = MergeTree ORDER BY at');
+  const insert = (rows: number) =>
+    both(`INSERT INTO hits SELECT 1710000000 + number, number % 5, number % 1000 + 1 FROM numbers(${rows})`);
+  await insert(700_000);
+  await createCube(
+    'timed',
+    'AS SELECT toStartOfHour(at), site, sum(ms), min(ms), uniqExact(ms) FROM hits GROUP BY ALL',
+  );
+  await warehouse.query('SYSTEM STOP CUBE BUILDS timed');
+  const queries = ['sum(ms), min(ms)', 'uniqExact(ms)'].flatMap((list) =>
+    ['1', 'at > 1710000010 AND at < 1710300000'].map(
+      (filter) => `SELECT site, ${list} FROM hits WHERE ${filter} GROUP BY site ORDER BY site`,
+    ),
+  );
+  for (const [rows, how] of [
+    [20, /20 rows aggregated once/],
+    [510_000, /510020 rows read raw/],
+  ] as const) {
+    await insert(rows);
+    for (const sql of queries) expect(await routeOf(sql)).toBe('cube');
+    expect(await explained(queries[0], 'timed')).toMatch(how);
+  }
+});
+
+test('a dimension that fails on a new row leaves the query to the raw rows', async () => {
+  await both(
+    'CREATE TABLE shares (n UInt8, kind UInt8) ENGINE = MergeTree ORDER BY n',
+    'INSERT INTO shares VALUES (2, 1)',
+  );
+  await createCube('divided', 'AS SELECT kind, intDiv(10, n), count() FROM shares GROUP BY ALL');
+  await both('INSERT INTO shares VALUES (0, 1)');
+  expect(await routeOf('SELECT kind, count() FROM shares GROUP BY kind')).not.toBe('cube');
+});
+
+test('times before 1971 are not taken from their buckets', async () => {
+  await both(
+    'CREATE TABLE births (at DateTime64(0)) ENGINE = MergeTree ORDER BY at',
+    "INSERT INTO births VALUES ('1980-05-05 01:02:03')",
+  );
+  await createCube('born', 'AS SELECT toDate(at), count() FROM births GROUP BY ALL');
+  const sql = 'SELECT toYear(at) AS year, count() FROM births GROUP BY year ORDER BY year';
+  expect(await routeOf(sql)).toBe('cube');
+  await both("INSERT INTO births VALUES ('1950-05-05 01:02:03')");
+  expect(await routeOf(sql)).not.toBe('cube');
+});
+
+test('FINAL uses a cuboid once nothing is left to fold', async () => {
+  await both(
+    'CREATE TABLE stock (sku UInt8, n UInt8) ENGINE = ReplacingMergeTree ORDER BY sku',
+    'INSERT INTO stock VALUES (1, 5)',
+    'INSERT INTO stock VALUES (1, 7)',
+  );
+  await createCube('stocked', 'AS SELECT sku, sum(n) FROM stock GROUP BY sku');
+  expect(await routeOf('SELECT sum(n) FROM stock FINAL')).not.toBe('cube');
+  await both('OPTIMIZE TABLE stock FINAL');
+  await warehouse.query('SYSTEM SYNC CUBE stocked');
+  expect(await routeOf('SELECT sum(n) FROM stock FINAL')).toBe('cube');
+});
