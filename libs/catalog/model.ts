@@ -60,6 +60,7 @@ export interface CubeLayout {
   readonly cuboids: readonly CuboidLayout[];
   /** Those of the fact table, on which the estimates rest. */
   readonly factRows: number;
+  readonly joinedRows?: readonly number[];
 }
 
 /** One cuboid over some parts of the fact table. */

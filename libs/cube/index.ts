@@ -1,8 +1,10 @@
-export { chooseCuboids, smallTableRows } from './choice/choice.ts';
+export { definitionFor, rowsRead, sharedCuboids, withoutCoarser } from './advice/combine.ts';
+export { type Need, needOf, starKeyOf, unknownValue } from './advice/needs.ts';
+export { chooseCuboids, type Problem, smallTableRows } from './choice/choice.ts';
 export { blindEstimates, type Sample, SampleEstimates } from './choice/estimates.ts';
-export { maskOf } from './choice/lattice.ts';
+export { maskOf, placesOf } from './choice/lattice.ts';
 export { checkLimit, cubeLimits, type Rules, rulesOf } from './choice/rules.ts';
-export { keepsSet, widthOf } from './choice/sizes.ts';
+export { keepsSet, sizer, widthOf } from './choice/sizes.ts';
 export { type Cover, coverOf, ownersOf } from './cover.ts';
 export { type Cube, cubesIn, factOf, openCube, partsOf, piecesOf, tablesNamedBy } from './cube.ts';
 export {

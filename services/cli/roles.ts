@@ -14,6 +14,8 @@ export interface ServerFlags extends Flags {
   readonly sweepSeconds: number;
   readonly merges: number;
   readonly mergeWarehouse?: string;
+  readonly autoCubes?: number;
+  readonly autoCubesIdleSeconds: number;
   readonly tcpPort?: number;
   readonly resultCacheSize: number;
 }

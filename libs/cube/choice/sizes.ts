@@ -28,14 +28,20 @@ const stateWidths: readonly (MeasureWidth & { readonly name: RegExp })[] = [
   { name: /^quantile/, valueBytes: 6, valuesMax: 8192 },
 ];
 
+const stateWidthOf = (aggregate: string) => stateWidths.find(({ name }) => name.test(aggregate));
+const setAggregates = /uniq|Bitmap|Distinct|top/i;
+
+export const keepsEveryValue = (aggregate: string) =>
+  stateWidthOf(aggregate)?.valuesMax === Infinity && !setAggregates.test(aggregate) && !aggregate.startsWith('sumMap');
+
 const aggregateIn = ({ type }: CubeField) => /^AggregateFunction\((?:\d+, )?(\w+)/.exec(type)?.[1];
 
 /** Whether it keeps no value twice, so that it is no larger than its argument has values. */
-export const keepsSet = (measure: CubeField) => /uniq|Bitmap|Distinct|top/i.test(aggregateIn(measure) ?? '');
+export const keepsSet = (measure: CubeField) => setAggregates.test(aggregateIn(measure) ?? '');
 
 export function widthOf(measure: CubeField, values = Infinity): MeasureWidth {
   const aggregate = aggregateIn(measure);
-  const state = stateWidths.find(({ name }) => name.test(aggregate ?? ''));
+  const state = stateWidthOf(aggregate ?? '');
   if (!state) return { valueBytes: aggregate ? 12 : 5, valuesMax: 1 };
   return { valueBytes: state.valueBytes, valuesMax: Math.min(state.valuesMax, Math.max(1, values)) };
 }

@@ -6,12 +6,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Claim } from '#catalog';
 import { log } from '#common';
 import type { Services } from '../context.ts';
+import { AutomaticCubes, type AutomaticOptions } from '../cubes/advisor/automatic.ts';
 import { metrics } from '../metrics.ts';
 import { pruneQueryLog } from '../query-log.ts';
 import { temporaryUpkeep } from '../statements/temporary.ts';
 import { type MergeOptions, Merger } from './merger.ts';
 
-export interface UpkeepOptions extends MergeOptions {
+export interface UpkeepOptions extends MergeOptions, AutomaticOptions {
   readonly retentionMs: number;
   readonly sweepIntervalMs: number;
 }
@@ -28,6 +29,7 @@ export function startUpkeep(services: Services, options: UpkeepOptions): { close
   const stopping = new AbortController();
   const { signal } = stopping;
   const merger = new Merger(services, options);
+  const automatic = new AutomaticCubes(services, options);
 
   async function repeat(name: string, intervalMs: number, work: () => unknown): Promise<void> {
     const pause = (ms: number) => sleep(ms, true, { signal }).catch(() => false);
@@ -56,6 +58,7 @@ export function startUpkeep(services: Services, options: UpkeepOptions): { close
   const jobs = [
     options.merges > 0 && repeatClaimed('merges', mergeIntervalMs, () => merger.startDue(signal)),
     repeatClaimed('cube-builds', cubeIntervalMs, (claim) => cubeBuilder.serve(services, options.mergeWarehouse, claim)),
+    options.autoCubes && repeatClaimed('advisor', automatic.intervalMs, () => automatic.review(signal)),
     repeatClaimed('collection', collectEveryMs, async () => metrics.deletedObjects.inc(await catalog.collectGarbage())),
     repeat('temporary tables', temporaryIntervalMs, temporaryUpkeep(services)),
     repeat('retiring uploads', options.sweepIntervalMs, () => catalog.retireUploads()),

@@ -26,7 +26,7 @@ import {
   type Setting,
 } from '#sql';
 import { Consulted } from '../cache/consulted.ts';
-import type { Context } from '../context.ts';
+import type { Context, Services } from '../context.ts';
 import { bind } from '../statements/plan.ts';
 
 /** The candidates of each routable SELECT in one snapshot. */
@@ -145,8 +145,10 @@ export class Shape {
   }
 }
 
+export type Analyzing = Services & Pick<Context, 'kernelSettings'>;
+
 /** It is kept with the shape, so it holds nothing of one statement. */
-function analyzerOf(bound: BoundQuery, { schemas, describer, kernel, kernelSettings: settings }: Context) {
+export function analyzerOf(bound: BoundQuery, { schemas, describer, kernel, kernelSettings: settings }: Analyzing) {
   const isNulls = ({ name }: Setting) => name === 'join_use_nulls';
   const outermost = bound.query.kind === 'select' ? (bound.query.settings ?? []) : [];
   const given = [...settings, ...outermost].filter(isNulls).slice(-1);

@@ -8,6 +8,7 @@ import {
   type Choice,
   choose,
   cubesIn,
+  type Matcher,
   type Option,
   openCube,
   plainYears,
@@ -17,6 +18,7 @@ import {
 import type { Kernel, Vocabulary } from '#kernel';
 import {
   atTimeThroughout,
+  type BoundQuery,
   type Constants,
   callsIn,
   columnsOf,
@@ -30,7 +32,7 @@ import { keyOf } from '../cache/key.ts';
 import { runPlanned } from '../compute/run.ts';
 import type { Context } from '../context.ts';
 import { planRouted, type Routed } from './route-plan.ts';
-import { type Offer, Shape } from './route-shape.ts';
+import { type Analyzing, analyzerOf, type Offer, Shape } from './route-shape.ts';
 
 export interface Routing {
   readonly shape: Shape;
@@ -112,6 +114,11 @@ export class Router {
       offer,
       routed: choices.size > 0 ? { bound: shape.bound, choices, swaps, nowMs } : undefined,
     };
+  }
+
+  /** For matching a query that is not going to run. */
+  matcherFor(bound: BoundQuery, context: Analyzing): Matcher {
+    return { ...analyzerOf(bound, context), isAligned: (alignment) => this.#isAligned(alignment) };
   }
 
   async #shapeOf(query: Query, context: Context) {

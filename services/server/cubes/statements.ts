@@ -1,15 +1,14 @@
 /** Statements that define and show cubes. */
-import type { CubeLayout, TableSchema } from '#catalog';
-import { present, QueryError } from '#common';
+import { present } from '#common';
 import { altered } from '#cube';
 import { cubeDefinitionOf, findCube, findSetting, findTable, isOn, qualifyNames, requireCube } from '#planner';
-import { type CubeDefinition, type CubeStatement, integerLiteral, type Select, type Statement, showName } from '#sql';
+import { type CubeStatement, integerLiteral, type Select, type Statement, showName } from '#sql';
 import type { Context, Outcome } from '../context.ts';
 import { committing } from '../statements/drop.ts';
 import { answerWith } from '../statements/select.ts';
 import { create } from '../statements/tables.ts';
 import { currentTable, Overtaken, untilFirst } from '../writes/commit.ts';
-import { cubeSchema, planLayout } from './layout.ts';
+import { plannedSchema } from './layout.ts';
 import { cubeText } from './statement-text.ts';
 
 export const isCubeStatement = (statement: Statement): statement is Statement & CubeStatement =>
@@ -24,18 +23,6 @@ function standalone(written: Select, context: Context): Select {
   return inherits ? { ...query, settings: [...settings, { name, value: integerLiteral(1) }] } : query;
 }
 
-async function schemaOf(definition: CubeDefinition, context: Context, previous?: CubeLayout): Promise<TableSchema> {
-  const statement = await cubeText(definition, context.kernel);
-  const stored = present(cubeDefinitionOf(cubeSchema(statement)));
-  const layout = await planLayout(context, stored, statement, context.snapshot, context.signal, previous);
-  if (layout.cuboids.length === 0 && layout.factRows > 0)
-    throw new QueryError(
-      'BAD_ARGUMENTS',
-      'No cuboid is expected to fit the budget. Give a larger max_bytes in SETTINGS',
-    );
-  return { ...cubeSchema(statement, layout), createdMs: Date.now() };
-}
-
 /** The pieces stay, and those of cuboids that the change leaves alone go on being used. */
 async function alterCube(
   { table, commands }: CubeStatement & { kind: 'alterCube' },
@@ -45,7 +32,7 @@ async function alterCube(
   const definition = commands
     .map((it) => (it.kind === 'modifyQuery' ? { ...it, query: standalone(it.query, context) } : it))
     .reduce((before, it) => altered(before, it, context.kernel.vocabulary), present(cubeDefinitionOf(cube.schema)));
-  const schema = await schemaOf(definition, context, cube.schema.layout);
+  const schema = await plannedSchema(definition, context, cube.schema.layout);
   return committing(context, (snapshot) => {
     const current = currentTable(cube, snapshot);
     if (current.schema.statement !== cube.schema.statement) throw new Overtaken();
@@ -66,7 +53,7 @@ export async function cubeStatement(statement: CubeStatement, context: Context):
     case 'createCube': {
       const { cube } = statement;
       return create(context, statement, async () => ({
-        schema: await schemaOf({ ...cube, query: standalone(cube.query, context) }, context),
+        schema: await plannedSchema({ ...cube, query: standalone(cube.query, context) }, context),
       }));
     }
     case 'alterCube':

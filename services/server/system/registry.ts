@@ -5,6 +5,7 @@ import { findTable, isSystemDatabase, kernelSystemTables } from '#planner';
 import type { TableName } from '#sql';
 import type { Context } from '../context.ts';
 import { clusterTables } from './cluster-tables.ts';
+import { cubeAdvice } from './cube-advice.ts';
 import { cubeTables } from './cube-tables.ts';
 import { dialectTables } from './dialect-tables.ts';
 import { dictionaries } from './dictionaries.ts';
@@ -22,6 +23,7 @@ const system = new Map(
     ...partTables,
     ...clusterTables,
     ...cubeTables,
+    cube_advice: cubeAdvice,
     ...statementTables,
     ...dialectTables,
   }),
