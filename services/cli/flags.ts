@@ -82,7 +82,6 @@ export const upkeepFlags = () => [
     '--merge-warehouse <name>',
     'the warehouse that runs background merges and cube builds (default: default_write)',
   ),
-  flag('--merge-warehouse <name>', 'the warehouse that runs background merges (default: default_write)'),
   flag('--auto-cubes <size>', 'let the advisor build cubes of this size in all (default: off)').argParser(size),
   seconds('--auto-cubes-idle-seconds <n>', 'how long such a cube is kept without a query', 1, 86_400),
 ];
