@@ -1,3 +1,5 @@
+import { memoize } from './memo.ts';
+
 /** Like `Promise.all`, but nothing is still at work when it rejects. */
 export async function settleAll<T>(promises: readonly Promise<T>[]): Promise<T[]> {
   await Promise.allSettled(promises);
@@ -8,16 +10,29 @@ export async function settleAll<T>(promises: readonly Promise<T>[]): Promise<T[]
 export function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promise<T> {
   if (!signal) return work;
   return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener('abort', abort, { once: true });
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+    const stop = onceAborted(signal, () => reject(signal.reason));
+    work.then(resolve, reject).then(stop);
   });
 }
 
+/** A signal is slow to take and drop a listener, so it gets just one, which calls these. */
+const listenersOf = new WeakMap<AbortSignal, Set<() => void>>();
+
 /** Returns the function that stops listening. */
 export function onceAborted(signal: AbortSignal, listener: () => void): () => void {
-  if (signal.aborted) listener();
-  else signal.addEventListener('abort', listener, { once: true });
-  return () => signal.removeEventListener('abort', listener);
+  if (signal.aborted) {
+    listener();
+    return () => undefined;
+  }
+  const listeners = memoize(listenersOf, signal, () => {
+    const all = new Set<() => void>();
+    const abort = () => {
+      for (const each of all) each();
+    };
+    signal.addEventListener('abort', abort, { once: true });
+    return all;
+  });
+  const own = () => listener();
+  listeners.add(own);
+  return () => void listeners.delete(own);
 }

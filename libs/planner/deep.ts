@@ -18,7 +18,7 @@ export interface DeepMappers {
 
 const same = <T>(value: T) => value;
 
-export function mapMembers(chain: SetOperation, fn: (query: Query) => Query): SetOperation {
+function mapMembers(chain: SetOperation, fn: (query: Query) => Query): SetOperation {
   return update(chain, {
     first: fn(chain.first),
     rest: mapList(chain.rest, (member) => update(member, { query: fn(member.query) })),

@@ -1,6 +1,7 @@
 /** A dashboard sends one query many times with other values in its filters. What is left without them is its shape. */
-import { type Expr, mapList, mapSelect, type Query, type Subquery, type TableExpr, update } from '#sql';
-import { mapDeep, mapMembers } from './deep.ts';
+import { memoize } from '#common';
+import type { Call, Expr, Query } from '#sql';
+import { mapDeep } from './deep.ts';
 import { isComparison } from './outcomes.ts';
 
 /** A plan that is found by shape is not bound again, so these are calls that need no check and name no table. */
@@ -18,37 +19,18 @@ const matches = new Set(['in', 'notIn', 'like', 'notLike', 'ilike', 'notILike'])
 
 export const isComparing = (name: string) => isComparison(name) || matches.has(name);
 
+const isPlainCall = (expr: Expr): expr is Call & { readonly over?: undefined } =>
+  expr.kind === 'call' &&
+  !expr.parameters &&
+  !expr.bracketed &&
+  !expr.operator &&
+  !expr.nulls &&
+  expr.over === undefined;
+
 function isConstant(expr: Expr): boolean {
   if (expr.kind !== 'call') return expr.kind === 'literal';
-  const isPlain = !expr.parameters && !expr.nulls && expr.over === undefined;
-  return isPlain && constantFunction.test(expr.name) && expr.args.every(isConstant);
-}
-
-/** Leaves out whatever an alias or a result column could be named after. */
-function mapCompared(query: Query, fn: (constant: Expr) => Expr): Query {
-  const subquery = (node: Subquery) => update(node, { query: mapQuery(node.query) });
-  const operand = (expr: Expr) => {
-    if (expr.kind === 'subquery') return subquery(expr);
-    // Every NULL is one object, so it cannot be told by its identity.
-    return isConstant(expr) && !(expr.kind === 'literal' && expr.type === 'null') ? fn(expr) : expr;
-  };
-  const condition = (expr: Expr): Expr => {
-    if (expr.kind !== 'call') return expr;
-    if (connectives.has(expr.name)) return update(expr, { args: mapList(expr.args, condition) });
-    const compares = expr.args.length === 2 && isComparing(expr.name);
-    return compares ? update(expr, { args: mapList(expr.args, operand) }) : expr;
-  };
-  const table = (node: TableExpr) =>
-    node.source.kind === 'subquery' ? update(node, { source: subquery(node.source) }) : node;
-  const mapQuery = (node: Query): Query => {
-    if (node.kind !== 'select') return mapMembers(node, mapQuery);
-    const isFlat = !node.with && !node.joins && node.from?.source.kind !== 'subquery';
-    return update(isFlat ? node : mapSelect(node, { table, query: mapQuery }), {
-      prewhere: node.prewhere && condition(node.prewhere),
-      where: node.where && condition(node.where),
-    });
-  };
-  return mapQuery(query);
+  const isBare = !expr.parameters && !expr.nulls && expr.over === undefined;
+  return isBare && constantFunction.test(expr.name) && expr.args.every(isConstant);
 }
 
 export interface Lifted {
@@ -58,19 +40,63 @@ export interface Lifted {
   readonly constants: readonly Expr[];
 }
 
+/** The way from a query to its inner ones, other than through an expression, which a column could be named after. */
+const leadsToQueries = new Set(['first', 'rest', 'query', 'with', 'from', 'joins', 'table', 'source']);
+
+const sized = (text: string) => `${text.length}"${text}`;
+
+/** Spells a tree briefly, and so that no two trees are spelled alike. */
+class KeyWriter {
+  /** BETWEEN holds its first operand twice. */
+  readonly places = new Map<Expr, number>();
+  /** A named lambda can stand in for any function. */
+  hasNamedLambda = false;
+
+  /** With `lifts`, the constants of the filters that it leads to are left out. */
+  any(value: unknown, lifts: boolean): string {
+    if (typeof value !== 'object') return typeof value === 'string' ? sized(value) : `${value},`;
+    if (Array.isArray(value)) {
+      let text = '[';
+      for (const item of value) text += this.any(item, lifts);
+      return `${text}]`;
+    }
+    const node = value as Expr;
+    if (node.kind === 'identifier' && node.path.length === 1) return `$${sized(node.path[0] as string)}`;
+    if (isPlainCall(node)) return `(${sized(node.name)}${this.any(node.args, false)}`;
+    if (node.kind === 'alias' && node.expr.kind === 'lambda') this.hasNamedLambda = true;
+    let text = '{';
+    for (const name in value) {
+      const field = (value as Record<string, unknown>)[name];
+      if (field === undefined) continue;
+      const isFilter = lifts && (name === 'where' || name === 'prewhere');
+      text += `${name}:${isFilter ? this.#condition(field as Expr) : this.any(field, lifts && leadsToQueries.has(name))}`;
+    }
+    return `${text}}`;
+  }
+
+  #condition(expr: Expr): string {
+    if (!isPlainCall(expr)) return this.any(expr, false);
+    const isConnective = connectives.has(expr.name);
+    if (!isConnective && !(expr.args.length === 2 && isComparing(expr.name))) return this.any(expr, false);
+    let text = `<${expr.name} `;
+    for (const argument of expr.args) text += isConnective ? this.#condition(argument) : this.#operand(argument);
+    return `${text}>`;
+  }
+
+  #operand(expr: Expr): string {
+    // Every NULL is one object, so it cannot be told by its identity.
+    if (!isConstant(expr) || (expr.kind === 'literal' && expr.type === 'null'))
+      return this.any(expr, expr.kind === 'subquery');
+    return `?${memoize(this.places, expr, () => this.places.size)},`;
+  }
+}
+
 /** Takes out the operands that read no column, from the comparisons, INs and LIKEs of every WHERE and PREWHERE. */
 export function liftConstants(query: Query): Lifted {
-  // BETWEEN holds its first operand twice.
-  const places = new Map<Expr, number>();
-  const shape = mapCompared(query, (constant) => {
-    const place = places.get(constant) ?? places.size;
-    places.set(constant, place);
-    return { kind: 'parameter', name: String(place), type: '' };
-  });
-  const key = JSON.stringify(shape);
-  // A named lambda can stand in for any function.
-  if (key.includes('"expr":{"kind":"lambda"')) return { key: JSON.stringify(query), constants: [] };
-  return { key, constants: [...places.keys()] };
+  const writer = new KeyWriter();
+  const key = writer.any(query, true);
+  if (writer.hasNamedLambda) return { key: writer.any(query, false), constants: [] };
+  return { key, constants: [...writer.places.keys()] };
 }
 
 /** Swaps nodes by their identity, wherever they are. All that holds none of them stays the same object. */

@@ -1,6 +1,6 @@
 /** The HTTP listener that every role has: readiness, metrics, calls from other roles, and draining. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { hostname } from 'node:os';
 import fastify, { type HTTPMethods, type RouteHandlerMethod } from 'fastify';
 import { register } from 'prom-client';
@@ -60,7 +60,13 @@ export async function listen(
       .send(isReady ? 'Ok.\n' : 'Not ready.\n');
   app.get('/ping', ping);
   app.get('/metrics', async (_, reply) => reply.type(register.contentType).send(await register.metrics()));
-  if (rpc) takeOver(['POST'], '/rpc/*', (message, response) => rpc.handle(message, response));
+  if (rpc) {
+    app.server.on('connect', ({ headers }, socket, head) => rpc.accept(headers, socket as Socket, head));
+    // Earlier versions call this way, and are told why they cannot.
+    takeOver(['POST'], '/rpc/*', ({ headers }, response) =>
+      response.writeHead(rpc.refusalOf(headers) ?? 405, { connection: 'close' }).end(),
+    );
+  }
   if (door) {
     const turns = new Turns();
     app.server.on('connection', () => turns.noteConnection());
@@ -81,8 +87,14 @@ export async function listen(
     },
     async close() {
       isReady = false;
-      const deadline = setTimeout(() => app.server.closeAllConnections(), options.drainSeconds * 1000);
-      const idle = setInterval(() => app.server.closeIdleConnections(), idleCheckMs);
+      const deadline = setTimeout(() => {
+        app.server.closeAllConnections();
+        rpc?.closeAllLinks();
+      }, options.drainSeconds * 1000);
+      const idle = setInterval(() => {
+        app.server.closeIdleConnections();
+        rpc?.closeIdleLinks();
+      }, idleCheckMs);
       await app.close();
       clearTimeout(deadline);
       clearInterval(idle);

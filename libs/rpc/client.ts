@@ -1,48 +1,46 @@
-import { once } from 'node:events';
-import { Agent, type ClientRequest, type IncomingMessage, request } from 'node:http';
-import { type Bytes, type ErrorJson, progressOf, QueryError, type ReadCounts } from '#common';
-import { type Frame, frameHeader, jsonFrame, readFrames } from './frames.ts';
+import { type IncomingMessage, request } from 'node:http';
+import type { Socket } from 'node:net';
+import { memoize, onceAborted, QueryError } from '#common';
+import { Call, type CallOptions, silentBeatsMax } from './call.ts';
+import { Link } from './link.ts';
 import {
   bearerOf,
   heartbeatMs,
-  progressHeader,
+  idleMsMax,
+  pathHeader,
   protocolVersion,
-  queryIdHeader,
-  queryIdOf,
+  type ReplyHead,
+  Unreachable,
   versionHeader,
 } from './protocol.ts';
 
-/** The peer is dead, stalled or leaving. Whatever it was asked may be asked of another. */
-export class Unreachable extends QueryError {
-  constructor(url: string, cause: string) {
-    super('NETWORK_ERROR', `The process at ${new URL(url).host} ${cause}`);
-  }
+const idleLinksPerPeerMax = 256;
+const abandoned = new QueryError('QUERY_WAS_CANCELLED', 'The reply is no longer read');
+
+function refusal(url: string, status: number | undefined): QueryError {
+  const { host } = new URL(url);
+  if (status === 401)
+    return new QueryError('AUTHENTICATION_FAILED', `The process at ${host} has another CUBEHOUSE_CLUSTER_SECRET`);
+  return new Unreachable(url, status === 426 ? 'runs another version of Cubehouse' : `answered with status ${status}`);
 }
 
-export interface CallOptions {
-  /** Read only once the peer has shown that it is alive, so a call that fails earlier can be made again. */
-  readonly data?: Bytes;
-  readonly signal: AbortSignal;
-}
-
-/** Counted in ticks and not in time, so that a pause of our own is not taken for the peer's. */
-const silentBeatsMax = 4;
-/** Shorter than a peer keeps an idle connection, so that we never write to one that it is closing. */
-const idleMsMax = 30_000;
-
-async function upload(outgoing: ClientRequest, data: Bytes, closed: AbortSignal): Promise<void> {
-  for await (const chunk of data) {
-    if (chunk.length === 0) continue;
-    outgoing.write(frameHeader('data', chunk.length));
-    if (!outgoing.write(chunk)) await once(outgoing, 'drain', { signal: closed }).catch(() => undefined);
-    if (closed.aborted) return;
+async function* bodyOf<End>(call: Call): AsyncGenerator<Uint8Array, End> {
+  try {
+    for (;;) {
+      const frame = await call.next();
+      if (frame.kind !== 'data') return frame.json as End;
+      yield frame.bytes;
+    }
+  } finally {
+    call.close(abandoned);
   }
-  outgoing.end(jsonFrame('end', null));
 }
 
 export class RpcClient {
-  readonly #agent = new Agent({ keepAlive: true, timeout: idleMsMax });
   readonly #headers: Readonly<Record<string, string>>;
+  readonly #links = new Set<Link>();
+  /** By the URL of the peer, the latest last. */
+  readonly #idle = new Map<string, Link[]>();
 
   constructor(secret: string) {
     this.#headers = { authorization: bearerOf(secret), [versionHeader]: protocolVersion };
@@ -50,89 +48,81 @@ export class RpcClient {
 
   /** For a method that returns a value and no stream. */
   async call<Value>(url: string, method: string, args: unknown, options: CallOptions): Promise<Value> {
-    const { value, body } = await this.stream<Value, unknown>(url, method, args, options);
-    await body.next();
-    return value;
+    return (await this.stream<Value, unknown>(url, method, args, options)).value;
   }
 
-  /** The connection is held until `body` is read to its end or returned, or the signal aborts. */
+  /** A body that was sent whole comes whole. A stream holds its connection until it ends, is returned or is aborted. */
   async stream<Value, End>(url: string, method: string, args: unknown, options: CallOptions) {
-    const frames = this.#exchange(url, method, args, options);
-    const first = await frames.next();
-    async function* body(): AsyncGenerator<Uint8Array, End> {
-      let end: unknown;
-      for await (const frame of frames) {
-        if (frame.kind === 'data') yield frame.bytes;
-        else end = frame.json;
-      }
-      return end as End;
-    }
-    return { value: (first.value as { json: Value }).json, body: body() };
+    const { signal } = options;
+    signal.throwIfAborted();
+    const link = this.#takeIdle(url) ?? (await this.#connect(url, signal));
+    if (signal.aborted) this.#keep(url, link);
+    signal.throwIfAborted();
+    const call = new Call(url, link, options, () => this.#keep(url, link));
+    call.start(method, args);
+    const { value, isWhole } = ((await call.next()) as { json: ReplyHead<Value> }).json;
+    if (!isWhole) return { value, body: bodyOf<End>(call) };
+    const pieces: Uint8Array[] = [];
+    for (let frame = await call.next(); frame.kind === 'data'; frame = await call.next()) pieces.push(frame.bytes);
+    return { value, body: Buffer.concat(pieces) };
   }
 
   close(): void {
-    this.#agent.destroy();
+    for (const { socket } of this.#links) socket.destroy();
   }
 
-  /** Yields a value, any data, and an end, or throws. */
-  async *#exchange(url: string, method: string, args: unknown, { data, signal }: CallOptions): AsyncGenerator<Frame> {
-    signal.throwIfAborted();
-    const progress = progressOf(signal);
-    const headers = { ...this.#headers, [queryIdHeader]: queryIdOf(signal), ...(progress && { [progressHeader]: 1 }) };
-    const outgoing = request(`${url}/${method}`, { method: 'POST', agent: this.#agent, headers });
-    const closed = new AbortController();
-    let failure: unknown;
-    const fail = (error: unknown) => {
-      failure ??= error;
-      clearInterval(silence);
-      outgoing.destroy();
-    };
-    const abort = () => fail(signal.reason);
-    // While our reader is busy we do not listen, and the silence is our own.
-    let isListening = true;
-    let silentBeats = 0;
-    const silence = setInterval(() => {
-      if (isListening && ++silentBeats >= silentBeatsMax) fail(new Unreachable(url, 'stopped answering'));
-    }, heartbeatMs);
-    signal.addEventListener('abort', abort);
-    outgoing.on('error', () => undefined);
-    let hasEnded = false;
-    try {
-      outgoing[data ? 'write' : 'end'](jsonFrame('value', args));
-      const [incoming] = (await once(outgoing, 'response')) as [IncomingMessage];
-      if (incoming.statusCode !== 200) throw refusal(url, incoming.statusCode);
-      if (data) upload(outgoing, data, closed.signal).catch(fail);
-      for await (const frame of readFrames(incoming)) {
-        silentBeats = 0;
-        if (frame.kind === 'alive') {
-          if (frame.json) progress?.report(outgoing, frame.json as ReadCounts);
-          continue;
-        }
-        if (frame.kind === 'error') throw QueryError.fromJSON(frame.json as ErrorJson);
-        hasEnded = frame.kind === 'end';
-        isListening = false;
-        yield frame;
-        isListening = true;
-      }
-      if (!hasEnded) throw new Unreachable(url, 'cut its answer short');
-    } catch (error) {
-      const code = (error as NodeJS.ErrnoException).code;
-      throw (
-        failure ?? (error instanceof QueryError ? error : new Unreachable(url, `cannot be reached (${code ?? error})`))
+  #takeIdle(url: string): Link | undefined {
+    const link = this.#idle.get(url)?.pop();
+    return link?.socket.destroyed ? this.#takeIdle(url) : link;
+  }
+
+  #keep(url: string, link: Link): void {
+    const idle = memoize(this.#idle, url, () => []);
+    if (idle.length < idleLinksPerPeerMax && !link.socket.destroyed) idle.push(link);
+    else link.socket.destroy();
+  }
+
+  #adopt(url: string, link: Link): Link {
+    const { socket } = link;
+    this.#links.add(link);
+    // Sooner than the peer would, so that we never write to a link that it is closing.
+    socket.setTimeout(idleMsMax / 2).on('timeout', () => this.#idle.get(url)?.includes(link) && socket.destroy());
+    socket.on('close', () => {
+      this.#links.delete(link);
+      const others = this.#idle.get(url)?.filter((other) => other !== link) ?? [];
+      if (others.length > 0) this.#idle.set(url, others);
+      else this.#idle.delete(url);
+    });
+    return link;
+  }
+
+  /** HTTP only opens the link. Its own cost for each request would be more than that of a small query. */
+  #connect(url: string, signal: AbortSignal): Promise<Link> {
+    const { host, pathname } = new URL(url);
+    const headers = { [pathHeader]: pathname, ...this.#headers };
+    const outgoing = request(url, { method: 'CONNECT', path: host, agent: false, headers });
+    return new Promise((resolve, reject) => {
+      let beats = 0;
+      const fail = (error: unknown) => {
+        reject(error);
+        outgoing.destroy();
+      };
+      const tick = () => ++beats >= silentBeatsMax && fail(new Unreachable(url, 'stopped answering'));
+      const silence = setInterval(tick, heartbeatMs);
+      const stopFollowing = onceAborted(signal, () => fail(signal.reason));
+      outgoing.on('close', () => {
+        clearInterval(silence);
+        stopFollowing();
+      });
+      outgoing.on('error', (error: NodeJS.ErrnoException) =>
+        fail(new Unreachable(url, `cannot be reached (${error.code ?? error})`)),
       );
-    } finally {
-      clearInterval(silence);
-      signal.removeEventListener('abort', abort);
-      closed.abort(null);
-      if (!hasEnded || !outgoing.writableEnded) outgoing.destroy();
-    }
+      outgoing.on('connect', ({ statusCode }: IncomingMessage, socket: Socket, head: Buffer) => {
+        if (statusCode === 200) return resolve(this.#adopt(url, new Link(socket, head)));
+        socket.destroy();
+        reject(refusal(url, statusCode));
+      });
+      outgoing.end();
+    });
   }
-}
-
-function refusal(url: string, status: number | undefined): QueryError {
-  const { host } = new URL(url);
-  if (status === 401)
-    return new QueryError('AUTHENTICATION_FAILED', `The process at ${host} has another CUBEHOUSE_CLUSTER_SECRET`);
-  if (status === 426) return new Unreachable(url, 'runs another version of Cubehouse');
-  return new Unreachable(url, status === 503 ? 'is shutting down' : `answered with status ${status}`);
 }

@@ -1,7 +1,6 @@
-import { Readable } from 'node:stream';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { frameHeader, jsonFrame, readFrames } from './frames.ts';
+import { FrameReader, frameHeader, jsonFrame } from './frames.ts';
 
 test('frames read back the same however the network cuts them', async () => {
   const property = fc.asyncProperty(
@@ -17,7 +16,8 @@ test('frames read back the same however the network cuts them', async () => {
       const chunks = Array.from({ length: Math.ceil(wire.length / size) }, (_, index) =>
         wire.subarray(index * size, (index + 1) * size),
       );
-      const frames = await Readable.from(readFrames(Readable.from(chunks))).toArray();
+      const [reader, frames] = [new FrameReader(), []];
+      for (const chunk of chunks) reader.read(chunk, frames);
       expect([frames[0], frames.at(-1)]).toEqual([
         { kind: 'value', json: text },
         { kind: 'end', json: null },

@@ -1,5 +1,4 @@
 /** Calls and replies between roles are sequences of frames: a kind in one byte, a length in four, then a payload. */
-import type { Bytes } from '#common';
 
 export const frameKinds = {
   /** The call's arguments, or what it returned. */
@@ -27,35 +26,40 @@ export function frameHeader(kind: Frame['kind'], length: number): Buffer {
 }
 
 export function jsonFrame(kind: Exclude<Frame['kind'], 'data'>, json: unknown): Buffer {
-  const payload = Buffer.from(JSON.stringify(json ?? null));
-  return Buffer.concat([frameHeader(kind, payload.length), payload]);
+  const text = JSON.stringify(json ?? null);
+  const frame = Buffer.from(' '.repeat(headerBytes) + text);
+  frame.writeUInt8(frameKinds[kind], 0);
+  frame.writeUInt32LE(frame.length - headerBytes, 1);
+  return frame;
 }
 
-/** Data comes through in the pieces in which it arrives, uncopied. */
-export async function* readFrames(stream: Bytes): AsyncGenerator<Frame> {
-  let kind: Frame['kind'] | undefined;
-  let missing = headerBytes;
-  let pieces: Uint8Array[] = [];
-  for await (let chunk of stream) {
-    while (chunk.length > 0) {
-      const piece = chunk.subarray(0, missing);
-      chunk = chunk.subarray(piece.length);
-      missing -= piece.length;
-      if (kind === 'data') yield { kind, bytes: piece };
-      else pieces.push(piece);
-      if (missing > 0) continue;
+export class FrameReader {
+  #kind: Frame['kind'] | undefined;
+  #missing = headerBytes;
+  #pieces: Buffer[] = [];
 
-      const whole = Buffer.concat(pieces);
-      pieces = [];
+  /** Adds the frames that the chunk completes. Data comes through in the pieces in which it arrives, uncopied. */
+  read(chunk: Buffer, frames: Frame[]): void {
+    for (let at = 0; at < chunk.length; ) {
+      const kind = this.#kind;
+      const piece = chunk.subarray(at, at + this.#missing);
+      at += piece.length;
+      this.#missing -= piece.length;
+      if (kind === 'data') frames.push({ kind, bytes: piece });
+      else this.#pieces.push(piece);
+      if (this.#missing > 0) continue;
+
+      const whole = this.#pieces.length > 1 ? Buffer.concat(this.#pieces) : piece;
+      this.#pieces = [];
+      this.#kind = undefined;
+      this.#missing = headerBytes;
       if (kind === undefined && whole.readUInt32LE(1) > 0) {
-        kind = kindNames.get(whole.readUInt8(0));
-        missing = whole.readUInt32LE(1);
-        if (!kind) throw new Error('The peer does not speak this protocol');
-        continue;
+        this.#kind = kindNames.get(whole.readUInt8(0));
+        this.#missing = whole.readUInt32LE(1);
+        if (!this.#kind) throw new Error('The peer does not speak this protocol');
+      } else if (kind !== undefined && kind !== 'data') {
+        frames.push({ kind, json: JSON.parse(whole.toString()) });
       }
-      if (kind !== undefined && kind !== 'data') yield { kind, json: JSON.parse(whole.toString()) };
-      kind = undefined;
-      missing = headerBytes;
     }
   }
 }

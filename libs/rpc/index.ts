@@ -1,3 +1,3 @@
-export { RpcClient, Unreachable } from './client.ts';
-export { type Method, type Reply, withQueryId } from './protocol.ts';
+export { RpcClient } from './client.ts';
+export { type Method, type Reply, Unreachable, withQueryId } from './protocol.ts';
 export { RpcServer } from './server.ts';

@@ -1,13 +1,36 @@
 import { createHash } from 'node:crypto';
-import type { Bytes } from '#common';
+import { type Bytes, QueryError } from '#common';
 
 /** Roles of different versions must not guess at each other's messages. */
-export const protocolVersion = '1';
+export const protocolVersion = '2';
 export const versionHeader = 'x-cubehouse-protocol';
-export const queryIdHeader = 'x-cubehouse-query-id';
-/** Asks for the progress of the work in each heartbeat. */
-export const progressHeader = 'x-cubehouse-progress';
+export const pathHeader = 'x-cubehouse-path';
 export const heartbeatMs = 1000;
+/** How long a callee keeps a link that carries no call. */
+export const idleMsMax = 60_000;
+
+/** The first frame of a call. */
+export interface CallHead {
+  readonly method: string;
+  readonly queryId: string;
+  /** Asks for the progress of the work in each heartbeat. */
+  readonly wantsProgress: boolean;
+  readonly hasData: boolean;
+  readonly args: unknown;
+}
+
+/** The first frame of a reply. */
+export interface ReplyHead<Value> {
+  readonly value: Value;
+  readonly isWhole: boolean;
+}
+
+/** The peer is dead, stalled or leaving. Whatever it was asked may be asked of another. */
+export class Unreachable extends QueryError {
+  constructor(url: string, cause: string) {
+    super('NETWORK_ERROR', `The process at ${new URL(url).host} ${cause}`);
+  }
+}
 
 const queryIds = new WeakMap<AbortSignal, string>();
 

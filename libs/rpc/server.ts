@@ -1,39 +1,59 @@
 import { randomBytes, timingSafeEqual } from 'node:crypto';
-import { once } from 'node:events';
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import { Histogram } from 'prom-client';
-import { asQueryError, type Bytes, log, Progress, QueryError, withProgress } from '#common';
-import { type Frame, frameHeader, jsonFrame, readFrames } from './frames.ts';
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Socket } from 'node:net';
+import { asQueryError, type Bytes, log, Progress, QueryError, Timings, withProgress } from '#common';
+import { frameHeader, jsonFrame } from './frames.ts';
+import { Link } from './link.ts';
 import {
   bearerOf,
+  type CallHead,
   heartbeatMs,
+  idleMsMax,
   type Method,
-  progressHeader,
+  pathHeader,
   protocolVersion,
-  queryIdHeader,
   type Reply,
   versionHeader,
 } from './protocol.ts';
 
 const callerGone = new QueryError('QUERY_WAS_CANCELLED', 'The caller closed the connection');
-const callSeconds = new Histogram({
-  name: 'cubehouse_call_seconds',
-  help: 'Calls from other roles that this process has answered',
-  labelNames: ['method', 'outcome'],
-});
+const callSeconds = new Timings('cubehouse_call_seconds', 'Calls from other roles that this process has answered', [
+  'method',
+  'outcome',
+]);
 const alive = jsonFrame('alive', null);
+const bareEnd = jsonFrame('end', null);
 
 function isSame(given: string, expected: string): boolean {
   const [a, b] = [Buffer.from(given), Buffer.from(expected)];
   return a.length === b.length && timingSafeEqual(a, b);
 }
 
-async function* dataOf(frames: AsyncIterator<Frame>): Bytes {
-  for (;;) {
-    const next = await frames.next().catch(() => undefined);
-    if (!next || next.done) throw callerGone;
-    if (next.value.kind !== 'data') return;
-    yield next.value.bytes;
+async function* dataOf(link: Link, { hasData }: CallHead, signal: AbortSignal): Bytes {
+  while (hasData) {
+    // Once the call is over, what comes on the link is another's.
+    const frame = signal.aborted ? undefined : await link.next();
+    if (!frame) throw callerGone;
+    if (frame.kind !== 'data') return;
+    yield frame.bytes;
+  }
+}
+
+async function send({ value, body = new Uint8Array() }: Reply, link: Link, signal: AbortSignal): Promise<void> {
+  const { socket } = link;
+  const isWhole = body instanceof Uint8Array;
+  const head = jsonFrame('value', { value, isWhole });
+  if (isWhole) return void socket.write(Buffer.concat([head, frameHeader('data', body.length), body, bareEnd]));
+  try {
+    socket.write(head);
+    for (;;) {
+      const next = await body.next();
+      if (next.done) return void socket.write(jsonFrame('end', next.value));
+      await link.write(frameHeader('data', next.value.length), next.value);
+      signal.throwIfAborted();
+    }
+  } finally {
+    await body.return(undefined);
   }
 }
 
@@ -43,65 +63,74 @@ export class RpcServer {
   readonly path = `/rpc/${randomBytes(16).toString('hex')}`;
   readonly #bearer: string;
   readonly #methods: ReadonlyMap<string, Method>;
+  /** Each link, with the call that is running on it. */
+  readonly #links = new Map<Link, AbortController | undefined>();
 
   constructor(secret: string, methods: Readonly<Record<string, Method>>) {
     this.#bearer = bearerOf(secret);
     this.#methods = new Map(Object.entries(methods));
   }
 
-  /** For any request under `/rpc/`. */
-  async handle(message: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { url = '', headers } = message;
-    const name = url.slice(this.path.length + 1);
-    const method = isSame(url.slice(0, this.path.length), this.path) && this.#methods.get(name);
-    const isKnown = isSame(headers.authorization ?? '', this.#bearer);
-    const status = !isKnown ? 401 : headers[versionHeader] !== protocolVersion ? 426 : 404;
-    if (status !== 404 || !method) return void response.writeHead(status, { connection: 'close' }).end();
+  /** The HTTP status for a caller that is turned away. */
+  refusalOf(headers: IncomingHttpHeaders): number | undefined {
+    if (!isSame(headers.authorization ?? '', this.#bearer)) return 401;
+    if (headers[versionHeader] !== protocolVersion) return 426;
+    return isSame(String(headers[pathHeader]), this.path) ? undefined : 404;
+  }
 
-    const connection = new AbortController();
-    response.once('close', () => connection.abort(callerGone));
-    const progress = headers[progressHeader] ? new Progress() : undefined;
-    withProgress(connection.signal, progress);
-    const beat = () => response.writableNeedDrain || response.write(jsonFrame('alive', progress?.total));
+  /** For any CONNECT request. */
+  async accept(headers: IncomingHttpHeaders, socket: Socket, head: Buffer): Promise<void> {
+    const status = this.refusalOf(headers);
+    if (status)
+      return void socket.on('error', () => undefined).end(`HTTP/1.1 ${status} No\r\n\r\n`, () => socket.destroy());
+    const link = new Link(socket, head);
+    this.#links.set(link, undefined);
+    socket.on('close', () => this.#links.get(link)?.abort(callerGone));
+    socket.setTimeout(idleMsMax).on('timeout', () => this.#links.get(link) ?? socket.destroy());
+    socket.write('HTTP/1.1 200 OK\r\n\r\n');
+    for (let frame = await link.next(); frame && socket.writable; frame = await link.next()) {
+      // Anything else is data that the last call left unread.
+      if (frame.kind === 'value') await this.#answer(frame.json as CallHead, link);
+    }
+    this.#links.delete(link);
+    socket.destroySoon();
+  }
+
+  closeIdleLinks(): void {
+    for (const [{ socket }, call] of this.#links) if (!call) socket.destroySoon();
+  }
+
+  closeAllLinks(): void {
+    for (const { socket } of this.#links.keys()) socket.destroy();
+  }
+
+  async #answer(call: CallHead, link: Link): Promise<void> {
+    const { method: name, queryId } = call;
+    const { socket } = link;
+    const controller = new AbortController();
+    this.#links.set(link, controller);
+    const progress = call.wantsProgress ? new Progress() : undefined;
+    const signal = withProgress(controller.signal, progress);
+    const beat = () => socket.writableNeedDrain || socket.write(jsonFrame('alive', progress?.total));
     const heartbeat = setInterval(beat, heartbeatMs);
     // A caller with data waits for this before it sends any.
-    if (headers['transfer-encoding']) response.write(alive);
-    const elapsed = callSeconds.startTimer();
+    if (call.hasData) socket.write(alive);
+    const startedMs = performance.now();
     let failure: QueryError | undefined;
     try {
-      const frames = readFrames(message.iterator({ destroyOnReturn: false }));
-      const args = ((await frames.next()).value as { json: never }).json;
-      await send(await method(args, dataOf(frames), connection.signal), response, connection.signal);
+      const method = this.#methods.get(name);
+      if (!method) throw new QueryError('NOT_IMPLEMENTED', `This process has no method ${name}`);
+      await send(await method(call.args as never, dataOf(link, call, signal), signal), link, signal);
     } catch (error) {
-      failure = connection.signal.aborted ? callerGone : asQueryError(error);
-      response.end(jsonFrame('error', failure));
+      failure = signal.aborted ? callerGone : asQueryError(error);
+      socket.write(jsonFrame('error', failure));
     } finally {
       clearInterval(heartbeat);
-      const ms = 1000 * elapsed({ method: name, outcome: failure ? 'error' : 'ok' });
-      log.info({ queryId: headers[queryIdHeader], method: name, ms: Math.round(ms), error: failure?.codeName }, 'call');
+      controller.abort(callerGone);
+      this.#links.set(link, undefined);
+      const ms = performance.now() - startedMs;
+      callSeconds.observe(ms, name, failure ? 'error' : 'ok');
+      log.info({ queryId, method: name, ms: Math.round(ms), error: failure?.codeName }, 'call');
     }
-  }
-}
-
-async function send(
-  { value, body = new Uint8Array() }: Reply,
-  response: ServerResponse,
-  signal: AbortSignal,
-): Promise<void> {
-  if (body instanceof Uint8Array) {
-    return void response.end(
-      Buffer.concat([jsonFrame('value', value), frameHeader('data', body.length), body, jsonFrame('end', null)]),
-    );
-  }
-  try {
-    response.write(jsonFrame('value', value));
-    for (;;) {
-      const next = await body.next();
-      if (next.done) return void response.end(jsonFrame('end', next.value));
-      response.write(frameHeader('data', next.value.length));
-      if (!response.write(next.value)) await once(response, 'drain', { signal });
-    }
-  } finally {
-    await body.return(undefined);
   }
 }

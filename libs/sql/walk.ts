@@ -60,6 +60,10 @@ export function mapChildren(expr: Expr, fn: Mapper<Expr>): Expr {
     case 'subquery':
       return expr;
     case 'call':
+      if (!expr.parameters && !expr.over) {
+        const args = mapList(expr.args, fn);
+        return args === expr.args ? expr : { ...expr, args };
+      }
       return update(expr, {
         parameters: expr.parameters && mapList(expr.parameters, fn),
         args: mapList(expr.args, fn),

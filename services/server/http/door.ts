@@ -1,5 +1,4 @@
 /** ClickHouse's HTTP interface. */
-import { setMaxListeners } from 'node:events';
 import type { Socket } from 'node:net';
 import { asQueryError, memoize, QueryError } from '#common';
 import type { Handler } from '#role';
@@ -18,7 +17,6 @@ const closings = new WeakMap<Socket, AbortSignal>();
 function closingOf(socket: Socket): AbortSignal {
   return memoize(closings, socket, () => {
     const controller = new AbortController();
-    setMaxListeners(0, controller.signal);
     socket.once('close', () => controller.abort(clientGone));
     return controller.signal;
   });
