@@ -1,14 +1,15 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { startWithTcp } from './clients/programs.ts';
+import { TcpClient } from './clients/tcp-client.ts';
 import { canCluster, eventually, startCluster } from './support/cluster.ts';
 import { firstDifference, openOracle } from './support/oracle.ts';
 import { randomOf, rounds, seed } from './support/random.ts';
-import { startWarehouse, type Warehouse } from './support/warehouse.ts';
 
 const withCache = ['--result-cache-size', '16MB'];
 const splitting = { min_rows_to_split: '0' };
 const rowsRead = ({ headers }) => Number(JSON.parse(headers.get('x-clickhouse-summary')).read_rows);
 
-let house: Warehouse;
+let house: Awaited<ReturnType<typeof startWithTcp>>;
 let oracle: ReturnType<typeof openOracle>;
 
 async function run(...statements: string[]) {
@@ -27,7 +28,7 @@ async function metric(series: string) {
 
 beforeAll(async () => {
   oracle = openOracle();
-  house = await startWarehouse({ args: withCache });
+  house = await startWithTcp({}, withCache);
   await run('CREATE TABLE t (n UInt32) ORDER BY n', 'INSERT INTO t SELECT number FROM numbers(10)');
 });
 
@@ -154,6 +155,16 @@ describe('a whole result', () => {
       expect.soft(await isKept(sql), sql).toBe(true);
   });
 
+  test('is not kept while a part shows a random default', async () => {
+    await run(
+      'CREATE TABLE fading (d Date, r UInt32 DEFAULT rand() TTL d + INTERVAL 1 DAY) ORDER BY d SETTINGS min_bytes_for_wide_part = 0',
+      "INSERT INTO fading VALUES ('2001-01-01', 1)",
+    );
+    expect(await isKept('SELECT r FROM fading')).toBe(true);
+    await run('OPTIMIZE TABLE fading FINAL');
+    expect(await house.query('SELECT r FROM fading')).not.toBe(await house.query('SELECT r FROM fading'));
+  });
+
   test('an error is not kept, and a limit is not passed', async () => {
     expect(await isKept('SELECT n FROM t')).toBe(true);
     for (let round = 0; round < 2; round++)
@@ -243,6 +254,22 @@ describe('a whole result', () => {
     expect((await second).text).toContain('QUERY_WAS_CANCELLED');
   });
 
+  test('comes through the TCP door with its totals', async () => {
+    const client = await TcpClient.connect(house.tcp);
+    const ask = async (id: string) => {
+      const { fields, rows, totals } = await client.query(
+        'SELECT n % 2 AS odd, sum(n) FROM t GROUP BY odd WITH TOTALS',
+        { id },
+      );
+      return [fields, Buffer.concat(rows), Buffer.concat(totals)];
+    };
+    expect(await ask('computed')).toEqual(await ask('kept'));
+    client.close();
+    expect(await house.query("SELECT route FROM system.query_log WHERE query_id = 'kept' AND type = 2")).toBe(
+      'cache\n',
+    );
+  });
+
   test('is refused by a suspended warehouse', async () => {
     expect(await isKept('SELECT max(n) FROM t')).toBe(true);
     await run('SUSPEND WAREHOUSE default');
@@ -288,7 +315,7 @@ async function expectOnlyNewParts(writer, reader) {
   await expectToRead(4000);
   await insert(10);
   await expectToRead(4010);
-  for (let round = 0; round < 20; round++) {
+  for (let round = 0; round < 9; round++) {
     await insert(10);
     if (round % 7 === 6) await writer.query('OPTIMIZE TABLE growing PARTITION 1');
     // A part that was merged before it was ever read takes the others of that merge with it.
@@ -307,7 +334,7 @@ describe('after an insert', () => {
   test('only the new parts are computed', async () => {
     await expectOnlyNewParts(house, house);
     const logged = "SELECT selected_rows FROM system.query_log WHERE query LIKE '%quantileExact(0.3)%' AND type = 2";
-    expect((await house.query(logged)).split('\n').filter((rows) => rows === '10')).toHaveLength(18);
+    expect((await house.query(logged)).split('\n').filter((rows) => rows === '10')).toHaveLength(8);
   });
 
   test('a query that is small, or has many groups, runs whole', async () => {

@@ -2,11 +2,20 @@
 import { LRUCache } from 'lru-cache';
 import type { Part } from '#catalog';
 import { log, present } from '#common';
-import { Declined, decline, orReason, type QueryResult, type Split, tableToShare } from '#planner';
+import {
+  Declined,
+  decline,
+  orReason,
+  type QueryResult,
+  type Route,
+  type Split,
+  tableToShare,
+  wholeNumber,
+} from '#planner';
 import type { Query } from '#sql';
 import { enterWarehouse, runPlanned, usesEngine } from '../compute/run.ts';
 import { type PartialResult, runSecondStage } from '../compute/second-stage.ts';
-import { rowsWorthSplitting, runFirstStage, type Share, sharesOf, splitOf } from '../compute/two-stage.ts';
+import { rowsToSplitMin, runFirstStage, type Share, sharesOf, splitOf } from '../compute/two-stage.ts';
 import type { Context } from '../context.ts';
 import { nothingRead } from '../doors.ts';
 import { type Planned, plan, tableRead } from '../statements/plan.ts';
@@ -30,9 +39,22 @@ interface Entry {
   readonly prunedIds: ReadonlySet<string>;
 }
 
+/** A query that has been answered before, over other rows. */
+export interface Repeat {
+  /** Stands for all but the rows that it reads. */
+  readonly key: string;
+  readonly dependencies: Dependencies;
+  /** Of its last answer. */
+  readonly route: Route;
+}
+
+/** How many rows an engine scans in the time of a second stage, and in that of merging a byte of partial results. */
+const costs = {
+  compiled: { rowsPerStage: 4_000_000, rowsPerByte: 10 },
+  kernel: { rowsPerStage: rowsToSplitMin, rowsPerByte: 1 },
+};
+
 const limits = {
-  /** Merging a byte of partial results costs about as much as the compiled engine's scan of this many rows. */
-  rowsPerByte: 10,
   queryBytesMin: 256 << 10,
   queryBytesMax: 8 << 20,
   /** A summary with more is folded beside the query, unless another is being folded. */
@@ -84,13 +106,12 @@ export class Partials {
     this.#unfit.clear();
   }
 
-  /** `key` stands for all but the rows that the query reads. */
-  async refresh(key: string, dependencies: Dependencies, query: Query, context: Context): Promise<QueryResult> {
+  async refresh(repeat: Repeat, query: Query, context: Context): Promise<QueryResult> {
     const planned = await plan(query, { ...context, onRead: undefined });
     const { bound, fragment } = planned;
     const read = new Map(fragment.tables.map(({ id, parts }) => [id, parts]));
     try {
-      const result = await orReason(this.#run(key, dependencies, planned, context, read));
+      const result = await orReason(this.#run(repeat, planned, context, read));
       return result instanceof Declined ? await runPlanned(planned, context) : result;
     } finally {
       for (const [id, parts] of read) context.onRead?.(tableRead(bound, id), parts);
@@ -99,13 +120,20 @@ export class Partials {
 
   /** Narrows `read` to the parts that it did read. */
   async #run(
-    key: string,
-    dependencies: Dependencies,
+    { key, dependencies, route }: Repeat,
     { bound, fragment }: Planned,
     context: Context,
     read: Map<string, readonly Part[]>,
   ): Promise<QueryResult> {
     if (this.#unfit.has(key) || bound.lookups.length > 0) decline('it is not worth two stages');
+    const cost = route === 'kernel' ? costs.kernel : costs.compiled;
+    const warehouse = await enterWarehouse(context);
+    const { workers } = warehouse;
+    if (workers.length === 0) decline('the warehouse has no worker');
+    // Several workers have a second stage anyway.
+    const rowsToSplit =
+      wholeNumber(context.settings, 'min_rows_to_split') ?? (workers.length > 1 ? rowsToSplitMin : cost.rowsPerStage);
+    if (rowsIn(fragment.tables.flatMap(({ parts }) => parts)) < rowsToSplit) decline('it reads few rows');
     const staged = await splitOf(bound, fragment, context);
     const { split, scan } = staged;
     if (split.readsWhole) decline('new rows may change what old ones add');
@@ -118,14 +146,11 @@ export class Partials {
         ? stillValid(scan.parts, earlier.summaries, earlier.prunedIds)
         : { valid: [], uncovered: scan.parts };
 
-    const warehouse = await enterWarehouse(context);
-    const { workers } = warehouse;
-    if (workers.length === 0) decline('the warehouse has no worker');
     const shares = sharesOf(staged, fragment, workers);
     const options = { format: context.format, useCompiledEngine: usesEngine(context) };
     const rows = rowsIn(scan.parts);
-    const rowsMin = Math.max(rows / summariesWanted, rowsWorthSplitting(context));
-    const bytesMax = Math.min(limits.queryBytesMax, Math.max(limits.queryBytesMin, rows / limits.rowsPerByte));
+    const rowsMin = Math.max(rows / summariesWanted, rowsToSplit);
+    const bytesMax = Math.min(limits.queryBytesMax, Math.max(limits.queryBytesMin, rows / cost.rowsPerByte));
     const batches = inBatches(uncovered.toSorted(byPartition), rowsMin);
     const compute = (parts: readonly Part[]) =>
       runFirstStage(split, sharesOver(parts, shares), warehouse, options, context).catch((error) => {
@@ -145,8 +170,10 @@ export class Partials {
       const chunks = results.flatMap(({ data }) => (typeof data === 'string' ? [] : new Uint8Array(data)));
       return { sources: parts.map(({ id }) => id), rows: rowsIn(parts), route: routeOf(results), chunks };
     });
-    const kept = valid.flatMap(({ route, chunks }) =>
-      chunks.map((data): PartialResult => ({ route, data, bytes: data.length, statistics: nothingRead })),
+    const kept = valid.flatMap((summary) =>
+      summary.chunks.map(
+        (data): PartialResult => ({ route: summary.route, data, bytes: data.length, statistics: nothingRead }),
+      ),
     );
     const results = [...kept, ...computed.flat()];
     if (results.length === 0) decline('all of its rows were pruned before');

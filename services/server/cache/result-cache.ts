@@ -2,7 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import { Counter, Gauge } from 'prom-client';
 import { present, unlessAborted } from '#common';
-import { findSetting, findTable, isOn, type QueryResult } from '#planner';
+import { findSetting, findTable, isOn, type QueryResult, type Route } from '#planner';
 import type { Method } from '#rpc';
 import type { Query } from '#sql';
 import { primed } from '../compute/primed.ts';
@@ -23,6 +23,7 @@ export type Compute = (refresh?: Refresh) => Promise<QueryResult>;
 
 interface Entry {
   readonly stamp: string;
+  readonly route: Route;
   /** Absent if the result was too large. */
   readonly body?: Uint8Array;
 }
@@ -122,13 +123,13 @@ export class ResultCache {
     const flight: Flight = { stamp, waiters: [] };
     this.#flights.set(key, flight);
     try {
-      const refresh: Refresh | undefined = entry && ((...args) => this.#partials.refresh(key, dependencies, ...args));
-      const computed = await compute(refresh);
+      const repeat = entry && { key, dependencies, route: entry.route };
+      const computed = await compute(repeat && ((...args) => this.#partials.refresh(repeat, ...args)));
       const result = 'statistics' in computed ? computed : await primed(computed, signal, this.#resultBytesMax);
       // A stream that is closed from outside ends as if it were whole.
       signal.throwIfAborted();
       const fits = 'statistics' in result && result.body.length <= this.#resultBytesMax;
-      this.#results.set(key, { stamp, body: fits ? keptBody(result.body, format) : undefined });
+      this.#results.set(key, { stamp, route: result.route, body: fits ? keptBody(result.body, format) : undefined });
       return result;
     } finally {
       if (this.#flights.get(key) === flight) this.#flights.delete(key);

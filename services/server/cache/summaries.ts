@@ -1,6 +1,6 @@
 /** First-stage results, each over some parts of the table that a query shares out. */
 import type { Part } from '#catalog';
-import { present } from '#common';
+import { memoize, present } from '#common';
 import { coverOf, ownersOf } from '#cube';
 import type { Route } from '#planner';
 
@@ -22,24 +22,21 @@ export const rowsIn = (items: readonly { readonly rows: number }[]) => items.red
 export const bytesIn = (summaries: readonly Summary[]) =>
   summaries.flatMap(({ chunks }) => chunks).reduce((sum, { length }) => sum + length, 0);
 
-/** A large item stands alone. Small ones are gathered, so that all batches but one have `rowsMin`. */
+/** Small parts are merged soonest, and a merge with a part that was never read costs the summaries that it touches. */
+const sizeClassOf = (rows: number) => Math.floor(Math.log2(Math.max(rows, 256)) / 4);
+
+/** A large item stands alone. Small ones are gathered with those of their size, up to `rowsMin`. Largest first. */
 export function inBatches<Item extends { readonly rows: number }>(items: readonly Item[], rowsMin: number): Item[][] {
-  const batches: Item[][] = [];
-  let open: Item[] = [];
-  let openRows = rowsMin;
+  const batches: { rows: number; readonly items: Item[] }[] = [];
+  const open = new Map<number, (typeof batches)[number]>();
   for (const item of items) {
-    if (item.rows >= rowsMin) {
-      batches.push([item]);
-      continue;
-    }
-    if (openRows >= rowsMin) {
-      [open, openRows] = [[], 0];
-      batches.push(open);
-    }
-    open.push(item);
-    openRows += item.rows;
+    const size = item.rows < rowsMin ? sizeClassOf(item.rows) : Number.POSITIVE_INFINITY;
+    const batch = memoize(open, size, () => ({ rows: 0, items: [] }));
+    if (batch.items.push(item) === 1) batches.push(batch);
+    batch.rows += item.rows;
+    if (batch.rows >= rowsMin) open.delete(size);
   }
-  return batches;
+  return batches.sort((a, b) => b.rows - a.rows).map((batch) => batch.items);
 }
 
 export const routeOf = (results: readonly { readonly route: Route }[]): Route =>

@@ -56,9 +56,6 @@ interface Staged extends Pick<TwoStagePlan, 'key' | 'split'> {
   readonly scan: TableScan;
 }
 
-export const rowsWorthSplitting = ({ settings }: Context) =>
-  wholeNumber(settings, 'min_rows_to_split') ?? rowsToSplitMin;
-
 const emptyShare = (scan: TableScan): TableScan => ({
   ...tableScan(scan, []),
   isShare: true,
@@ -67,12 +64,12 @@ const emptyShare = (scan: TableScan): TableScan => ({
 
 /** Throws `Declined` if the query should run whole. */
 export async function splitOf(bound: BoundQuery, whole: Fragment, context: Context): Promise<Staged> {
-  const { schemas, describer, kernel } = context;
+  const { schemas, describer, kernel, settings } = context;
   const { id } = tableToShare(bound);
   const scan = present(whole.tables.find((table) => table.id === id));
   if (scan.computed) decline('its table has computed rows');
   const rows = scan.parts.reduce((sum, part) => sum + part.rows, 0);
-  if (rows === 0 || rows < rowsWorthSplitting(context)) decline('it reads few rows');
+  if (rows === 0 || rows < (wholeNumber(settings, 'min_rows_to_split') ?? rowsToSplitMin)) decline('it reads few rows');
   checkSharesKeepOrder(targetOf(bound.query), [...whole.settings, ...bound.settings], scan);
 
   const key = `${printQuery(bound.query)} ${printSettings(whole.settings)}`;
