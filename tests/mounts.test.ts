@@ -1,6 +1,6 @@
 /** Statements that share local tables each see their own rows, and pay for a filter only when they must. */
 import { setTimeout } from 'node:timers/promises';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { localDatabase, scannedSlices, sliceRowsMax, slicesOf } from '#parts';
 import { printSettings } from '#sql';
 import { openRig } from '../libs/parts/testing/rig.ts';
@@ -176,4 +176,19 @@ test('local tables that nobody uses are dropped', async () => {
   await expect.poll(() => rig.rows(`EXISTS DATABASE ${localDatabase(idle)}`)).toEqual([['0']]);
   expect(await held.read().finally(held.release)).toEqual([['3']]);
   expect(await worker.query([scanOf(idle, [0, 2])], 'SELECT count() FROM @')).toEqual([['4']]);
+});
+
+test('small parts that lie unused make way for new ones', async () => {
+  const crowd = await rig.createTable('(n UInt8) ENGINE = MergeTree PARTITION BY n ORDER BY n', [
+    'SELECT number FROM numbers(80)',
+  ]);
+  const worker = await rig.openWorker();
+  const count = (from: number, to: number) =>
+    worker.query([{ ...crowd, parts: crowd.parts.slice(from, to) }], 'SELECT uniqExact(n) FROM @');
+  expect(await count(0, 70)).toEqual([['70']]);
+  const now = performance.now.bind(performance);
+  const later = vi.spyOn(performance, 'now').mockImplementation(() => now() + 60_000);
+  expect(await count(70, 80).finally(() => later.mockRestore())).toEqual([['10']]);
+  await expect.poll(() => attached(crowd)).toBe(60);
+  expect(await count(0, 80)).toEqual([['80']]);
 });

@@ -46,12 +46,19 @@ interface Shelved {
   readonly part: Part;
   readonly name: Promise<string>;
   readers: number;
+  usedMs: number;
   /** A version of the table that is known to have this part. */
   dataVersion?: Version;
 }
 
 /** A share's or a slice's neighbours were not pruned: they are another worker's to read. */
 const versionOf = (scan: TableScan) => (scan.isShare || scan.slices ? undefined : scan.dataVersion);
+
+/**
+ * Statements that each read only the newest parts never learn that the earlier ones were merged away, and every part
+ * in a table slows its statements. So in a crowded table, a new part takes the place of small ones that lie unused.
+ */
+const crowding = { partsMin: 64, rowsMax: 250_000, idleMsMin: 10_000 };
 
 export class Shelf {
   readonly local: Promise<LocalTable>;
@@ -97,11 +104,15 @@ export class Shelf {
     const isPruned = ({ dataVersion }: Shelved) => version !== undefined && dataVersion === version;
     const unwanted = missing.flatMap(({ part }) => (this.#parts.has(part.id) ? part.id : []));
     const others: Shelved[] = [];
+    let displacedMax = this.#parts.size >= crowding.partsMin ? 2 * missing.length : 0;
+    const idleSinceMs = performance.now() - crowding.idleMsMin;
+    const isDisplaced = ({ part, usedMs }: Shelved) =>
+      usedMs < idleSinceMs && part.rows <= crowding.rowsMax && displacedMax-- > 0;
     for (const [id, other] of this.#parts) {
       if (own.has(id)) continue;
       const isInTheWay = claim.needsExact || (claim.isFinal && !isPruned(other)) || !claim.tolerates(other.part);
       if (isInTheWay && other.readers > 0) return undefined;
-      if (isInTheWay || (isCurrent && other.readers === 0)) unwanted.push(id);
+      if (isInTheWay || (other.readers === 0 && (isCurrent || isDisplaced(other)))) unwanted.push(id);
       else others.push(other);
     }
 
@@ -138,8 +149,11 @@ export class Shelf {
     this.#readers.add(reader);
     const release = () => {
       if (!this.#readers.delete(reader)) return;
-      for (const shelved of own) shelved.readers--;
       this.usedMs = performance.now();
+      for (const shelved of own) {
+        shelved.readers--;
+        shelved.usedMs = this.usedMs;
+      }
     };
     void this.drop(unwanted.filter((id) => !missing.some(({ part }) => part.id === id)));
     const mustWait = [...this.#removals].some(
@@ -166,7 +180,12 @@ export class Shelf {
   #attach(missing: readonly Attachment[]): void {
     const names = this.#change((local) => local.attachAll(missing));
     for (const [index, { part }] of missing.entries()) {
-      this.#parts.set(part.id, { part, name: names.then((all) => present(all[index])), readers: 0 });
+      this.#parts.set(part.id, {
+        part,
+        name: names.then((all) => present(all[index])),
+        readers: 0,
+        usedMs: performance.now(),
+      });
     }
   }
 
