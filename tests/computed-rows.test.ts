@@ -119,6 +119,15 @@ test('new parts cost one statement for all waiting queries, and then none', asyn
   run.mockRestore();
 });
 
+test('a new stored part loads all its columns in one statement', async () => {
+  const table = rig.anew(summary);
+  await select({ ...table, parts: table.parts.slice(0, 1) }, onEngine[1]);
+  const run = vi.spyOn(await rig.kernel.process(), 'run');
+  expect((await select(table, onEngine[1])).route).toBe('compiled');
+  expect(run.mock.calls.filter(([sql]) => sql.startsWith('SELECT'))).toHaveLength(1);
+  run.mockRestore();
+});
+
 test('a query that cannot be grouped by part runs for each part alone', async () => {
   const sql = summarize(localName(fact), localName(names)).replace('SETTINGS', 'ORDER BY 1, 3 LIMIT 2 SETTINGS');
   for (const useEngine of [true, false]) {

@@ -3,6 +3,7 @@ import { scalarType } from '#kernel';
 import { ColumnCache, Lease, OverBudget } from './cache.ts';
 import { Heap } from './heap.ts';
 import { valuesOf } from './vector.ts';
+import { WarmLoads } from './warm.ts';
 
 const type = scalarType('Int64');
 const filled = (value: bigint, rows = 100_000) => ({ values: new BigInt64Array(rows).fill(value) });
@@ -54,4 +55,34 @@ test('a column is as narrow as its values, and widens without disturbing a reade
   const before = cache.bytesUsed;
   reader.release();
   expect(before - cache.bytesUsed).toBeGreaterThanOrEqual(100_000);
+});
+
+test('a warm load is shared until its memory is needed, and stays whole for a query that holds it', async () => {
+  const cache = open(250_000);
+  const [warm, table] = [new WarmLoads(), {}];
+  const load = async (lease = new Lease(cache)) => ({
+    lease,
+    piece: await warm.get(table, 'a', lease, async (own) => own.add(own.series('a', type), 'part', filled(7n))),
+  });
+  (await load()).lease.release();
+  const [kept, again] = [await load(), await load()];
+  expect(again.piece).toBe(kept.piece);
+  kept.lease.release();
+  for (const name of ['b', 'c']) put(cache, name).release();
+  expect(valuesOf(cache.heap, again.piece.values)[0]).toBe(7);
+  again.lease.release();
+  for (const name of ['d', 'e']) put(cache, name);
+  expect(has(cache, 'a')).toBe(false);
+  await expect(load()).rejects.toThrow(OverBudget);
+});
+
+test('a discarded column leaves nothing behind', () => {
+  const cache = open(350_000);
+  const lease = new Lease(cache);
+  const series = lease.series('s', scalarType('String'));
+  lease.add(series, 'part', { values: Uint32Array.of(series.dictionary.intern('text')) });
+  cache.discard(series);
+  expect(has(cache, 's')).toBe(false);
+  lease.release();
+  expect(cache.bytesUsed).toBe(0);
 });

@@ -1,6 +1,6 @@
 /** Columns in memory under one byte budget. The least recently used go first, and pinned ones stay. */
 
-import { memoize } from '#common';
+import { memoize, present } from '#common';
 import type { ScalarType, Storage } from '#kernel';
 import { Declined } from '#planner';
 import type { Assembled } from './assemble.ts';
@@ -18,7 +18,7 @@ export class Series {
   min = Number.POSITIVE_INFINITY;
   max = Number.NEGATIVE_INFINITY;
   leases = 0;
-  /** Of use to one query only, so its pieces go as soon as they are unpinned. */
+  /** Of no use to later queries, so its pieces go as soon as they are unpinned. */
   isPrivate = false;
   dictionaryBytesCharged = 0;
 
@@ -63,7 +63,7 @@ export class ColumnCache {
   /** Unpinned pieces, oldest first. */
   readonly #idle = new Set<Piece>();
   /** Leases that outlive their query, for the next one like it. Least recently used first. */
-  readonly #kept = new Set<Lease>();
+  readonly #kept = new Map<Lease, () => void>();
 
   constructor(heap: Heap, bytesMax: number) {
     this.heap = heap;
@@ -82,15 +82,23 @@ export class ColumnCache {
   }
 
   /** Holds the lease until memory is short, so that a query can share it in place of pinning each piece. */
-  keep(lease: Lease): void {
-    this.#kept.add(lease.retain());
-    const [oldest] = this.#kept;
-    if (oldest && this.#kept.size > keptLeasesMax && this.#kept.delete(oldest)) oldest.release();
+  keep(lease: Lease, onDropped: () => void): void {
+    this.#kept.set(lease.retain(), onDropped);
+    this.#dropKept(keptLeasesMax);
   }
 
-  /** Whether the lease is still kept. */
-  touch(lease: Lease): boolean {
-    return this.#kept.delete(lease) && Boolean(this.#kept.add(lease));
+  /** Marks a kept lease as used. */
+  touch(lease: Lease): void {
+    const onDropped = present(this.#kept.get(lease));
+    this.#kept.delete(lease);
+    this.#kept.set(lease, onDropped);
+  }
+
+  /** Those who hold the series go on with it, and all others get a new one. */
+  discard(series: Series): void {
+    if (this.#series.get(series.key) === series) this.#series.delete(series.key);
+    series.isPrivate = true;
+    for (const piece of series.pieces.values()) if (piece.pins === 0) this.#evict(piece);
   }
 
   pin(piece: Piece): void {
@@ -149,8 +157,7 @@ export class ColumnCache {
         return address;
       }
       if (this.#kept.size > 0) {
-        for (const lease of this.#kept) lease.release();
-        this.#kept.clear();
+        this.#dropKept(0);
         continue;
       }
       const [oldest] = this.#idle;
@@ -158,6 +165,15 @@ export class ColumnCache {
       this.#evict(oldest);
     }
   };
+
+  #dropKept(leftMax: number): void {
+    for (const [lease, onDropped] of this.#kept) {
+      if (this.#kept.size <= leftMax) return;
+      this.#kept.delete(lease);
+      onDropped();
+      lease.release();
+    }
+  }
 
   /** A pinned piece is freed by its last `unpin`. */
   #evict(piece: Piece): void {
@@ -176,9 +192,10 @@ export class ColumnCache {
   }
 
   #dropIfUnused(series: Series): void {
-    if (series.leases > 0 || series.pieces.size > 0 || this.#series.get(series.key) !== series) return;
-    this.#series.delete(series.key);
+    if (series.leases > 0 || series.pieces.size > 0) return;
+    if (this.#series.get(series.key) === series) this.#series.delete(series.key);
     this.bytesUsed -= series.dictionaryBytesCharged;
+    series.dictionaryBytesCharged = 0;
   }
 }
 

@@ -12,6 +12,7 @@ import { Lease, OverBudget, type Piece, type Series } from './cache.ts';
 import { type ComputedSlice, computedSlices, fetchComputed } from './computed.ts';
 import type { Dictionary } from './dictionary.ts';
 import { type Fetched, fetchOver, fetchSlices } from './fetch.ts';
+import { WarmLoads } from './warm.ts';
 
 /** An input's values over the slices of one scan. */
 export interface LoadedInput {
@@ -51,14 +52,6 @@ type AnySlice = Slice | ComputedSlice;
 const isStored = (slice: AnySlice) => 'part' in slice;
 const rowsIn = (slices: readonly AnySlice[]) => slices.reduce((sum, slice) => sum + slice.rows, 0);
 
-/** What an earlier query loaded. It is valid for as long as the cache keeps the lease. */
-interface Warm {
-  readonly loaded: Loaded;
-  readonly lease: Lease;
-}
-
-const warmPerScanMax = 256;
-
 /** An input could not be loaded. A lookup over it can still be computed for every row. */
 class Unloadable extends Declined {}
 
@@ -66,6 +59,8 @@ type Leaf = InputTerm | LookupTerm;
 
 /** Loading a column costs several times what the kernel needs to scan it, so a query waits for no more than this. */
 const awaitedRowsMax = 4_000_000;
+
+const keysByTerms = new WeakMap<readonly Leaf[], string>();
 
 const seriesKey = (table: TableScan, sql: string) => `${table.id} ${table.schemaVersion} ${sql}`;
 
@@ -90,8 +85,7 @@ export class Loader {
   readonly #promised = new Set<string>();
   /** Why a load failed, kept so that each query does not pay for finding out. */
   readonly #failures = new LRUCache<string, string>({ max: 10_000, ttl: 600_000 });
-  /** By the terms. */
-  readonly #warm = new WeakMap<TableScan, Map<string, Warm>>();
+  readonly #warm = new WarmLoads<Loaded>();
   /** By table, while small parts of it are being loaded. */
   readonly #smallLoads = new Map<string, Promise<unknown>>();
 
@@ -103,30 +97,9 @@ export class Loader {
   }
 
   /** `signal` must abort once the query is over, which is when a load that it declined to wait for begins. */
-  async load(table: TableScan, terms: readonly Leaf[], lease: Lease, signal: AbortSignal): Promise<Loaded> {
-    const { cache } = lease;
-    const warm = this.#warm.get(table);
-    // Most scans serve one query, so nothing is kept for one until it comes again.
-    if (!warm) {
-      this.#warm.set(table, new Map());
-      return this.#loadOrPromise(table, terms, lease, signal);
-    }
-    const key = terms.map(({ kind, sql }) => `${kind} ${sql}`).join('\n');
-    const known = warm.get(key);
-    if (known && cache.touch(known.lease)) {
-      lease.share(known.lease);
-      return known.loaded;
-    }
-    const own = new Lease(cache);
-    lease.share(own);
-    own.release();
-    const loaded = await this.#loadOrPromise(table, terms, own, signal);
-    const rival = warm.get(key);
-    if (rival && cache.touch(rival.lease)) return loaded;
-    if (warm.size >= warmPerScanMax) warm.clear();
-    warm.set(key, { loaded, lease: own });
-    cache.keep(own);
-    return loaded;
+  load(table: TableScan, terms: readonly Leaf[], lease: Lease, signal: AbortSignal): Promise<Loaded> {
+    const key = memoize(keysByTerms, terms, () => terms.map(({ kind, sql }) => `${kind} ${sql}`).join('\n'));
+    return this.#warm.get(table, key, lease, (own) => this.#loadOrPromise(table, terms, own, signal));
   }
 
   /** The inputs that must be in memory for these terms, each once. */
@@ -181,7 +154,8 @@ export class Loader {
       if (error instanceof OverBudget) this.#failures.set(sizeKey, error.message);
       throw error;
     }
-    return { slices, leaves };
+    // Without their blocks, which a warm load would keep past their own limit.
+    return { slices: slices.map((slice) => ({ rows: slice.rows })), leaves };
   }
 
   async #input(term: InputTerm, request: Request): Promise<LoadedInput> {
@@ -189,7 +163,9 @@ export class Loader {
     const series = lease.series(seriesKey(table, term.sql), term.type);
     const missing = () => slices.filter((slice) => !lease.find(series, slice.key));
     if (missing().length > 0) {
-      await this.#inTurn(series, () => this.#remembering(series, term, () => this.#fetch([term], missing(), request)));
+      await this.#inTurn(series, () =>
+        this.#remembering(series, term, lease, () => this.#fetch([term], missing(), request)),
+      );
     }
     return inputOf(series, slices, lease);
   }
@@ -275,7 +251,7 @@ export class Loader {
       // A column of NULLs has a code before its dictionary has a string for it.
       const key = `${dictionary?.id} ${dictionary?.strings.length === 0} ${first} ${count} ${size}`;
       const compute = () =>
-        this.#remembering(series, term, async () => {
+        this.#remembering(series, term, lease, async () => {
           const domain = { name: term.columnName, type: term.column.type, valueAt };
           const [blocks = []] = await fetchOver(await this.#kernel.process(), [term], [[[domain], size]], signal);
           return lease.add(series, key, assemble(blocks, term.type, size, series.dictionary));
@@ -293,7 +269,7 @@ export class Loader {
     return memoize(this.#turns, series, () => pLimit(1))(load);
   }
 
-  async #remembering<T>(series: Series, term: Leaf, load: () => Promise<T>): Promise<T> {
+  async #remembering<T>(series: Series, term: Leaf, lease: Lease, load: () => Promise<T>): Promise<T> {
     const known = this.#failures.get(series.key);
     if (known) throw new Unloadable(known);
     try {
@@ -301,6 +277,8 @@ export class Loader {
     } catch (error) {
       if (error instanceof QueryError && !error.isCallersFault) decline(error.message);
       if (!(error instanceof QueryError || error instanceof TooManyStrings)) throw error;
+      // A dictionary only grows. The next try starts afresh, without the strings of parts that are gone.
+      if (error instanceof TooManyStrings) lease.cache.discard(series);
       const cause =
         error instanceof QueryError ? `fails on some value: ${error.codeName}` : 'has too many distinct values';
       this.#failures.set(series.key, `${term.sql} ${cause}`);
