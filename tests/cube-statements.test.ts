@@ -196,6 +196,12 @@ test('a cube follows a renamed table with its pieces, and stays with a name that
   await run('DROP DATABASE e');
 });
 
+async function withoutWorkers(work: () => Promise<void>) {
+  const both = (verb: string) => Promise.all(['default', 'default_write'].map((it) => run(`${verb} WAREHOUSE ${it}`)));
+  await both('SUSPEND');
+  await work().finally(() => both('RESUME'));
+}
+
 test('cuboids are chosen from a sample of the joined rows', async () => {
   await run(`CREATE TABLE events ORDER BY at AS SELECT toDateTime(1700000000 + number * 20) AS at, number AS id,
     toUInt16(intHash32(number) % 4) AS shop, nullIf(intHash32(number + 10000000) % 30, 0) AS kind FROM numbers(200000)`);
@@ -211,25 +217,38 @@ test('cuboids are chosen from a sample of the joined rows', async () => {
   expect(await cuboids('c')).toEqual(['(day, city, kind)']);
   await refused('ALTER CUBE c MODIFY SETTING max_bytes = 10', 'No cuboid is expected to fit');
 
-  await run('SUSPEND WAREHOUSE default');
-  await run(`CREATE OR REPLACE CUBE c ${query}`);
-  await run('RESUME WAREHOUSE default');
+  await withoutWorkers(async () => {
+    await run(`CREATE OR REPLACE CUBE c ${query}`);
+    await refused('ALTER CUBE c ADD MEASURE max(at)', 'No read worker is up');
+  });
+  expect(await cuboids('c', 'length(dimensions)')).toEqual(['4']);
   await run('SYSTEM START CUBE BUILDS');
   await run('SYSTEM SYNC CUBE c');
   expect(await cuboids('c', 'length(dimensions)')).toEqual(['3', '4']);
   await run('DROP CUBE c');
 });
 
-test('a table of many parts is sampled in a few runs of them', async () => {
-  await run(`CREATE TABLE many PARTITION BY day ORDER BY () AS SELECT intDiv(number, 100) AS day, number % 7 AS kind
+test('a cube is planned again when its joined table gets its rows', async () => {
+  await run('CREATE TABLE kinds (kind UInt8, label String) ORDER BY kind');
+  await run(
+    'CREATE CUBE c AS SELECT id, label, count() FROM events AS e JOIN kinds AS k ON e.kind = k.kind GROUP BY ALL',
+  );
+  expect(await cuboids('c')).toEqual(['(id, label)']);
+  await run('INSERT INTO kinds SELECT number, number % 2 FROM numbers(30)');
+  await run('SYSTEM SYNC CUBE c');
+  expect(await cuboids('c')).toEqual(['(id, label)', '(label)']);
+  await run('DROP CUBE c');
+});
+
+test('a table of many parts is sampled in a few runs of them, also where it is joined to itself', async () => {
+  await run(`CREATE TABLE many PARTITION BY day ORDER BY () AS SELECT number AS n, intDiv(n, 100) AS day, n % 7 AS kind
     FROM numbers(14000) SETTINGS max_partitions_per_insert_block = 0`);
   await run('SYSTEM STOP CUBE BUILDS');
-  await run(`CREATE CUBE c CUBOID (a.day) CUBOID (a.kind)
-    AS SELECT a.day, a.kind, count() FROM many AS a JOIN many AS b ON a.day * 7 + a.kind = b.day + 1000 * b.kind GROUP BY ALL`);
-  await run('CREATE OR REPLACE CUBE c CUBOID (day) CUBOID (kind) AS SELECT day, kind, count() FROM many GROUP BY ALL');
-  const [days, kinds] = (await cuboids('c', 'name, estimated_rows')).map((line) => Number(line.split('\t')[1]));
-  expect(days / 140).toBeCloseTo(1, 0);
-  expect(kinds).toBe(7);
+  await run(`CREATE CUBE c CUBOID (b.day) CUBOID (a.kind) CUBOID (a.n)
+    AS SELECT b.day, a.kind, a.n FROM many AS a JOIN many AS b ON 13999 - a.n = b.n::Int64 GROUP BY ALL`);
+  const [kinds, rows, days] = (await cuboids('c', 'name, estimated_rows')).map((line) => Number(line.split('\t')[1]));
+  expect([kinds, rows]).toEqual([7, 14_000]);
+  expect(days / 140).toBeCloseTo(1, 1);
   await run('DROP CUBE c');
   await run('SYSTEM START CUBE BUILDS');
 });

@@ -117,6 +117,18 @@ describe('estimates over a billion rows', () => {
   });
 });
 
+test('values that follow a power law are not taken for few', () => {
+  const rows = 400_000;
+  const columns = [(row: number) => Math.floor(Math.exp((12 * mix(row)) / 2 ** 32)), random(10, 1), random(500, 2)];
+  const estimates = new SampleEstimates(sampleOf(rows, columns));
+  const ratios = [[0], [0, 1], [0, 2]].map((places) => {
+    const groups = new Set<number>();
+    for (let row = 0; row < rows; row++) groups.add(places.reduce((key, at) => key * 500 + columns[at](row), 0));
+    return estimates.groupsOf(maskOf(places)).rows / groups.size;
+  });
+  for (const ratio of ratios) expect(Math.max(ratio, 1 / ratio)).toBeLessThan(2);
+});
+
 test('a sample of all rows counts exactly', () => {
   const estimates = new SampleEstimates(sampleOf(8000, [(row) => row % 7, (row) => row >> 1]));
   expect([0n, 1n, 2n, 3n].map((mask) => Math.round(estimates.groupsOf(mask).rows))).toEqual([1, 7, 4000, 8000]);

@@ -35,9 +35,22 @@ export const blindEstimates = (rawRows: number): Estimates => ({
   dependentsOf: () => 0n,
 });
 
-/** Chao and Lin's estimate of the groups that a sample without replacement has missed. */
-function unseenGroups(once: number, twice: number, rate: number): number {
-  return once === 0 || rate >= 1 ? 0 : once ** 2 / (2 * twice + (once * rate) / (1 - rate));
+/** How many groups the sample has one row of, two, and three. */
+type Rarities = Readonly<Record<'once' | 'twice' | 'thrice', number>>;
+
+/**
+ * The groups that a sample has missed, by Fisher's model of unseen species: their sizes follow a gamma distribution.
+ * `spread` is 0 if they are all of one size, and near 1 under a power law, where new groups never stop coming.
+ */
+function unseenGroups({ once, twice, thrice }: Rarities, rate: number): number {
+  const rest = 1 / rate - 1;
+  if (once === 0 || twice === 0) return once * rest;
+  const first = (2 * twice) / once;
+  // A few triples can be chance.
+  const second = (3 * (thrice - Math.sqrt(thrice) - 1)) / twice;
+  const spread = Math.min(Math.max(second - first, 1e-9), 1);
+  const shape = first / spread - 1 || Number.EPSILON;
+  return (once * -Math.expm1(-shape * Math.log1p(spread * rest))) / (shape * spread);
 }
 
 export class SampleEstimates implements Estimates {
@@ -107,7 +120,7 @@ export class SampleEstimates implements Estimates {
       sizes[first] = (sizes[first] as number) + 1;
       places[first] = (places[first] as number) | (1 << (halves[row] as number));
     }
-    const tally = { seen: 0, once: 0, twice: 0, inOneWindow: 0, byChance: 0, inOneHalf: 0 };
+    const tally = { seen: 0, once: 0, twice: 0, thrice: 0, inOneWindow: 0, byChance: 0, inOneHalf: 0 };
     for (let row = 0; row < firsts.length; row++) {
       const size = sizes[row] as number;
       if (size === 0) continue;
@@ -117,6 +130,7 @@ export class SampleEstimates implements Estimates {
       if (size === 1) tally.once++;
       else {
         if (size === 2) tally.twice++;
+        if (size === 3) tally.thrice++;
         if (((places[row] as number) & ~(3 << (half & ~1))) === 0) tally.inOneWindow++;
         tally.byChance += size === 2 ? this.#sameWindow : this.#sameWindow ** (size - 1);
       }
@@ -126,14 +140,15 @@ export class SampleEstimates implements Estimates {
 
   #count(firsts: Int32Array): GroupCount {
     const { rate, coverage } = this.#sample;
-    const { seen, once, twice, inOneWindow, byChance, inOneHalf } = this.#tally(firsts);
+    const tally = this.#tally(firsts);
+    const { seen, once, inOneWindow, byChance, inOneHalf } = tally;
     if (seen === 0) return { rows: 0, clustering: 1 };
     const repeated = seen - once;
     const clustering = repeated > byChance ? Math.max(0, (inOneWindow - byChance) / (repeated - byChance)) : 1;
-    const ifScattered = seen + unseenGroups(once, twice, rate * coverage);
+    const ifScattered = seen + unseenGroups(tally, rate * coverage);
     // Groups that lie together are new in every window, unless they outlast it. Then few end within one.
     const growth = Math.max(coverage ** -0.5, inOneHalf / seen / coverage);
-    const ifTogether = (seen + unseenGroups(once, twice, rate)) * growth;
+    const ifTogether = (seen + unseenGroups(tally, rate)) * growth;
     return { rows: Math.min(this.rawRows, ifScattered ** (1 - clustering) * ifTogether ** clustering), clustering };
   }
 }
