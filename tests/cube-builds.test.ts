@@ -129,6 +129,11 @@ test('a change of a joined table builds again, and a merge of it does not', asyn
   expect(await rowsReadFor('star', "INSERT INTO star_d VALUES (9, 'last')")).toBe(1000);
   expect(await routeOfTotal()).toBe('cube');
   expect(await rowsReadFor('star', 'OPTIMIZE TABLE star_d')).toBe(0);
+  const session = { session_id: 'own view' };
+  for (const sql of ['BEGIN TRANSACTION', "INSERT INTO star_d VALUES (1, 'uncommitted')"])
+    await server.query(sql, session);
+  expect(await server.query(star, session)).toContain('uncommitted');
+  await server.query('ROLLBACK', session);
   // As many rows come out as went in, but some are there twice.
   await run('DELETE FROM star_d WHERE k = 9', "INSERT INTO star_d VALUES (0, 'again')", 'SYSTEM SYNC CUBE star');
   expect(await routeOfTotal()).not.toBe('cube');

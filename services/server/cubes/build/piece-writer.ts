@@ -108,8 +108,7 @@ export class PieceWriter {
     const { tables, filter } = this.#cube.model;
     const uniqueJoins = await this.#uniqueJoins();
     if (uniqueJoins.length < tables.length - 1 || filter.length > 0) return { uniqueJoins, keepsRows: false };
-    const canDropRows = tables.slice(1).some(({ isLeft }) => !isLeft);
-    const keepsRows = !canDropRows || (await this.#count(rowsCounted(cuboid, parts))) === sizeOf(sources).rows;
+    const keepsRows = tables.length === 1 || (await this.#count(rowsCounted(cuboid, parts))) === sizeOf(sources).rows;
     return { uniqueJoins, keepsRows };
   }
 
