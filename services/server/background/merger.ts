@@ -2,7 +2,7 @@ import type { Part, Table, TableSchema } from '#catalog';
 import { log } from '#common';
 import { allTables } from '#planner';
 import type { Services } from '../context.ts';
-import { namedIn, sparingCubes } from '../cubes/build/sparing-merges.ts';
+import { interestsIn, sparingCubes } from '../cubes/build/sparing-merges.ts';
 import { metrics } from '../metrics.ts';
 import { Overtaken, sizeOf } from '../writes/commit.ts';
 import { isLocked } from '../writes/locks.ts';
@@ -38,7 +38,6 @@ export class Merger {
   startDue(signal: AbortSignal): void {
     const { catalog } = this.#services;
     const nowMs = Date.now();
-    const isNamed = namedIn(catalog.latest());
     const unsettled = allTables(catalog.latest()).filter(
       (table) =>
         (this.#settledUntilMs.get(table) ?? 0) <= nowMs &&
@@ -51,12 +50,13 @@ export class Merger {
     for (const table of unsettled.sort((a, b) => b.parts.length - a.parts.length)) {
       const wasIdle = this.#running.size === 0;
       let isSettled = wasIdle;
+      const interests = interestsIn(table, catalog);
       for (const parts of partitionsOf(table).values()) {
         if (this.#running.size >= this.#options.merges) return;
         const isBusy = (part: Part) => this.#busy.has(part.id);
         const expired = parts.find((part) => expiryOf(part, table) <= nowMs && !isBusy(part));
         const wanted = chooseMerge(parts, isBusy);
-        const chosen = (wanted && sparingCubes(wanted, parts, isBusy, { isNamed, nowMs })) ?? (expired && [expired]);
+        const chosen = (wanted && sparingCubes(wanted, parts, isBusy, { interests, nowMs })) ?? (expired && [expired]);
         if (chosen) this.#start(table, chosen, signal);
         isSettled &&= !wanted && !chosen;
       }

@@ -133,20 +133,32 @@ test('a sync leaves later rows alone, but follows earlier ones into a merge', ()
   expect(cube.due({ syncBlock }).map(({ sources }) => sources)).toEqual([[merged]]);
 });
 
+function mergeOfAll({ factParts, pieces, nowMs }: ModelCube, ...syncBlocks: number[]) {
+  const interests = [{ sources: new Set(pieces.flatMap(({ sources }) => sources)), syncBlocks }];
+  return sparingCubes(factParts, factParts, () => false, { interests, nowMs });
+}
+
 test('merges keep young parts that await pieces apart from those that have them', () => {
   const cube = new ModelCube(10);
   const covered = times(7, () => cube.insert(1));
   cube.sync();
-  const merged = () => {
-    const isNamed = (id: string) => cube.pieces.some(({ sources }) => sources.includes(id));
-    return sparingCubes(cube.factParts, cube.factParts, () => false, { isNamed, nowMs: cube.nowMs });
-  };
   const young = [cube.insert(1)];
-  expect(merged()).toBeUndefined();
+  expect(mergeOfAll(cube)).toBeUndefined();
   young.push(...times(7, () => cube.insert(1)));
-  expect(merged()).toEqual(young);
+  expect(mergeOfAll(cube)).toEqual(young);
   cube.nowMs += settlingMs;
-  expect(merged()).toEqual([...covered, ...young]);
+  expect(mergeOfAll(cube)).toEqual([...covered, ...young]);
+});
+
+test('merges wait for the pieces of large parts, and of those that a sync is about', () => {
+  const cube = new ModelCube(10);
+  const small = times(16, () => cube.insert(1));
+  expect(mergeOfAll(cube)).toEqual(small);
+  expect(mergeOfAll(cube, 8)).toEqual(small.slice(8));
+  const large = cube.insert(ripe.rows);
+  expect(mergeOfAll(cube)).toEqual(small);
+  cube.sync();
+  expect(mergeOfAll(cube, cube.lastBlock)).toEqual([...small, large]);
 });
 
 test('a joined table that keeps changing stops builds, until it is still', () => {
