@@ -54,7 +54,8 @@ export async function runCases(target: Target, report: Report, folder: string): 
     const ids = (isServed: boolean) =>
       candidates.flatMap(({ id }) => (served.has(`${id} ${route}`) === isServed ? id : []));
     const listed = (list: readonly string[]) => list.join(', ') || 'none';
-    console.log(`The ${route} served ${ids(true).length} of ${candidates.length}: ${listed(ids(true))}.`);
+    const names = route === 'cube' ? `: ${listed(ids(true))}` : '';
+    console.log(`The ${route} served ${ids(true).length} of ${candidates.length}${names}.`);
     console.log(`It left: ${listed(ids(false))}.`);
   }
 }

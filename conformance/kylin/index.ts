@@ -8,13 +8,15 @@ import type { Target } from '../target.ts';
 import { cubes } from './model.ts';
 import { approximateQueries, exactQueries, rawQueries } from './queries.ts';
 
+const queries = Object.entries({ ...exactQueries, ...approximateQueries, ...rawQueries });
+
 const approximationErrorMax = 0.02;
 
 /** In the sample, every sale has exactly one match in each lookup table. These end that. */
-const changes = [
-  `INSERT INTO KYLIN_SALES VALUES (20000, '2015-01-01', 'ABIN', 88750, 0, 11, 12.5, 1, 10000001, 10000002, 'ADMIN', 'Beijing', 'ITEM-A'),
+const newSales = `INSERT INTO KYLIN_SALES VALUES (20000, '2015-01-01', 'ABIN', 88750, 0, 11, 12.5, 1, 10000001, 10000002, 'ADMIN', 'Beijing', 'ITEM-A'),
     (20001, '2012-01-05', 'Auction', 1, 0, 11, NULL, 1, 77, 10000002, 'ADMIN', NULL, NULL),
-    (20002, '2012-01-06', 'Auction', 88750, 0, 11, 7.25, 1, 10000001, NULL, 'ADMIN', 'Beijing', 'ITEM-B')`,
+    (20002, '2012-01-06', 'Auction', 88750, 0, 11, 7.25, 1, 10000001, NULL, 'ADMIN', 'Beijing', 'ITEM-B')`;
+const changes = [
   'ALTER TABLE KYLIN_SALES DELETE WHERE TRANS_ID % 7 = 0 SETTINGS mutations_sync = 2',
   `ALTER TABLE KYLIN_COUNTRY DELETE WHERE COUNTRY = 'FR' SETTINGS mutations_sync = 2`,
   `ALTER TABLE KYLIN_CAL_DT UPDATE WEEK_BEG_DT = MONTH_BEG_DT WHERE CAL_DT < '2012-03-01' SETTINGS mutations_sync = 2`,
@@ -33,8 +35,8 @@ function snapped(actual: string, expected: string): string {
   });
 }
 
-async function compareAll(pair: Pair, report: Report, stage: string, { explains }: { explains: boolean }) {
-  const queries = Object.entries({ ...exactQueries, ...approximateQueries, ...rawQueries });
+/** Gives the names of the queries that no cube served. */
+async function compareAll(pair: Pair, report: Report, stage: string): Promise<string[]> {
   const served = new Set<string>();
   for (const [name, sql] of queries) {
     await report.check(`${name}, ${stage}`, async () => {
@@ -48,9 +50,13 @@ async function compareAll(pair: Pair, report: Report, stage: string, { explains 
   }
   const beyond = Object.keys(rawQueries).length;
   console.log(`A cube served ${served.size} of ${queries.length} queries ${stage}. ${beyond} need what no cube holds.`);
-  for (const [name, sql] of explains ? queries.filter(([name]) => !served.has(name)) : []) {
+  return queries.flatMap(([name]) => (served.has(name) ? [] : name));
+}
+
+async function printReasons(pair: Pair, names: readonly string[]): Promise<void> {
+  for (const [name, sql] of queries.filter(([name]) => names.includes(name))) {
     const { text } = await pair.onCubehouse(`EXPLAIN ${sql} FORMAT TSVRaw`, cubeRoutes.cube);
-    console.log([`  ${name}`, ...text.split('\n').filter((line) => /^Cube/.test(line))].join('\n    '));
+    console.log([`  ${name}`, ...[...text.matchAll(/^Cube \w+\.(.*)/gm)].map(([, line]) => line)].join('\n    '));
   }
 }
 
@@ -69,10 +75,17 @@ export async function runKylin(target: Target, report: Report, folder: string): 
     };
     for (const [name, definition] of Object.entries(cubes)) await pair.onCubehouse(`CREATE CUBE ${name} ${definition}`);
     await synchronize();
-    await compareAll(pair, report, 'on the sample', { explains: true });
+    const unserved = await compareAll(pair, report, 'on the sample');
+    await printReasons(pair, unserved);
+    await pair.onBoth(newSales);
+    await compareAll(pair, report, 'right after an insert');
     for (const sql of changes) await pair.onBoth(sql);
-    await compareAll(pair, report, 'right after changes', { explains: false });
+    await compareAll(pair, report, 'right after a delete and changes of lookup tables');
     await synchronize();
-    await compareAll(pair, report, 'once the changes are built', { explains: false });
+    const later = await compareAll(pair, report, 'once those are built');
+    await printReasons(
+      pair,
+      later.filter((name) => !unserved.includes(name)),
+    );
   });
 }

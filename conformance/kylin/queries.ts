@@ -167,6 +167,6 @@ export const rawQueries = {
   'a join on half of the key': by(
     'cat.META_CATEG_NAME',
     `${sales} JOIN KYLIN_CATEGORY_GROUPINGS AS cat ON s.LSTG_SITE_ID = cat.SITE_ID`,
-    's.ITEM_COUNT = 3',
+    `s.PART_DT < '2012-02-01'`,
   ),
 };
