@@ -106,6 +106,40 @@ test.for(families)('constants of every kind in one shape: $operands', { timeout:
   expect(warehouse.output()).not.toContain('failed');
 });
 
+test.for([
+  (least) =>
+    `SELECT tiny, count() AS n FROM t GROUP BY tiny HAVING n > ${least} OR ${least} > avg(small) ORDER BY tiny`,
+  (least) => `SELECT small FROM t WHERE id > 5 GROUP BY small HAVING ${least} BETWEEN small AND max(tiny) ORDER BY 1`,
+  // The kernel finishes these two, for their size and for their order.
+  (least) => `SELECT id, count() FROM t WHERE id < 30000 GROUP BY id HAVING sum(tiny) >= ${least} ORDER BY id DESC`,
+  (least) => `SELECT tiny FROM t GROUP BY tiny HAVING count() > ${least} ORDER BY hex(sum(id)), tiny`,
+])('each query has its own HAVING: %#', async (sqlOf) => {
+  for (const sql of ['273', '254', '-1', '0.5', '254.5', 'nan', '18446744073709551615'].map(sqlOf)) {
+    const { text, route } = await warehouse.request(sql, { use_result_cache: '0' });
+    expect([text, route], sql).toEqual([String(await oracle.query(sql)), 'compiled']);
+  }
+});
+
+test('a cube takes the HAVING of each query', async () => {
+  await warehouse.query('CREATE CUBE c AS SELECT code, tiny > 5 AS large, count() FROM t GROUP BY code, large');
+  await warehouse.query('SYSTEM SYNC CUBE c');
+  for (const least of [5, 8000, 9000, 0.5, 5]) {
+    const sql = `SELECT code, count() FROM t GROUP BY code HAVING count() > ${least} ORDER BY code`;
+    const { bytes, route } = await warehouse.request(sql, { use_result_cache: '0' });
+    expect([bytes, route], sql).toEqual([await oracle.query(sql), 'cube']);
+  }
+  await warehouse.query('DROP CUBE c');
+});
+
+test('one plan groups few rows and many by a wide key', async () => {
+  for (const last of [3000, 70_000, 0, 16_383, 16_385, 3000]) {
+    const sql = `SELECT small + 50 * tiny AS k, count(), sum(tiny), uniqExact(code) FROM t WHERE id <= ${last} AND tiny = 7
+      GROUP BY k ORDER BY k`;
+    const { text, route } = await warehouse.request(sql, { use_result_cache: '0' });
+    expect([text, route]).toEqual([String(await oracle.query(sql)), 'compiled']);
+  }
+});
+
 test('a plan follows its table as it grows, and reads only the stripes that it needs', async () => {
   for (const from of [100_000, 200_000]) {
     for (const side of [warehouse, oracle]) await side.query(`INSERT INTO t ${rows(from, 3000)}`);

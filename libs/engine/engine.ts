@@ -85,7 +85,7 @@ export class CompiledEngine {
         : await present(this.#loader).load(table, leaves, lease, signal);
       return await this.#executor.scan(bound, { loaded, lease }, limits, signal, (relation, statistics) => ({
         plan,
-        ...finish(plan, relation, statistics, { format, isPartial, valuesMax, quotesWideIntegers, startedMs }),
+        ...finish(bound, relation, statistics, { format, isPartial, valuesMax, quotesWideIntegers, startedMs }),
       }));
     } finally {
       lease.release();

@@ -43,6 +43,18 @@ export interface Lifted {
 /** The way from a query to its inner ones, other than through an expression, which a column could be named after. */
 const leadsToQueries = new Set(['first', 'rest', 'query', 'with', 'from', 'joins', 'table', 'source']);
 
+type IsLifted = (operand: Expr) => boolean;
+
+/** Every NULL is one object, so it cannot be told by its identity. */
+const isFilterValue: IsLifted = (expr) => (expr.kind === 'literal' ? expr.type !== 'null' : isConstant(expr));
+const isNumber: IsLifted = (expr) => expr.kind === 'literal' && (expr.type === 'integer' || expr.type === 'float');
+/** HAVING is rewritten in terms of keys and aggregates, and only a literal is sure to come through as it is. */
+const liftedIn = new Map([
+  ['prewhere', isFilterValue],
+  ['where', isFilterValue],
+  ['having', isNumber],
+]);
+
 const sized = (text: string) => `${text.length}"${text}`;
 
 /** Spells a tree briefly, and so that no two trees are spelled alike. */
@@ -68,30 +80,32 @@ class KeyWriter {
     for (const name in value) {
       const field = (value as Record<string, unknown>)[name];
       if (field === undefined) continue;
-      const isFilter = lifts && (name === 'where' || name === 'prewhere');
-      text += `${name}:${isFilter ? this.#condition(field as Expr) : this.any(field, lifts && leadsToQueries.has(name))}`;
+      const isLifted = lifts ? liftedIn.get(name) : undefined;
+      const spelled = isLifted
+        ? this.#condition(field as Expr, isLifted)
+        : this.any(field, lifts && leadsToQueries.has(name));
+      text += `${name}:${spelled}`;
     }
     return `${text}}`;
   }
 
-  #condition(expr: Expr): string {
+  #condition(expr: Expr, isLifted: IsLifted): string {
     if (!isPlainCall(expr)) return this.any(expr, false);
     const isConnective = connectives.has(expr.name);
     if (!isConnective && !(expr.args.length === 2 && isComparing(expr.name))) return this.any(expr, false);
     let text = `<${expr.name} `;
-    for (const argument of expr.args) text += isConnective ? this.#condition(argument) : this.#operand(argument);
+    for (const argument of expr.args)
+      text += isConnective ? this.#condition(argument, isLifted) : this.#operand(argument, isLifted);
     return `${text}>`;
   }
 
-  #operand(expr: Expr): string {
-    // Every NULL is one object, so it cannot be told by its identity.
-    if (!isConstant(expr) || (expr.kind === 'literal' && expr.type === 'null'))
-      return this.any(expr, expr.kind === 'subquery');
+  #operand(expr: Expr, isLifted: IsLifted): string {
+    if (!isLifted(expr)) return this.any(expr, expr.kind === 'subquery');
     return `?${memoize(this.places, expr, () => this.places.size)},`;
   }
 }
 
-/** Takes out the operands that read no column, from the comparisons, INs and LIKEs of every WHERE and PREWHERE. */
+/** Takes out the operands that read no column, from the comparisons, INs and LIKEs of every filter. */
 export function liftConstants(query: Query): Lifted {
   const writer = new KeyWriter();
   const key = writer.any(query, true);

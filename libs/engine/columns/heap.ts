@@ -10,6 +10,7 @@ const unitBytes = 64;
 /** More gaps than there can be allocations. */
 const gapsMax = 1 << 21;
 const lockWord = 0;
+const lock = { free: 0, held: 1, awaited: 2 };
 const countWord = 1;
 const firstGapWord = 2;
 
@@ -51,7 +52,7 @@ export class Heap {
         const length = gaps[at + 1] as number;
         if (length < units) continue;
         if (length === units) this.#splice(at, 1, []);
-        else gaps.set([start + units, length - units], at);
+        else this.#splice(at, 1, [start + units, length - units]);
         return start * unitBytes;
       }
       return 0;
@@ -89,19 +90,20 @@ export class Heap {
   #splice(at: number, removed: number, words: readonly number[]): void {
     const { gaps } = this.shared;
     const count = gaps[countWord] as number;
-    gaps.copyWithin(at + words.length, at + 2 * removed, firstGapWord + 2 * count);
-    gaps.set(words, at);
+    if (words.length !== 2 * removed) gaps.copyWithin(at + words.length, at + 2 * removed, firstGapWord + 2 * count);
+    for (let index = 0; index < words.length; index++) gaps[at + index] = words[index] as number;
     gaps[countWord] = count - removed + words.length / 2;
   }
 
   #locked<T>(work: (gaps: Int32Array, end: number) => T): T {
     const { gaps } = this.shared;
-    while (Atomics.compareExchange(gaps, lockWord, 0, 1) !== 0) Atomics.wait(gaps, lockWord, 1);
+    if (Atomics.compareExchange(gaps, lockWord, lock.free, lock.held) !== lock.free) {
+      while (Atomics.exchange(gaps, lockWord, lock.awaited) !== lock.free) Atomics.wait(gaps, lockWord, lock.awaited);
+    }
     try {
       return work(gaps, firstGapWord + 2 * (gaps[countWord] as number));
     } finally {
-      Atomics.store(gaps, lockWord, 0);
-      Atomics.notify(gaps, lockWord, 1);
+      if (Atomics.exchange(gaps, lockWord, lock.free) === lock.awaited) Atomics.notify(gaps, lockWord, 1);
     }
   }
 }

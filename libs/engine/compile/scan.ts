@@ -120,7 +120,10 @@ function scanFunction(
   return { text: `${batch}\n${new Locals().func(name, parameters, loop)}`, frameBytes };
 }
 
-/** Exports `scanSome`, which applies the filter, and `scanAll`, for blocks in which every row passes it. */
+/**
+ * Exports `scanSome`, which applies the filter, and `scanAll`, for blocks in which every row passes it. Its `fill`
+ * is for the runtime, since JavaScript fills shared memory a byte at a time.
+ */
 export function scanModule(
   filter: Node,
   operators: readonly Operator[],
@@ -132,6 +135,7 @@ export function scanModule(
   const pages = heapBytes / pageBytes;
   const text = `(module
     (import "heap" "memory" (memory ${pages} ${pages} shared))
+    (func (export "fill") (param i32 i32 i32) (memory.fill (local.get 0) (local.get 1) (local.get 2)))
     ${some.text}
     ${all.text}
     ${operators.map((operator, index) => operator.functions(index)).join('\n')})`;

@@ -29,7 +29,7 @@ import {
 import type { Shape } from './shape.ts';
 import { requireScalar, TermBuilder } from './terms.ts';
 
-export interface AnalysisContext extends Omit<FilterScope, 'rows' | 'typeOf'> {
+export interface AnalysisContext extends FilterScope {
   readonly table: TableScan;
   readonly process: KernelProcess;
   readonly vocabulary: Vocabulary;
@@ -55,6 +55,7 @@ export class Analysis {
   readonly #rowTypes: TypeOf;
   readonly #aggregateTypes: TypeOf;
   readonly #rows: TermBuilder;
+  readonly #filters: FilterBuilder;
   #reusable = true;
 
   constructor(context: AnalysisContext) {
@@ -62,6 +63,7 @@ export class Analysis {
     this.#context = context;
     this.#rowTypes = describer.over(process, localName(table));
     this.#aggregateTypes = describer.over(process, localName(table));
+    this.#filters = new FilterBuilder(context);
     this.#rows = new TermBuilder({
       typeOf: this.#rowTypes,
       constants,
@@ -74,10 +76,9 @@ export class Analysis {
 
   async plan(select: Select, shape: Shape): Promise<Plan> {
     const { describer, process } = this.#context;
-    const filters = new FilterBuilder({ ...this.#context, rows: this.#rows, typeOf: this.#rowTypes });
     const [header, filter, scan] = await Promise.all([
       describer.header(process, select),
-      filters.build(shape.filter),
+      this.#filters.build(shape.filter, this.#rows),
       this.#scan(shape.scan),
     ]);
     if (header.length !== shape.finish.sql.columns.length) decline('its select list expands to other columns');
@@ -87,8 +88,19 @@ export class Analysis {
       shape.finish,
       fields.map(({ type }) => type),
     );
-    const { openings, fixed } = filters;
-    return { filter, scan, finish, header, leaves: leavesOf(filter, scan), openings, fixed, reusable: this.#reusable };
+    const { openings, fixed } = this.#filters;
+    const { lifted } = this.#context;
+    return {
+      filter,
+      scan,
+      finish,
+      header,
+      leaves: leavesOf(filter, scan),
+      lifted,
+      openings,
+      fixed,
+      reusable: this.#reusable,
+    };
   }
 
   async #scan(scan: Shape['scan']): Promise<Plan['scan']> {
@@ -139,7 +151,7 @@ export class Analysis {
     });
     const { sql } = finish;
     const [selection, columns] = await Promise.all([
-      unlessDeclined(Promise.all([condition(sql.having, builder), sortKeys(sql.orderBy, builder)])),
+      unlessDeclined(Promise.all([this.#filters.build(sql.having, builder), sortKeys(sql.orderBy, builder)])),
       unlessDeclined(Promise.all(sql.columns.map((column) => builder.build(column)))),
     ]);
     return { ...finish, fieldTypes, columns, selection: selection && { having: selection[0], order: selection[1] } };

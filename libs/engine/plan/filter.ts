@@ -1,14 +1,12 @@
-/** Builds the term of a filter, with a parameter for each constant that it can leave open. */
+/** Builds the terms of WHERE and HAVING, with a parameter for each constant that it can leave open. */
 import type { ScalarType } from '#kernel';
-import { columnsOf, decline, isComparison, mirrored, type TypeOf, unlessDeclined } from '#planner';
-import { type Call, type Expr, printExpr } from '#sql';
+import { columnsOf, decline, isComparison, mirrored, unlessDeclined } from '#planner';
+import { type Call, childrenOf, type Expr, printExpr } from '#sql';
 import { argumentsFor, type Evaluation, listWidth, type Opening } from './parameters.ts';
 import type { Operation, Term } from './plan.ts';
 import { flag, isCondition, operation, requireScalar, type TermBuilder } from './terms.ts';
 
 export interface FilterScope extends Evaluation {
-  readonly rows: TermBuilder;
-  readonly typeOf: TypeOf;
   /** The constants that may be left open. */
   readonly lifted: readonly Expr[];
   /** Whether every string column is sure to have a dictionary. */
@@ -38,26 +36,31 @@ export class FilterBuilder {
     return this.#scope.lifted.flatMap((expr, index) => (isOpen(index) && !this.#closed.has(expr) ? [] : index));
   }
 
-  async build(filter: Expr | undefined): Promise<Term | undefined> {
-    const term = filter && (await unlessDeclined(this.#condition(filter)));
-    if (term) return term;
-    for (const expr of this.#scope.lifted) this.#closed.add(expr);
-    return condition(filter, this.#scope.rows);
+  async build(filter: Expr | undefined, terms: TermBuilder): Promise<Term | undefined> {
+    return filter && ((await unlessDeclined(this.#condition(filter, terms))) ?? this.#asWritten(filter, terms));
   }
 
-  async #condition(expr: Expr): Promise<Term> {
+  #asWritten(expr: Expr, terms: TermBuilder): Promise<Term> {
+    const close = (node: Expr) => {
+      this.#closed.add(node);
+      childrenOf(node).forEach(close);
+    };
+    close(expr);
+    return condition(expr, terms) as Promise<Term>;
+  }
+
+  async #condition(expr: Expr, terms: TermBuilder): Promise<Term> {
     if (expr.kind === 'call' && ['and', 'or', 'not'].includes(expr.name)) {
-      const args = await Promise.all(expr.args.map((argument) => this.#condition(argument)));
+      const args = await Promise.all(expr.args.map((argument) => this.#condition(argument, terms)));
       return operation(expr.name as Operation, flag, args);
     }
-    const open = expr.kind === 'call' && expr.args.length === 2 && (await unlessDeclined(this.#comparison(expr)));
-    if (open) return open;
-    if (expr.kind === 'call') for (const argument of expr.args) this.#closed.add(argument);
-    return (await condition(expr, this.#scope.rows)) as Term;
+    const open =
+      expr.kind === 'call' && expr.args.length === 2 && (await unlessDeclined(this.#comparison(expr, terms)));
+    return open || this.#asWritten(expr, terms);
   }
 
-  async #comparison(expr: Call): Promise<Term | undefined> {
-    const { lifted, rows, typeOf, isSmall } = this.#scope;
+  async #comparison(expr: Call, terms: TermBuilder): Promise<Term | undefined> {
+    const { lifted, isSmall } = this.#scope;
     const isMirrored = isComparison(expr.name) && lifted.includes(expr.args[0] as Expr);
     const [other, constant] = (isMirrored ? expr.args.toReversed() : expr.args) as [Expr, Expr];
     const name = isMirrored ? mirrored[expr.name] : expr.name;
@@ -65,7 +68,7 @@ export class FilterBuilder {
     const isLike = name === 'like' || name === 'notLike';
     if (!lifted.includes(constant) || columnsOf(other).size === 0 || !(isList || isLike || isComparison(name)))
       return undefined;
-    const [typeName, value] = await Promise.all([typeOf(expr), rows.build(other)]);
+    const [typeName, value] = await Promise.all([terms.typeOf(expr), terms.build(other)]);
     const { type } = value;
     const result = requireScalar(typeName, expr);
     const open = (form: Opening['form']) => this.#open(constant, type, form);

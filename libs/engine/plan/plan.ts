@@ -30,7 +30,7 @@ export interface CallTerm {
   readonly args: readonly Term[];
 }
 
-/** A value that each query brings. It is only ever the second operand of a comparison in the filter. */
+/** A value that each query brings. It is only ever the second operand of a comparison in WHERE or HAVING. */
 export interface ParameterTerm {
   readonly kind: 'parameter';
   /** Of the first operand. */
@@ -93,6 +93,8 @@ export interface Plan {
   readonly header: readonly ResultColumn[];
   /** The inputs and lookups that the scan reads. */
   readonly leaves: readonly (InputTerm | LookupTerm)[];
+  /** The constants of the query that it was made from. */
+  readonly lifted: readonly Expr[];
   readonly openings: readonly Opening[];
   /** The places of the query's constants that are not left open. */
   readonly fixed: readonly number[];

@@ -13,6 +13,8 @@ import { shapeOf } from './shape.ts';
 
 export interface BoundPlan {
   readonly plan: Plan;
+  /** The query's own, in place of those that the plan was made from. */
+  readonly constants: readonly Expr[];
   /** One for each of its parameters. */
   readonly values: readonly Argument[];
 }
@@ -39,7 +41,7 @@ async function bind(plan: Plan, constants: readonly Expr[], evaluation: Evaluati
     if (!more) return undefined;
     values.push(...more);
   }
-  return { plan, values };
+  return { plan, constants, values };
 }
 
 export class Plans {

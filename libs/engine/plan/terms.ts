@@ -59,6 +59,10 @@ export class TermBuilder {
     this.#scope = scope;
   }
 
+  typeOf(expr: Expr): Promise<string> {
+    return this.#scope.typeOf(expr);
+  }
+
   /** Asks for every type that it will need before it first waits, so that they are fetched together. */
   build(expr: Expr): Promise<Term> {
     return memoize(this.#built, printExpr(expr), () => this.#build(expr));

@@ -3,6 +3,7 @@ import { invariant, present } from '#common';
 import type { Scalar } from '#kernel';
 import { canBeTrue, compareRanges } from '#planner';
 import type { Reader } from '../compile/ordinals.ts';
+import type { Argument } from '../plan/parameters.ts';
 import type { CallTerm, Term } from '../plan/plan.ts';
 
 type Defined = Exclude<Scalar, null>;
@@ -27,13 +28,18 @@ function roundHalfEven(value: number): number {
   return Math.abs(value % 1) === 0.5 ? 2 * Math.round(value / 2) : Math.round(value);
 }
 
-export function evaluator(term: Term, fields: readonly Reader<Scalar>[]): Reader<Scalar> {
+export function evaluator(
+  term: Term,
+  fields: readonly Reader<Scalar>[],
+  values: readonly Argument[] = [],
+): Reader<Scalar> {
+  if (term.kind === 'parameter') return () => values[term.index] as Scalar;
   if (term.kind === 'field') return present(fields[term.index]);
   if (term.kind === 'constant') return () => term.value;
   invariant(term.kind === 'call', 'A result cannot read the table');
   return callEvaluator(
     term,
-    term.args.map((argument) => evaluator(argument, fields)),
+    term.args.map((argument) => evaluator(argument, fields, values)),
   );
 }
 
@@ -74,7 +80,7 @@ function callEvaluator({ name, type }: CallTerm, args: readonly Reader<Scalar>[]
       return unlessNull((left, right) => wrap(64, integerOps[name](BigInt(left), BigInt(right))));
     }
     case 'matches':
-      return invariant(false, 'Only a filter has parameters') as never;
+      return invariant(false, 'Only a scan matches strings') as never;
     default:
       return unlessNull((left, right) => {
         if (Number.isNaN(left) || Number.isNaN(right)) return Number(name === 'notEquals');

@@ -1,11 +1,12 @@
 /** Turns a scan's result into the answer: here if it is small and plain, else by a query that the kernel runs on it. */
 import { present } from '#common';
 import { encodeNative, encodeParcels, scalarType } from '#kernel';
-import { anyFieldType, Declined, type ReadStatistics } from '#planner';
-import { integerLiteral, type Select, type TableFunction } from '#sql';
+import { anyFieldType, Declined, type ReadStatistics, withConstants } from '#planner';
+import { type Expr, integerLiteral, type Select, type TableFunction } from '#sql';
 import { isParcelFormat } from '#wire';
 import type { Relation } from '../compile/operator.ts';
 import { fieldName, fieldStructure, type Plan } from '../plan/plan.ts';
+import type { BoundPlan } from '../plan/plans.ts';
 import { evaluator } from './evaluate.ts';
 import { selectRecords } from './select.ts';
 import { textWriter } from './text.ts';
@@ -54,14 +55,25 @@ function writeNative(
   return records.length > 0 ? encodeNative(columns, records.length) : new Uint8Array();
 }
 
-export function finish(plan: Plan, relation: Relation, statistics: ReadStatistics, options: OutputOptions): Answer {
+function havingOf({ plan, constants }: BoundPlan): Expr | undefined {
+  const swaps = new Map(plan.lifted.map((constant, index) => [constant, present(constants[index])]));
+  return withConstants({ kind: 'select', columns: [], having: plan.finish.sql.having }, swaps).having;
+}
+
+export function finish(
+  bound: BoundPlan,
+  relation: Relation,
+  statistics: ReadStatistics,
+  options: OutputOptions,
+): Answer {
+  const { plan, values } = bound;
   const { finish: steps, header } = plan;
   const { fields } = relation;
   const rowsMax = Math.min(relation.records.length, steps.offset + (steps.limit ?? Number.POSITIVE_INFINITY));
   const isSmall = rowsMax * header.length <= writtenValuesMax;
   const needsSort = steps.sql.orderBy.length > 0;
   const selected =
-    steps.selection && (isSmall || !needsSort) ? selectRecords(relation, steps.selection, steps) : undefined;
+    steps.selection && (isSmall || !needsSort) ? selectRecords(relation, steps.selection, steps, values) : undefined;
   if ((selected ?? relation).records.length * fields.length > (options.valuesMax ?? Number.POSITIVE_INFINITY)) {
     throw new TooManyValues('its result is large');
   }
@@ -106,7 +118,7 @@ export function finish(plan: Plan, relation: Relation, statistics: ReadStatistic
     settings: [anyFieldType],
     ...(limit !== undefined && { limit: integerLiteral(limit) }),
     ...(!selected && {
-      where: sql.having,
+      where: havingOf(bound),
       orderBy: needsSort ? sql.orderBy : undefined,
       offset: offset > 0 ? integerLiteral(offset) : undefined,
     }),

@@ -1,12 +1,15 @@
 /** HAVING, ORDER BY and LIMIT over a scan's result. */
 import type { Scalar } from '#kernel';
 import type { Relation } from '../compile/operator.ts';
+import type { Reader } from '../compile/ordinals.ts';
+import type { Argument } from '../plan/parameters.ts';
 import type { Finish, SortKey } from '../plan/plan.ts';
 import { evaluator, isTrue } from './evaluate.ts';
 
 interface Entry {
   readonly record: number;
-  readonly keys: readonly Scalar[];
+  /** Of its sort keys. The others are read only to break a tie. */
+  readonly first: Scalar;
 }
 
 /** NaN sorts between the values and NULL, whichever the direction. */
@@ -27,14 +30,15 @@ function firstInOrder(
   count: number,
 ): Uint32Array {
   const readers = order.map((key) => evaluator(key.term, fields));
+  const [firstKey, firstReader] = [order[0] as SortKey, readers[0] as Reader<Scalar>];
   const compare = (a: Entry, b: Entry) => {
-    for (let index = 0; index < order.length; index++) {
-      const difference = compareKeys(a.keys[index] as Scalar, b.keys[index] as Scalar, order[index] as SortKey);
-      if (difference !== 0) return difference;
+    let difference = compareKeys(a.first, b.first, firstKey);
+    for (let index = 1; difference === 0 && index < order.length; index++) {
+      const read = readers[index] as Reader<Scalar>;
+      difference = compareKeys(read(a.record), read(b.record), order[index] as SortKey);
     }
-    return 0;
+    return difference;
   };
-  const [firstKey, firstReader] = [order[0] as SortKey, readers[0] as (typeof readers)[number]];
   const entries: Entry[] = [];
   let worst: Entry | undefined;
   const trim = () => {
@@ -42,10 +46,9 @@ function firstInOrder(
     worst = entries.at(-1);
   };
   for (const record of records) {
-    if (worst && compareKeys(firstReader(record), worst.keys[0] as Scalar, firstKey) > 0) continue;
-    const entry = { record, keys: readers.map((reader) => reader(record)) };
+    const entry = { record, first: firstReader(record) };
     if (worst && compare(entry, worst) >= 0) continue;
-    if (entries.push(entry) >= 2 * count + 64) trim();
+    if (entries.push(entry) >= 2 * count + 16) trim();
   }
   trim();
   return new Uint32Array(entries.map((entry) => entry.record));
@@ -56,8 +59,9 @@ export function selectRecords(
   { records, fields }: Relation,
   { having, order }: NonNullable<Finish['selection']>,
   { offset, limit = Number.POSITIVE_INFINITY }: Finish,
+  values: readonly Argument[],
 ): { records: Uint32Array; beforeLimit: number } {
-  const condition = having && evaluator(having, fields);
+  const condition = having && evaluator(having, fields, values);
   const kept = condition ? records.filter((record) => isTrue(condition(record))) : records;
   const ordered = order.length > 0 ? firstInOrder(kept, fields, order, offset + limit) : kept;
   return { records: ordered.subarray(offset, offset + limit), beforeLimit: kept.length };

@@ -26,23 +26,30 @@ export interface CompiledScan extends MorselSource {
   readonly sliceWords: readonly number[];
   readonly rowBytes: number;
   readonly readsNothing: boolean;
+  /** Whether it has an array that would take longer to clear and search than a few rows take to hash. */
+  readonly hasLargeArray: boolean;
+  /** The same scan, laid out for a few rows. */
+  forFewRows?: CompiledScan;
   /** False if it points into what one query's lease holds. */
   readonly reusable: boolean;
 }
 
+const largeArrayBytes = 1 << 17;
+
+/** The tables are laid out for a scan of at most `rowsMax`. */
 export async function compileScan(
   plan: Plan,
   { loaded, lease }: { readonly loaded: Loaded; readonly lease: Lease },
   heap: Heap,
   modules: Modules,
+  rowsMax = loaded.slices.reduce((sum, slice) => sum + slice.rows, 0),
 ): Promise<CompiledScan> {
   const { slices } = loaded;
   const lowering = new Lowering(loaded, lease);
   const filter = lowering.holds(plan.filter);
-  const tableRows = slices.reduce((sum, slice) => sum + slice.rows, 0);
   const sink =
     plan.scan.kind === 'groups'
-      ? groupSink(plan.scan, lowering, heap.view, tableRows)
+      ? groupSink(plan.scan, lowering, heap.view, rowsMax)
       : topRowsSink(plan.scan, lowering, heap, loaded);
   const { program, pool } = await modules.programFor(filter, sink.operators);
   const { inputs, parameters } = lowering;
@@ -60,6 +67,9 @@ export async function compileScan(
     order: sink.priority && boundsOf(sink.priority, inputs),
     rowBytes,
     readsNothing: rowBytes === 0 && sink.operators.every((operator) => operator.nodes.length === 0),
+    hasLargeArray: sink.operators.some(
+      ({ table }) => table.kind === 'array' && table.stride * table.capacity > largeArrayBytes,
+    ),
     reusable: !lowering.usesLease,
   };
 }

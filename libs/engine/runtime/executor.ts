@@ -23,6 +23,9 @@ export interface ScanLimits {
 
 /** Below this, waking a thread costs more than the scan. */
 const rowsPerThreadMin = 125_000;
+/** Up to this many, making and reading the tables can cost more than the scan. */
+const fewRowsMax = 16_384;
+const stepRows = { usual: 16_384, forFewRows: 512 };
 
 export class Executor {
   readonly #heap: Heap;
@@ -48,7 +51,15 @@ export class Executor {
     consume: (relation: Relation, statistics: ReadStatistics) => T,
   ): Promise<T> {
     const heap = this.#heap;
-    const scan = this.#compiled.get(columns.loaded)?.get(plan) ?? (await this.#compile(plan, columns));
+    let scan = this.#compiled.get(columns.loaded)?.get(plan) ?? (await this.#compile(plan, columns));
+    scan.parameters.set(values);
+    const { morsels, rows } = chooseMorsels(scan);
+    const areFew = rows <= fewRowsMax;
+    if (areFew && scan.hasLargeArray) {
+      scan.forFewRows ??= await compileScan(plan, columns, heap, this.#modules, fewRowsMax);
+      scan = scan.forFewRows;
+      scan.parameters.set(values);
+    }
     signal.throwIfAborted();
 
     // One block holds the constants, then the words of each slice.
@@ -56,12 +67,10 @@ export class Executor {
     const blockBytes = pool.bytes + 4 * sliceWords.length;
     const block = heap.allocate(blockBytes) || decline('the engine has no memory to spare');
     try {
-      scan.parameters.set(values);
       pool.write(heap, block);
       const wordsAt = block + pool.bytes;
       for (let at = 0; at < sliceWords.length; at++)
         heap.view.setUint32(wordsAt + 4 * at, sliceWords[at] as number, true);
-      const { morsels, rows } = chooseMorsels(scan, wordsAt);
       const isShort = scan.readsNothing || rows < 2 * rowsPerThreadMin;
       const threads = isShort ? 0 : Math.min(Math.floor(rows / rowsPerThreadMin), limits.threadsMax, this.#pool.size);
       const job: Job = {
@@ -69,6 +78,8 @@ export class Executor {
         program: scan.program,
         tables: scan.tables,
         constants: block,
+        slices: wordsAt,
+        stepRows: areFew ? stepRows.forFewRows : stepRows.usual,
         morsels,
         control:
           threads === 0

@@ -23,13 +23,13 @@ export class Frame {
     this.#spare = job.tables.length;
   }
 
-  static create(heap: Heap, job: Job): Frame {
+  static create(heap: Heap, job: Job, exports: Exports): Frame {
     const address = heap.allocate(job.program.frameBytes);
     if (address === 0) throw new OutOfMemory();
     const frame = new Frame(heap, job, address);
-    heap.bytes.fill(0, address, frame.#descriptor(job.tables.length + 1));
+    exports.fill?.(address, 0, descriptorBytes * (job.tables.length + 1));
     try {
-      for (const [index, shape] of job.tables.entries()) frame.#allocate(index, shape);
+      for (const [index, shape] of job.tables.entries()) frame.#allocate(index, shape, exports.fill);
       return frame;
     } catch (error) {
       frame.free();
@@ -63,7 +63,7 @@ export class Frame {
     for (let index = 1; index < this.#spare; index++) exports[`fold${index}`]?.(this.address);
     // `collect` writes one address past the last.
     const capacity = 1 + this.#field(0, this.#job.tables[0]?.kind === 'hash' ? 'size' : 'capacity');
-    this.#allocate(this.#spare, { kind: 'array', stride: 4, capacity }, false);
+    this.#allocate(this.#spare, { kind: 'array', stride: 4, capacity });
     this.#setField(this.#spare, 'size', exports.collect?.(this.address, this.#field(this.#spare, 'address')) ?? 0);
   }
 
@@ -78,19 +78,19 @@ export class Frame {
     if (shape?.kind !== 'hash' || slots <= this.#field(index, 'capacity')) return;
     const [descriptor, spare] = [this.#descriptor(index), this.#descriptor(this.#spare)];
     this.#heap.bytes.copyWithin(spare, descriptor, descriptor + descriptorBytes);
-    this.#heap.bytes.fill(0, descriptor, descriptor + descriptorBytes);
-    this.#allocate(index, { ...shape, capacity: 2 ** Math.ceil(Math.log2(slots)) });
+    this.#clear(index);
+    this.#allocate(index, { ...shape, capacity: 2 ** Math.ceil(Math.log2(slots)) }, exports.fill);
     exports[`merge${index}`]?.(descriptor, spare);
     this.#release(this.#spare);
   }
 
-  #allocate(index: number, { kind, stride, capacity }: TableShape, clear = true): void {
+  #allocate(index: number, { kind, stride, capacity }: TableShape, fill?: Exports[string]): void {
     const bytes = stride * (capacity + Number(kind === 'heap'));
     let total = bytes;
     for (let other = 0; other <= this.#spare; other++) total += this.#field(other, 'bytes');
     const address = total <= this.#job.bytesMax ? this.#heap.allocate(bytes) : 0;
     if (address === 0) throw new OutOfMemory();
-    if (clear) this.#heap.bytes.fill(kind === 'heap' ? 0xff : 0, address, address + bytes);
+    fill?.(address, kind === 'heap' ? 0xff : 0, bytes);
     this.#setField(index, 'address', address);
     this.#setField(index, 'capacity', capacity);
     this.#setField(index, 'bytes', bytes);
@@ -100,7 +100,11 @@ export class Frame {
   #release(index: number): void {
     const address = this.#field(index, 'address');
     if (address !== 0) this.#heap.free(address, this.#field(index, 'bytes'));
-    this.#heap.bytes.fill(0, this.#descriptor(index), this.#descriptor(index + 1));
+    this.#clear(index);
+  }
+
+  #clear(index: number): void {
+    for (let at = 0; at < descriptorBytes; at += 4) this.#heap.view.setUint32(this.#descriptor(index) + at, 0);
   }
 
   #descriptor(index: number): number {

@@ -32,6 +32,10 @@ export interface Job {
   readonly tables: readonly TableShape[];
   /** The address of the scan's constants. */
   readonly constants: number;
+  /** The address of the slices' lists of inputs, from which a morsel counts that of its own. */
+  readonly slices: number;
+  /** A hash table needs room for a whole step of new keys, so long steps make small tables large. */
+  readonly stepRows: number;
   readonly morsels: readonly number[];
   readonly control: Int32Array;
   /** Without it, keys that come in the order of another job's hash table would all crowd into one run of slots. */

@@ -18,18 +18,14 @@ export interface MorselSource {
 /** Where rows are in no useful order, testing stripes only costs time. It stops after this many blocks in a row. */
 const fruitlessBlocksMax = 4;
 
-/** `address` is that of the first slice's list of inputs. */
-export function chooseMorsels(
-  { slices, sliceBytes, test, order }: MorselSource,
-  address: number,
-): { morsels: number[]; rows: number } {
+export function chooseMorsels({ slices, sliceBytes, test, order }: MorselSource): { morsels: number[]; rows: number } {
   const morsels: number[] = [];
   let total = 0;
   let fruitlessBlocks = 0;
   const add = (slice: number, start: number, end: number, outcomes: Outcomes) => {
     if (!(outcomes & canBeTrue)) return;
     const isFiltered = outcomes !== canBeTrue || end % vectorRows !== 0;
-    morsels.push(address + slice * sliceBytes, start, end - start, Number(isFiltered), order?.min ?? 0);
+    morsels.push(slice * sliceBytes, start, end - start, Number(isFiltered), order?.min ?? 0);
     total += end - start;
   };
   const addStripes = (slice: number, rows: number, start: number, end: number) => {

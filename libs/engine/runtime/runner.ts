@@ -5,9 +5,6 @@ import type { Heap } from '../columns/heap.ts';
 import { type Exports, Frame, OutOfMemory } from './frame.ts';
 import { controlFields, type Job, type JobOutcome, morselFields, morselLength, stopReasons } from './job.ts';
 
-/** A hash table needs room for a whole step of new keys, so longer steps would make small tables large. */
-const stepRows = 16_384;
-
 export class Runner {
   readonly #heap: Heap;
   readonly #instances = new LRUCache<number, Exports>({ max: 1000 });
@@ -46,7 +43,7 @@ export class Runner {
   }
 
   #join(job: Job): Frame {
-    const frame = Frame.create(this.#heap, job);
+    const frame = Frame.create(this.#heap, job, this.#exports(job));
     job.control[controlFields.frames + Atomics.add(job.control, controlFields.frameCount, 1)] = frame.address;
     return frame;
   }
@@ -57,21 +54,21 @@ export class Runner {
     if (isHeap && field(morselFields.priority) > Number(this.#heap.view.getBigUint64(frame.result, true))) return;
     const exports = this.#exports(job);
     const scan = present(field(morselFields.filtered) ? exports.scanSome : exports.scanAll);
+    const { stepRows } = job;
     const end = field(morselFields.start) + field(morselFields.rows);
     for (let start = field(morselFields.start); start < end; start += stepRows) {
       const rows = Math.min(stepRows, end - start);
       frame.reserve(exports, rows);
-      scan(frame.address, job.constants, field(morselFields.slice), start, rows);
+      scan(frame.address, job.constants, job.slices + field(morselFields.slice), start, rows);
     }
   }
 
   #merge(job: Job): JobOutcome {
     const { control } = job;
-    const addresses = control.subarray(
-      controlFields.frames,
-      controlFields.frames + Atomics.load(control, controlFields.frameCount),
-    );
-    const [first, ...others] = Array.from(addresses, (address) => new Frame(this.#heap, job, address >>> 0));
+    const frames: Frame[] = [];
+    for (let index = 0; index < Atomics.load(control, controlFields.frameCount); index++)
+      frames.push(new Frame(this.#heap, job, (control[controlFields.frames + index] as number) >>> 0));
+    const [first, ...others] = frames;
     for (const other of others) {
       this.#unlessStopped(job, () => first?.absorb(this.#exports(job), other));
       other.free();
