@@ -90,6 +90,11 @@ export const exactQueries = {
   'left out: the accounts': by('cal.WEEK_BEG_DT, cat.META_CATEG_NAME', dated),
   'left out: the countries': by('buyer.ACCOUNT_COUNTRY', inner('buyer')),
   'left out: all but the sellers': by('seller_country.NAME', inner('seller', 'seller_country')),
+  'a join on half of the key': by(
+    'cat.META_CATEG_NAME',
+    `${sales} JOIN KYLIN_CATEGORY_GROUPINGS AS cat ON s.LSTG_SITE_ID = cat.SITE_ID`,
+    `s.PART_DT < '2012-02-01'`,
+  ),
   'left out: a comma join': by('cal.MONTH_BEG_DT', `${sales}, KYLIN_CAL_DT AS cal`, 's.PART_DT = cal.CAL_DT'),
   'left out: a lookup table first': by(
     'cal.YEAR_BEG_DT',
@@ -164,9 +169,4 @@ export const rawQueries = {
   'an exact median': `SELECT quantileExactLow(0.5)(s.PRICE) FROM ${innerStar}`,
   'a filter on a measure': by('s.OPS_REGION', innerStar, 's.PRICE > 50'),
   'a column that is no dimension': by('s.SLR_SEGMENT_CD', innerStar),
-  'a join on half of the key': by(
-    'cat.META_CATEG_NAME',
-    `${sales} JOIN KYLIN_CATEGORY_GROUPINGS AS cat ON s.LSTG_SITE_ID = cat.SITE_ID`,
-    `s.PART_DT < '2012-02-01'`,
-  ),
 };
