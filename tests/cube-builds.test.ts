@@ -190,6 +190,28 @@ test('builds stop at the budget, and go on when it is raised', async () => {
   await expectFromCube(`${query} ORDER BY k`);
 });
 
+test('a cube that has outgrown its budget so far that no cuboid fits is full', async () => {
+  await run(createFact('tiny'), createCube('tiny', 'SETTINGS max_bytes = 1000'), insert('tiny', 50_000));
+  await expect(run('SYSTEM SYNC CUBE tiny')).rejects.toThrow('No cuboid is expected to fit');
+  expect(await ofCube('tiny', 'state')).toBe('full');
+  await run('ALTER CUBE tiny RESET SETTING max_bytes', 'SYSTEM SYNC CUBE tiny');
+  await expectSums('tiny');
+});
+
+test('small parts count against the budget as the batches that they are built in', async () => {
+  await run(createFact('many'), 'INSERT INTO many_f SELECT number % 50, number % 10, 1 FROM numbers(20000)');
+  await run(createCube('many', 'SETTINGS max_bytes = 20000'), 'SYSTEM SYNC CUBE many');
+  await expectSums('many');
+});
+
+test('deleted rows leave a cube whose builds are stopped, also after a change of its columns', async () => {
+  await run(createFact('gone'), insert('gone', 100_000, 0), insert('gone', 100_000, 1), createCube('gone'));
+  await run('SYSTEM SYNC CUBE gone', 'SYSTEM STOP CUBE BUILDS gone', 'DELETE FROM gone_f WHERE p = 0 AND k = 3');
+  await eventually(async () => expect(await ofCube('gone', 'state, pieces')).toBe('stopped\t1'));
+  await run('ALTER TABLE gone_f MODIFY COLUMN v Int128');
+  await eventually(async () => expect(await ofCube('gone', 'state, pieces')).toBe('stopped\t0'));
+});
+
 test('builds can be stopped, started and killed', async () => {
   await run(
     createFact('held'),

@@ -75,6 +75,7 @@ test.each([
   ['AS SELECT at > now() AS late, count() FROM sales GROUP BY late', 'now is not a function of its row alone'],
   ['AS SELECT groupArraySample(2)(user) FROM sales', 'groupArraySample cannot be merged'],
   ['AS SELECT sum(item) FROM sales', 'ILLEGAL_TYPE_OF_ARGUMENT'],
+  ['AS SELECT shop, item FROM sales', 'neither GROUP BY nor an aggregate'],
   ['AS SELECT count() FROM nothing', 'default.nothing does not exist'],
   ['AS SELECT count() FROM numbers(5)', 'something other than a stored table'],
   ['CUBOID (item) AS SELECT shop FROM sales GROUP BY shop', 'is not one of its dimensions'],

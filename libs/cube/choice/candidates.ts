@@ -10,6 +10,8 @@ const queriesMax = 1024;
 /** How often a query is taken to use no dimension, one, two, and so on. */
 const queryWeights = [0.05, 0.25, 0.3, 0.2, 0.1, 0.05];
 const wholeGroupWeight = 0.05;
+/** For all the cuboids of a group whose rules leave so few that each was meant. */
+const allowed = { weight: 0.5, countMax: 64 };
 
 /** A cuboid this small is read in about the time that a query takes anyway. */
 export const fewRows = 4096;
@@ -26,7 +28,8 @@ export interface LikelyQuery {
 }
 
 /** Every dimension is in about as many of each size. */
-function queriesIn({ top }: Lattice, countMax: number): LikelyQuery[] {
+function queriesIn(lattice: Lattice, countMax: number): LikelyQuery[] {
+  const { top, size: cuboids } = lattice;
   const places = placesOf(top);
   const ofSize = (weight: number, size: number) => {
     const found = new Set<Mask>(size === 0 ? [0n] : []);
@@ -37,7 +40,12 @@ function queriesIn({ top }: Lattice, countMax: number): LikelyQuery[] {
     }
     return [...found].map((dimensions) => ({ dimensions, weight: weight / found.size }));
   };
-  return [...queryWeights.flatMap(ofSize), { dimensions: top, weight: wholeGroupWeight }];
+  const meant = cuboids <= allowed.countMax ? lattice.all() : [];
+  return [
+    ...queryWeights.flatMap(ofSize),
+    ...meant.map((dimensions) => ({ dimensions, weight: allowed.weight / cuboids })),
+    { dimensions: top, weight: wholeGroupWeight },
+  ];
 }
 
 export const likelyQueries = (lattices: readonly Lattice[]) =>

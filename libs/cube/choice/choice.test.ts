@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import type { CuboidLayout } from '#catalog';
 import { chooseCuboids, type Problem } from './choice.ts';
 import { type Estimates, type Sample, SampleEstimates } from './estimates.ts';
 import { contains, Lattice, maskOf, placesOf } from './lattice.ts';
@@ -154,7 +155,7 @@ function problemOf(rows: number, values: readonly number[], rules: Partial<Rules
     dimensions: values.map(() => ({ isTime: false })),
     measures: [{ valueBytes: 8, valuesMax: 1 }],
     estimates,
-    parts: rows === 0 ? [] : range(4).map(() => ({ rows: rows / 4, objectBytes: 10 * rows })),
+    leaves: rows === 0 ? [] : range(4).map(() => ({ rows: rows / 4, bytes: 10 * rows })),
     built: [],
   };
 }
@@ -214,6 +215,26 @@ describe('the choice', () => {
       }
     });
     fc.assert(property, seeded);
+  });
+
+  const rowsRead = (chosen: readonly CuboidLayout[], mask: bigint) =>
+    Math.min(...chosen.filter(({ dimensions }) => contains(maskOf(dimensions), mask)).map(({ rows }) => rows));
+
+  test('has a cuboid for all that each group allows, before it makes any of that faster', () => {
+    const groups = [0, 5, 10].map((first) => groupOf([...Array(first).fill('out'), ...Array(5).fill('free')]));
+    const chosen = chooseCuboids(problemOf(1e8, Array(15).fill(30), { groups, cuboidsMax: 4 }));
+    expect(groups.map((group) => rowsRead(chosen, new Lattice(group).top))).toEqual(Array(3).fill(30 ** 5));
+  });
+
+  test('reads little more than its own rows for each cuboid of groups that allow few', () => {
+    const groups = [
+      groupOf(['must', 'h1', 'h1', 'h1', 'free', 'j1', 'j1']),
+      groupOf(['must', ...Array(6).fill('out'), 'j1', 'j1', 'j1', 'j2', 'j2', 'j2', 'free']),
+    ];
+    const problem = problemOf(1e10, [2000, 5, 5, 5, 10, 4, 4, 2, 2, 2, 3, 3, 3, 7], { groups });
+    const chosen = chooseCuboids(problem);
+    for (const mask of groups.flatMap((group) => new Lattice(group).all()))
+      expect(rowsRead(chosen, mask)).toBeLessThanOrEqual(Math.max(4096, 3 * problem.estimates.groupsOf(mask).rows));
   });
 
   test.each([30, 64])('looks at a few hundred cuboids of %d dimensions, and serves each dimension', (count) => {

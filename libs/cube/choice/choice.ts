@@ -1,4 +1,4 @@
-/** Chooses a cube's cuboids: those that its rules name, its base, and then whichever saves most for what it takes. */
+/** Chooses a cube's cuboids: those that its rules name, its base, its whole groups, and then whichever saves most for what it takes. */
 import type { CuboidLayout } from '#catalog';
 import { present } from '#common';
 import { candidatesIn, fewRows, likelyQueries } from './candidates.ts';
@@ -12,8 +12,8 @@ export interface Problem {
   readonly dimensions: readonly { readonly isTime: boolean }[];
   readonly measures: readonly MeasureWidth[];
   readonly estimates: Estimates;
-  /** Those of the fact table. */
-  readonly parts: readonly { readonly rows: number; readonly objectBytes: number }[];
+  /** The shares of the fact table that each get a piece: its large parts, and batches of the small ones. */
+  readonly leaves: readonly { readonly rows: number; readonly bytes: number }[];
   /** The cuboids that are built already, each in its order. */
   readonly built: readonly Places[];
 }
@@ -24,8 +24,8 @@ export const smallTableRows = 10_000;
 const largeTableRows = 1_000_000;
 /** The budget is the fact table's size, and at least this. */
 const defaultBytesMin = 256 << 20;
-/** Beside those that are listed, and one for each group. */
-const defaultCuboids = 8;
+/** Beside those that are listed, and the base. Each cuboid is a step of every build. */
+const defaultCuboids = { min: 8, perGroup: 16, ofGroups: 64 };
 /** How many times fewer rows a cuboid must have than the raw data, and than any that has all its dimensions. */
 const shrinkMin = { raw: 2, parent: 3 };
 /** A cuboid that is built already gives way only to one that is this much better. */
@@ -44,6 +44,13 @@ const total = (numbers: readonly number[]) => numbers.reduce((sum, it) => sum + 
 
 const fits = (cuboids: readonly Sized[], budget: Budget) =>
   cuboids.length <= budget.cuboids && total(cuboids.map(({ bytes }) => bytes)) <= budget.bytes;
+
+function cuboidsAllowed({ groups, cuboidsMax }: Rules, listed: number): number {
+  const { min, perGroup, ofGroups } = defaultCuboids;
+  const wanted = total(groups.map((group) => Math.min(new Lattice(group).size, perGroup)));
+  const chosen = Math.max(min + groups.length, 1 + Math.min(wanted, ofGroups));
+  return cuboidsMax ?? Math.min(cubeLimits.cuboidsMax, listed + chosen);
+}
 
 const makesNeedless = (parent: Sized, cuboid: Sized) =>
   contains(parent.mask, cuboid.mask) && (parent.rows <= fewRows || parent.rows < shrinkMin.parent * cuboid.rows);
@@ -77,14 +84,18 @@ function greedily(
     const saved = (at: number) => Math.max(0, present(costs[at]) - Math.max(rows, fewRows));
     return answers.reduce((sum, at) => sum + present(queries[at]).weight * saved(at), 0) / price;
   };
+  const bestOf = (some: typeof candidates) => {
+    const worths = some.map(worthOf);
+    return some[worths.indexOf(Math.max(Number.MIN_VALUE, ...worths))];
+  };
 
   let chosen = fixed;
   fixed.forEach(lowerCosts);
   for (let open = candidates; chosen.length < budget.cuboids; ) {
     const room = budget.bytes - total(chosen.map(({ bytes }) => bytes));
     open = open.filter((it) => it.bytes <= room && !chosen.some((parent) => makesNeedless(parent, it)));
-    const worths = open.map(worthOf);
-    const best = open[worths.indexOf(Math.max(Number.MIN_VALUE, ...worths))];
+    // With its whole group, every query that the rules allow has a cuboid.
+    const best = bestOf(open.filter(({ mask }) => lattices.some(({ top }) => top === mask))) ?? bestOf(open);
     if (!best) break;
     chosen = [...chosen.filter((it) => fixed.includes(it) || !makesNeedless(best, it)), best];
     lowerCosts(best);
@@ -93,18 +104,18 @@ function greedily(
 }
 
 function chosenSets(problem: Problem): readonly Sized[] {
-  const { rules, dimensions, estimates, measures, parts } = problem;
-  const partRows = parts.map(({ rows }) => rows);
-  const sizeOf = sizer(estimates, measures, partRows);
+  const { rules, dimensions, estimates, measures, leaves } = problem;
+  const leafRows = leaves.map(({ rows }) => rows);
+  const sizeOf = sizer(estimates, measures, leafRows);
   const sized = (mask: Mask): Sized => ({ mask, ...sizeOf(mask) });
   const listed = [...new Set(rules.cuboids.map(maskOf))].map(sized);
   if (listed.length > 0 && rules.groups.length === 0) return listed;
 
   const budget = {
-    bytes: rules.bytesMax ?? Math.max(defaultBytesMin, total(parts.map(({ objectBytes }) => objectBytes))),
-    cuboids: rules.cuboidsMax ?? Math.min(cubeLimits.cuboidsMax, listed.length + rules.groups.length + defaultCuboids),
+    bytes: rules.bytesMax ?? Math.max(defaultBytesMin, total(leaves.map(({ bytes }) => bytes))),
+    cuboids: cuboidsAllowed(rules, listed.length),
   };
-  const factRows = total(partRows);
+  const factRows = total(leafRows);
   const places = [...dimensions.keys()];
   const base = sized(maskOf(places));
   const withBase = listed.some(({ mask }) => mask === base.mask) ? listed : [...listed, base];

@@ -1,4 +1,4 @@
-/** How many bytes a cuboid would take: once for each part of the fact table, and once more in rollups. */
+/** How many bytes a cuboid would take: once in its leaves, and once more in rollups. */
 import type { CubeField } from '#catalog';
 import { groupBy, memoize } from '#common';
 import type { Estimates } from './estimates.ts';
@@ -49,12 +49,12 @@ export function widthOf(measure: CubeField, values = Infinity): MeasureWidth {
 /** What even an object with no rows takes. */
 const pieceBytesMin = 1500;
 
-/** `partRows` has the rows of each part of the fact table. */
-export function sizer(estimates: Estimates, measures: readonly MeasureWidth[], partRows: readonly number[]) {
+/** `leafRows` has the fact rows of each leaf. */
+export function sizer(estimates: Estimates, measures: readonly MeasureWidth[], leafRows: readonly number[]) {
   const { rawRows } = estimates;
   const total = (rows: readonly number[]) => rows.reduce((sum, it) => sum + it, 0);
-  const factRows = total(partRows);
-  const classes = [...groupBy(partRows, (rows) => Math.round(Math.log2(rows))).values()].map((alike) => ({
+  const factRows = total(leafRows);
+  const classes = [...groupBy(leafRows, (rows) => Math.round(Math.log2(rows))).values()].map((alike) => ({
     count: alike.length,
     share: total(alike) / alike.length / factRows,
   }));
@@ -70,12 +70,12 @@ export function sizer(estimates: Estimates, measures: readonly MeasureWidth[], p
       const rowBytes = keyBytes + total(measures.map((it) => it.valueBytes * Math.min(values, it.valuesMax)));
       return pieceBytesMin + groups * rowBytes;
     };
-    const ofParts = classes.map(({ count, share }) => {
+    const ofLeaves = classes.map(({ count, share }) => {
       const ifScattered = (rows * Math.expm1((-share * rawRows) / rows)) / Math.expm1(-rawRows / rows);
       return count * pieceBytes(clustering * rows * share + (1 - clustering) * ifScattered, share * rawRows);
     });
-    const rollupBytes = partRows.length > 1 ? pieceBytes(rows, rawRows) : 0;
-    return { rows: Math.round(rows), bytes: Math.round(total(ofParts) + rollupBytes) };
+    const rollupBytes = leafRows.length > 1 ? pieceBytes(rows, rawRows) : 0;
+    return { rows: Math.round(rows), bytes: Math.round(total(ofLeaves) + rollupBytes) };
   }
   return (dimensions: Mask) => memoize(sizes, dimensions, () => measure(dimensions));
 }

@@ -72,6 +72,8 @@ export async function fieldsOf(
 ): Promise<Fields> {
   const bound = bindQuery(definition.query, { snapshot, database: 'default' }, kernel.vocabulary);
   checkLimit('tables', bound.reads.length, cubeLimits.tablesMax);
+  if (model.dimensions.length + model.aggregates.length === 0)
+    throw new QueryError('INCORRECT_QUERY', 'This cannot be a cube, because it has neither GROUP BY nor an aggregate');
   const process = await schemas.define(...bound.reads.map(({ table }) => table));
   const typesOf = async (select: Select) => (await describer.header(process, select)).map(({ type }) => type);
   await typesOf(bound.query as Select);

@@ -18,7 +18,7 @@ const resultRowsMax = 4 * sampleRows;
 const rowsIn = (slices: readonly Slice[]) => slices.reduce((sum, { rows }) => sum + rows, 0);
 
 /** Runs of slices, spread evenly over the table's rows. A small table is one run. */
-export function runsOf(parts: readonly Part[]): Slice[][] {
+function runsOf(parts: readonly Part[]): Slice[][] {
   const slices = parts.toSorted((a, b) => a.partitionId.localeCompare(b.partitionId)).flatMap(slicesOf);
   const rows = rowsIn(slices);
   if (rows <= 2 * windowsMax * windowRowsMin && slices.length <= windowsMax * windowSlicesMax) return [slices];

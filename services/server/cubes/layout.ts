@@ -21,6 +21,7 @@ import { cubeDefinitionOf, type StarTable } from '#planner';
 import { type CubeDefinition, call, childrenOf, fromByteString, parseExpression } from '#sql';
 import type { Services } from '../context.ts';
 import { sizeOf } from '../writes/commit.ts';
+import { newBatches } from './build/policy.ts';
 import { type Fields, fieldsOf } from './layout-fields.ts';
 import { sampleOf } from './layout-sample.ts';
 import { cubeText } from './statement-text.ts';
@@ -122,7 +123,7 @@ export async function studyCube(
       dimensions: fields.dimensions.map(({ type }) => ({ isTime: /^(\w+\()*Date/.test(type) })),
       measures: fields.measures.map((it) => widthOf(it, sets.includes(it) ? valuesIn(it) : undefined)),
       estimates,
-      parts: factOf(cube).parts,
+      leaves: newBatches(factOf(cube).parts).map(sizeOf),
     },
   };
 }

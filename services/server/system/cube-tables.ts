@@ -4,6 +4,7 @@ import { present, QueryError } from '#common';
 import { type Cube, cubesIn, factOf, openCube, tablesNamedBy } from '#cube';
 import { showName, toByteString } from '#sql';
 import type { Context } from '../context.ts';
+import { noCuboidFits } from '../cubes/build/commit-pieces.ts';
 import type { BuildStatus } from '../cubes/build/cube-build.ts';
 import type { Holding, Survey } from '../cubes/build/stock.ts';
 import { budgetOf, surveyOf } from '../cubes/build/survey-cube.ts';
@@ -44,6 +45,7 @@ function stateOf({ cube }: Surveyed, isCovered: boolean, stopped: boolean, statu
   if (stopped) return { state: 'stopped', reason: 'SYSTEM STOP CUBE BUILDS' };
   if (status.error) return { state: 'failing', reason: status.error };
   if (isCovered && cube.cuboids) return { state: 'ready', reason: '' };
+  if (cube.cuboids?.length === 0) return { state: 'full', reason: noCuboidFits };
   if (status.overBudget) return { state: 'full', reason: status.overBudget };
   if (status.awaitsJoined) return { state: 'waiting', reason: 'A joined table has changed, and may change again soon' };
   return { state: 'building', reason: '' };

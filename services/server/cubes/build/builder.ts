@@ -1,17 +1,19 @@
 /** Builds all cubes, on the one server that holds the claim. */
 import pLimit from 'p-limit';
-import type { Claim } from '#catalog';
+import type { Claim, Table } from '#catalog';
 import { log, memoize } from '#common';
 import { cubesIn } from '#cube';
 import type { Method } from '#rpc';
 import type { Services } from '../../context.ts';
 import type { AskServers } from '../../peers.ts';
 import { type BuildStatus, CubeBuild } from './cube-build.ts';
+import { PlanningPace } from './planning-pace.ts';
 import type { Workshop } from './rounds.ts';
 
 export class CubeBuilder {
   readonly #builds = new Map<string, CubeBuild>();
   readonly #limit = pLimit(1);
+  readonly #pace = new PlanningPace();
   readonly #askServers: AskServers | undefined;
   #duty?: { readonly claim: Claim; readonly workshop: Workshop };
 
@@ -22,7 +24,7 @@ export class CubeBuilder {
 
   /** To be called often, for as long as the claim is held. */
   serve(services: Services, warehouse: string | undefined, claim: Claim): void {
-    this.#duty = { claim, workshop: { services, warehouse, limit: this.#limit } };
+    this.#duty = { claim, workshop: { services, warehouse, limit: this.#limit, pace: this.#pace } };
     this.startDue();
   }
 
@@ -33,9 +35,11 @@ export class CubeBuilder {
     const snapshot = workshop.services.catalog.latest();
     const cubes = new Map(cubesIn(snapshot).map((table) => [table.id, table]));
     for (const [id, build] of this.#builds) if (!cubes.has(id) && this.#builds.delete(id)) void build.cancel();
-    for (const [id, table] of cubes) {
+    const buildOf = ({ id }: Table) => memoize(this.#builds, id, () => new CubeBuild(workshop, id));
+    // When there is not the time to plan for all, they take turns.
+    for (const table of [...cubes.values()].sort((a, b) => buildOf(a).plannedMs - buildOf(b).plannedMs)) {
       try {
-        const round = memoize(this.#builds, id, () => new CubeBuild(workshop, id)).startDue(table, snapshot);
+        const round = buildOf(table).startDue(table, snapshot);
         void round?.then((hasRun) => hasRun && setImmediate(() => this.startDue()));
       } catch (error) {
         log.error(error, `could not plan the builds of cube ${table.database}.${table.name}`);

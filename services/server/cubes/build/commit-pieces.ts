@@ -8,6 +8,9 @@ import { idsOf } from './stock.ts';
 import { type Built, surveyOf } from './survey-cube.ts';
 import { keptOf } from './tidy.ts';
 
+export const noCuboidFits =
+  'No cuboid is expected to fit its max_bytes. Raise it with ALTER CUBE ... MODIFY SETTING, or take measures out';
+
 export class OverBudget extends QueryError {
   /** Until queries read less than this, trying again is of no use. */
   readonly readBytes: number;
@@ -24,20 +27,20 @@ export class OverBudget extends QueryError {
 
 /**
  * Adds those of the pieces that are still of use, and removes all that are not. A cube whose layout is out of date keeps
- * its pieces for the next layout, unless it `isBeyondRepair`.
+ * its pieces for the next layout, unless it `givesUp`.
  */
 export async function commitPieces(
   storage: Storage & { readonly signal: AbortSignal },
   entry: Table,
   built: Built,
-  isBeyondRepair = false,
+  givesUp = false,
 ): Promise<void> {
   let committed: readonly NewPart[] = [];
   const decide = (snapshot: Snapshot): Change[] => {
     committed = [];
     const table = findTableById(snapshot, entry);
     const cube = table && openCube(table, snapshot, storage.kernel.vocabulary);
-    if (!cube || !(cube instanceof QueryError || cube.cuboids || isBeyondRepair)) return [];
+    if (!cube || !(cube instanceof QueryError || cube.cuboids || givesUp)) return [];
     const survey = surveyOf(table, cube, built);
     const kept = new Set(keptOf(survey, built.pieces.length === 0));
     const { bytes } = survey.sizeOf([...kept]);

@@ -1,7 +1,7 @@
 /** One cube's builds. It remembers only when to try again, so another server can take over at any moment. */
 import type { Snapshot, Table } from '#catalog';
 import { log, present, QueryError } from '#common';
-import { type Cube, openCube, tablesNamedBy } from '#cube';
+import { type Cube, factOf, openCube, tablesNamedBy } from '#cube';
 import { attemptAfter, mayRetry } from '../../background/backoff.ts';
 import type { Job, JobPlan } from '../../background/jobs.ts';
 import { metrics } from '../../metrics.ts';
@@ -11,6 +11,7 @@ import { needsLayout } from '../layout.ts';
 import { Churn } from './churn.ts';
 import { OverBudget } from './commit-pieces.ts';
 import { dueTasks, type Task } from './policy.ts';
+import { ageOf, settlingMs } from './rollups.ts';
 import { describe, replan, runTasks, tidy, type Workshop } from './rounds.ts';
 import type { Survey } from './stock.ts';
 import { surveyOf } from './survey-cube.ts';
@@ -28,6 +29,8 @@ export interface BuildStatus extends TroubleReport {
 interface Round extends Pick<JobPlan, 'description' | 'steps'> {
   /** Of all that can fail by itself. */
   readonly keys: readonly string[];
+  /** Set if it goes on under SYSTEM STOP CUBE BUILDS, since deleted rows leave the cube by it. */
+  readonly isUpkeep?: boolean;
   /** One outcome for each key. */
   work(job: Job): Promise<readonly PromiseSettledResult<void>[]>;
 }
@@ -35,8 +38,6 @@ interface Round extends Pick<JobPlan, 'description' | 'steps'> {
 const tasksPerRoundMax = 16;
 /** After small tasks it rests for this many times as long as they took, so a trickle of inserts costs little. */
 const rest = { factor: 9, msMax: 30_000 };
-/** The same after working out what is due. */
-const planningRestFactor = 20;
 /** Parts age, and a stop is undone, with no change to the catalog. */
 const recheckMs = 1000;
 
@@ -46,11 +47,13 @@ const isSetback = (error: unknown) => error === obsolete || error instanceof Ove
 /** A failure under this key holds up all work. */
 const wholeRound = 'round';
 const choosing = 'choose cuboids';
+const tidying = 'tidy pieces';
 const keyOf = ({ kind, sources }: Task) => `${kind} ${sources[0]?.id}`;
 const isOfLeaf = (key: string) => key.startsWith('leaf ');
 
-const oneStep = (description: string, work: (job: Job) => Promise<void>): Round => ({
+const oneStep = (description: string, isUpkeep: boolean, work: (job: Job) => Promise<void>): Round => ({
   description,
+  isUpkeep,
   steps: 1,
   keys: [description],
   work: (job) => Promise.allSettled([work(job).then(() => void job.info.stepsDone++)]),
@@ -64,7 +67,7 @@ export class CubeBuild {
   /** Stands for the cube's schema and its joined tables. */
   #stamp?: string;
   #running?: { readonly controller: AbortController; readonly ended: Promise<unknown>; readonly isForSync: boolean };
-  #planned?: { readonly inputs: readonly unknown[]; readonly earliestMs: number; readonly latestMs: number };
+  #planned?: { readonly inputs: readonly unknown[]; readonly atMs: number; readonly isAtRest: boolean };
   #restUntilMs = 0;
 
   constructor(workshop: Workshop, cubeId: string) {
@@ -74,6 +77,10 @@ export class CubeBuild {
 
   get status(): BuildStatus {
     return { ...this.#troubles.report, cubeId: this.#cubeId, awaitsJoined: !this.#churn.isQuiet(performance.now()) };
+  }
+
+  get plannedMs(): number {
+    return this.#planned?.atMs ?? 0;
   }
 
   resume(): void {
@@ -89,7 +96,8 @@ export class CubeBuild {
 
   /** Starts a round if one is due. That never rejects, and says whether it ran. `snapshot` is the latest. */
   startDue(table: Table, snapshot: Snapshot): Promise<boolean> | undefined {
-    const { catalog, kernel } = this.#workshop.services;
+    const { services, pace } = this.#workshop;
+    const { catalog, kernel } = services;
     const cube = openCube(table, snapshot, kernel.vocabulary);
     this.#notice(table, cube);
     const syncs = this.#troubles.waitingOf(syncsOf(catalog, table));
@@ -98,8 +106,8 @@ export class CubeBuild {
 
     const startedMs = performance.now();
     const round = this.#nextRound(table, cube, snapshot, syncs);
-    const earliestMs = startedMs + planningRestFactor * (performance.now() - startedMs);
-    this.#planned = { inputs, earliestMs, latestMs: Math.max(earliestMs, startedMs + recheckMs) };
+    if (this.#planned && syncs.length === 0) pace.spend(startedMs, performance.now());
+    this.#planned = { inputs, atMs: startedMs, isAtRest: !round && !this.#waitsForTime(cube, startedMs) };
     if (!round) return undefined;
     const controller = new AbortController();
     const ended = this.#run(round, table, snapshot, syncs, controller.signal).then((hasRun) => {
@@ -128,25 +136,35 @@ export class CubeBuild {
 
   #isWorthPlanning(inputs: readonly unknown[], syncs: readonly Sync[]): boolean {
     const planned = this.#planned;
-    const hasChanged = inputs.some((input, index) => input !== planned?.inputs[index]);
+    if (!planned) return true;
+    const hasChanged = inputs.some((input, index) => input !== planned.inputs[index]);
     if (hasChanged && syncs.length > 0) return true;
-    return performance.now() >= ((hasChanged ? planned?.earliestMs : planned?.latestMs) ?? 0);
+    const nowMs = performance.now();
+    const isDue = hasChanged || (!planned.isAtRest && nowMs >= planned.atMs + recheckMs);
+    return isDue && this.#workshop.pace.allows(nowMs);
+  }
+
+  /** Whether something can become due after `sinceMs` with no change to the catalog. */
+  #waitsForTime(cube: Cube | QueryError, sinceMs: number): boolean {
+    if (this.#troubles.hasFailures) return true;
+    if (cube instanceof QueryError) return false;
+    const nowMs = Date.now();
+    if (!this.#churn.isQuiet(sinceMs) || sinceMs < this.#restUntilMs) return true;
+    return factOf(cube).parts.some((part) => ageOf(part, nowMs) < 2 * settlingMs);
   }
 
   #nextRound(table: Table, cube: Cube | QueryError, snapshot: Snapshot, syncs: readonly Sync[]): Round | undefined {
     const workshop = this.#workshop;
+    const unlessFailing = (round: Round) => (this.#mayTry(round.description) ? round : undefined);
+    const choice = (of: Cube) =>
+      unlessFailing(oneStep(choosing, !of.cuboids, (job) => replan(workshop, of, snapshot, job)));
     const isBroken = cube instanceof QueryError;
-    if (!isBroken && needsLayout(cube)) {
-      if (this.#mayTry(choosing)) return oneStep(choosing, (job) => replan(workshop, cube, snapshot, job));
-      if (!cube.cuboids) return undefined;
-    }
+    if (!isBroken && !cube.cuboids) return choice(cube);
     const survey = surveyOf(table, cube);
-    if (!isTidy(survey)) {
-      const round = oneStep('tidy pieces', (job) => tidy(workshop, table, job));
-      return this.#mayTry(round.description) ? round : undefined;
-    }
-    const mayBuild = !isBroken && (syncs.length > 0 || this.#churn.isQuiet(performance.now()));
-    return mayBuild ? this.#building(cube, survey, syncs) : undefined;
+    if (!isTidy(survey)) return unlessFailing(oneStep(tidying, true, (job) => tidy(workshop, table, job)));
+    if (isBroken) return undefined;
+    const mayBuild = syncs.length > 0 || this.#churn.isQuiet(performance.now());
+    return (needsLayout(cube) && choice(cube)) || (mayBuild ? this.#building(cube, survey, syncs) : undefined);
   }
 
   #building(cube: Cube, survey: Survey, syncs: readonly Sync[]): Round | undefined {
@@ -181,10 +199,11 @@ export class CubeBuild {
     const { catalog, jobs } = this.#workshop.services;
     const { description, steps, keys } = round;
     const troubles = this.#troubles;
+    const isHeld = async () => !round.isUpkeep && (await isStopped(catalog, 'cube-builds', table));
     let errors: unknown[] = [];
     const work = async (job: Job) => {
       // A STOP cancels the jobs that it finds, and may have come just before this one.
-      if (await isStopped(catalog, 'cube-builds', table)) return;
+      if (await isHeld()) return;
       const unpin = await catalog.pin(snapshot);
       const outcomes = await round.work(job).finally(unpin);
       if (outcomes.some(({ status }) => status === 'rejected')) job.signal.throwIfAborted();
@@ -192,7 +211,7 @@ export class CubeBuild {
       if (errors.length > 0) throw errors[0];
     };
     try {
-      if (await isStopped(catalog, 'cube-builds', table)) return false;
+      if (await isHeld()) return false;
       const earlier = [wholeRound, ...keys].map((key) => troubles.failureOf(key)).find(Boolean);
       await jobs.run({ kind: 'cube build', table, description, steps, ...attemptAfter(earlier) }, signal, work);
       metrics.cubeBuilds.inc({ outcome: 'ok' });

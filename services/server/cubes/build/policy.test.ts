@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { randomOf, rounds, seed } from '../../../../tests/support/random.ts';
 import { Churn } from './churn.ts';
+import { PlanningPace } from './planning-pace.ts';
 import { ripe } from './policy.ts';
 import { settlingMs } from './rollups.ts';
 import { sparingCubes } from './sparing-merges.ts';
@@ -159,6 +160,19 @@ test('merges wait for the pieces of large parts, and of those that a sync is abo
   expect(mergeOfAll(cube)).toEqual(small);
   cube.sync();
   expect(mergeOfAll(cube, cube.lastBlock)).toEqual([...small, large]);
+});
+
+test('planning takes a twentieth of the time, however many cubes are due', () => {
+  const pace = new PlanningPace();
+  const [planMs, endMs] = [10, 100_000];
+  let spentMs = 0;
+  for (let nowMs = 0; nowMs < endMs; nowMs += 100) {
+    for (let cube = 0; cube < 100 && pace.allows(nowMs); cube++) {
+      pace.spend(nowMs, nowMs + planMs);
+      [nowMs, spentMs] = [nowMs + planMs, spentMs + planMs];
+    }
+  }
+  expect(spentMs / endMs).toBeCloseTo(0.05, 2);
 });
 
 test('a joined table that keeps changing stops builds, until it is still', () => {

@@ -39,7 +39,8 @@ const roomyShare = 0.5;
 
 type Want = Omit<Task, 'steps' | 'isUrgent'> & Step;
 
-function newBatches(parts: readonly Part[]): Part[][] {
+/** The sources of the leaves that these parts get. */
+export function newBatches(parts: readonly Part[]): Part[][] {
   const batches: Part[][] = parts.filter(({ rows }) => rows >= ripe.rows).map((part) => [part]);
   const small = parts.filter(({ rows }) => rows < ripe.rows);
   let [batch, rows]: [Part[], number] = [[], 0];

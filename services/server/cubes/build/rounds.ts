@@ -1,7 +1,7 @@
 /** The kinds of job that a cube's builder runs. Each works on one snapshot, which its caller keeps pinned. */
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Snapshot, Table } from '#catalog';
-import { present, QueryError } from '#common';
+import { present } from '#common';
 import type { Cube } from '#cube';
 import { cubeDefinitionOf } from '#planner';
 import type { Job, JobPlan } from '../../background/jobs.ts';
@@ -10,6 +10,7 @@ import { commit, sameTable, withUploads } from '../../writes/commit.ts';
 import { planLayout } from '../layout.ts';
 import { commitPieces, OverBudget } from './commit-pieces.ts';
 import { PieceWriter } from './piece-writer.ts';
+import type { PlanningPace } from './planning-pace.ts';
 import type { Task } from './policy.ts';
 import { nothingBuilt } from './survey-cube.ts';
 
@@ -18,6 +19,7 @@ export interface Workshop {
   readonly services: Services;
   readonly warehouse: string | undefined;
   readonly limit: LimitFunction;
+  readonly pace: PlanningPace;
 }
 
 const tasksAtOnceMin = 2;
@@ -28,8 +30,8 @@ export async function replan({ services }: Workshop, cube: Cube, snapshot: Snaps
   const definition = present(cubeDefinitionOf(schema));
   const planning = planLayout(services, definition, present(schema.statement), snapshot, signal, schema.layout);
   const layout = await planning.catch(async (error) => {
-    const isBeyondRepair = !cube.cuboids && error instanceof QueryError && error.isCallersFault && !signal.aborted;
-    if (isBeyondRepair) await commitPieces({ ...services, signal }, table, nothingBuilt, true);
+    // Without a layout nothing tidies its pieces, which would keep rows that are deleted meanwhile.
+    if (!cube.cuboids && !signal.aborted) await commitPieces({ ...services, signal }, table, nothingBuilt, true);
     throw error;
   });
   await commit({ ...services, signal }, (latest) => {

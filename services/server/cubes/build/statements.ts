@@ -9,12 +9,13 @@ import { type Context, done, type Outcome } from '../../context.ts';
 import { currentTable } from '../../writes/commit.ts';
 import { isStopped, setStopped } from '../../writes/switches.ts';
 import { needsLayout } from '../layout.ts';
+import { noCuboidFits } from './commit-pieces.ts';
 import { dueTasks } from './policy.ts';
 import { surveyOf } from './survey-cube.ts';
 import { newSync } from './sync-claims.ts';
 import { isTidy } from './tidy.ts';
 
-/** Each pause is a tenth of the wait so far. */
+/** Each pause is a tenth of the wait so far, and ten times as long as the look before it took. */
 const pauseMs = { min: 5, max: 1000, share: 0.1 };
 /** Each change of a joined table voids all that was built before it, so a sync could chase them for ever. */
 const joinedChangesMax = 3;
@@ -25,6 +26,8 @@ async function buildable(entry: Table, snapshot: Snapshot, { catalog, kernel }: 
   const table = currentTable(entry, snapshot);
   const cube = openCube(table, snapshot, kernel.vocabulary);
   if (cube instanceof QueryError) throw cube.reworded(`The cube ${nameOf(table)} is broken. ${cube.message}`);
+  if (cube.cuboids?.length === 0 && !needsLayout(cube))
+    throw new QueryError('NOT_ENOUGH_SPACE', `Cannot build cube ${nameOf(table)}. ${noCuboidFits}`);
   if (!(await isStopped(catalog, 'cube-builds', table))) return cube;
   const message = `The builds of cube ${nameOf(table)} are stopped. Run SYSTEM START CUBE BUILDS ${nameOf(table)}`;
   throw new QueryError('SUPPORT_IS_DISABLED', message);
@@ -47,12 +50,15 @@ export async function syncCube({ table }: Statement & { kind: 'syncCube' }, cont
   const startedMs = performance.now();
   let claim = await catalog.claim(sync.name);
   try {
-    for (cubeBuilder.startDue(); ; ) {
+    cubeBuilder.startDue();
+    for (let lookMs = 0; ; ) {
       const ms = Math.min(Math.max(pauseMs.share * (performance.now() - startedMs), pauseMs.min), pauseMs.max);
-      await unlessAborted(sleep(ms), signal);
+      await unlessAborted(sleep(Math.max(ms, lookMs / pauseMs.share)), signal);
       const statuses = await cubeBuilder.statuses(signal);
       cube = await buildable(entry, catalog.latest(), context);
+      const lookedMs = performance.now();
       if (isSynced(cube, sync.block) || joinedStates.add(cube.joined).size > 1 + joinedChangesMax) return done;
+      lookMs = performance.now() - lookedMs;
       const [failure] = statuses.flatMap(({ failedSyncs }) => failedSyncs[sync.name] ?? []);
       if (failure)
         throw QueryError.fromJSON({ ...failure, message: `Cannot build cube ${nameOf(entry)}. ${failure.message}` });

@@ -3,7 +3,7 @@
  * Leaves stay beneath the rollups, which are made from them again when a fact part changes.
  */
 import type { NewPart, Part, Piece } from '#catalog';
-import { memoize, present } from '#common';
+import { groupBy, memoize, present } from '#common';
 import { type Cover, coverOf, digest, ownersOf } from '#cube';
 import { sizeOf } from '../../writes/commit.ts';
 
@@ -52,16 +52,16 @@ export class Survey {
     const { factParts, joined } = stock;
     this.stock = stock;
     this.#owners = ownersOf(factParts);
-    const usable = new Map<string, Piece[]>();
-    for (const piece of stock.pieces) {
-      if (piece.joined === joined && piece.sources.every((id) => this.#owners.has(id)))
-        memoize(usable, piece.cuboid, () => []).push(piece);
-    }
+    const current = stock.pieces.filter((piece) => piece.joined === joined);
+    const byCuboid = groupBy(current, ({ cuboid }) => cuboid);
+    const isLeaf = (piece: Piece) =>
+      piece.sources.length === 1 ||
+      (piece.sources.every((id) => this.#owners.has(id)) && fitsLeaf(this.factPartsOf(piece)));
     this.holdings = stock.cuboids.map((cuboid) => {
-      const pieces = usable.get(cuboid.id) ?? [];
-      const leaves = pieces.filter((piece) => piece.sources.length === 1 || fitsLeaf(this.factPartsOf(piece)));
-      const top = coverOf(factParts, pieces);
-      return { cuboid, top, leaves: leaves.length === pieces.length ? top : coverOf(factParts, leaves) };
+      const pieces = byCuboid.get(cuboid.id) ?? [];
+      const leaves = pieces.filter(isLeaf);
+      const top = coverOf(factParts, pieces, this.#owners);
+      return { cuboid, top, leaves: leaves.length === pieces.length ? top : coverOf(factParts, leaves, this.#owners) };
     });
   }
 
@@ -92,6 +92,7 @@ export class Survey {
 
   /** The pieces of a cover that name merged-away parts, in groups that each hold whole parts of today. */
   outdatedIn({ pieces }: Cover): Piece[][] {
+    if (this.#owners.size === this.stock.factParts.length) return [];
     const groups = new Map<Part, Piece[]>();
     const isGone = (id: string) => this.#owners.get(id)?.id !== id;
     const mergedOf = ({ sources }: Piece) => sources.filter(isGone).map((id) => present(this.#owners.get(id)));

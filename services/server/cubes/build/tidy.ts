@@ -8,6 +8,7 @@ const crowdedShare = 0.8;
 
 /** Takes pieces out, in turn, until the rest fit. */
 function evict(kept: Set<Piece>, candidates: () => readonly Piece[], bytesMax: number, survey: Survey): void {
+  if (bytesMax === Number.POSITIVE_INFINITY) return;
   let { bytes } = survey.sizeOf([...kept]);
   if (bytes <= bytesMax) return;
   // First those that are quickest to build again for the room that they free.
