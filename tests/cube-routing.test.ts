@@ -81,6 +81,16 @@ test.each([
   'SELECT shop, count() AS n FROM sales GROUP BY shop HAVING n > (SELECT count() / 8 FROM sales) ORDER BY shop',
   "SELECT name, kind, sum(cost), count(DISTINCT buyer) FROM wide WHERE city != 'c1' GROUP BY ALL ORDER BY ALL",
   'SELECT size, kind, sum(qty) FROM wide GROUP BY ALL ORDER BY ALL',
+  "SELECT toStartOfMonth(toTimeZone(default.sales.ts, 'Europe/Oslo')) AS ts, toHour(toDateTime64(toTimeZone(sales.ts, 'Asia/Tokyo'), 3)), count() FROM default.sales GROUP BY 1, 2 ORDER BY 1, 2",
+  "SELECT DATE(ts), dateName('month', ts), formatDateTime(ts, '%d %H', 'America/New_York'), count() FROM sales GROUP BY ALL ORDER BY ALL",
+  "SELECT count() FROM sales WHERE fine > '2024-03-09 11:59:59.999' AND fine <= '2024-03-20 06:00:00.5'",
+  "SELECT 'all' AS metric, shop, sum(CASE note WHEN 'a' THEN qty ELSE 0 END), sumDistinct(pack) FROM sales GROUP BY metric, shop ORDER BY shop",
+  "SELECT (shop, region), count() FROM sales WHERE ts > '2024-03-09 10:20:30' GROUP BY (shop, region) WITH ROLLUP ORDER BY ALL",
+  'SELECT toDate(toStartOfHour(ts)), count() FROM sales GROUP BY ROLLUP(toStartOfHour(ts), toDate(ts)) ORDER BY ALL',
+  'SELECT toStartOfHour(ts), toYear(ts), count() FROM sales GROUP BY ALL WITH TOTALS ORDER BY ALL',
+  'SELECT toStartOfHour(ts) AS h, toYear(ts) AS y, count() FROM sales GROUP BY GROUPING SETS ((h, y), (h), ()) ORDER BY ALL',
+  "WITH sales AS (SELECT shop + 1 AS shop, qty FROM sales WHERE note = 'a'), big AS (SELECT * FROM sales WHERE shop > 2) SELECT big.shop, sum(qty) FROM big GROUP BY shop ORDER BY shop",
+  'SELECT shop, count() FROM sales GROUP BY shop ORDER BY shop SETTINGS max_result_rows = 2000, extremes = 1',
 ])('a cube answers %s', async (sql) => {
   expect(await routeOf(sql)).toBe('cube');
 });
@@ -93,9 +103,59 @@ test.each([
   ['SELECT count() FROM sales WHERE rand() % 1 = 0', /rand is not a function of its row/],
   ['SELECT count() FROM sales SETTINGS transform_null_in = 1', /the query sets transform_null_in/],
   ['SELECT shop FROM sales ORDER BY id LIMIT 1', /does not aggregate/],
+  ["SELECT formatDateTime(ts, '%F %T') AS t, count() FROM sales GROUP BY t ORDER BY t LIMIT 3", /it needs ts/],
+  ['SELECT toString(shop) AS s, count() FROM sales GROUP BY s WITH TOTALS ORDER BY s', /may group otherwise/],
+  [
+    'SELECT shop, shop < 1 AS s FROM sales GROUP BY GROUPING SETS ((shop, s), (shop), ()) ORDER BY ALL',
+    /may group otherwise/,
+  ],
+  ['SELECT 1 AS one, count() FROM sales ORDER BY one WITH FILL FROM 0 TO 3', /fills a constant/],
+  ['SELECT shop FROM sales GROUP BY shop ORDER BY shop LIMIT 1 BY shop * 0 + count() % 2', /LIMIT BY more than/],
+  ['WITH (v -> v + 1) AS abs SELECT * FROM (SELECT sum(abs(pack)) FROM sales)', /a name from WITH reaches/],
 ])('no cube answers %s, and EXPLAIN says why', async (sql, reason) => {
   expect(await routeOf(sql)).not.toBe('cube');
   expect(await explained(sql, 'hourly')).toMatch(reason);
+});
+
+test('a join to the top few of a subquery reads cuboids on both sides', async () => {
+  for (const day of [10, 12]) {
+    const filter = `ts >= toDateTime('2024-03-${day} 00:00:00')`;
+    const sql = `SELECT toStartOfDay(toDateTime(ts)) AS t, shop, sum(qty) FROM sales JOIN (
+      SELECT shop AS top, sum(qty) AS n FROM sales WHERE ${filter} GROUP BY shop ORDER BY n DESC, top LIMIT 2
+    ) AS series ON shop = top WHERE ${filter} GROUP BY t, shop ORDER BY t, shop`;
+    expect(await routeOf(sql)).toBe('cube');
+    expect(await explained(sql, 'hourly')).toMatch(/joined to 1 tables/);
+  }
+});
+
+test('states that do not merge in any order are no measures, and a quantile with a condition is one', async () => {
+  for (const measure of ['deltaSum(qty)', 'deltaSumTimestamp(qty, ts)', 'singleValueOrNull(qty)']) {
+    await expect(createCube('ordered', `AS SELECT shop, ${measure} FROM sales GROUP BY shop`)).rejects.toThrow(/merge/);
+  }
+  await createCube('partial', 'AS SELECT shop, quantileExactIf(0.3)(price, qty > 5) FROM sales GROUP BY shop');
+  expect(await routeOf('SELECT quantileExactIf(0.3)(price, qty > 5) FROM sales')).toBe('cube');
+  await warehouse.query('DROP CUBE partial');
+});
+
+test('an ALIAS column hides the column of a joined table', async () => {
+  await both(
+    'CREATE TABLE orders (shop UInt16, size ALIAS shop + 100) ENGINE = MergeTree ORDER BY shop',
+    'INSERT INTO orders VALUES (1), (2)',
+  );
+  await createCube('ordering', 'AS SELECT shop, count() FROM orders GROUP BY shop');
+  const sql = (key) =>
+    `SELECT ${key}, count() FROM orders JOIN shops ON orders.shop = shops.shop GROUP BY 1 ORDER BY 1`;
+  expect(await routeOf(sql('shops.size'))).toBe('cube');
+  expect(await routeOf(sql('size'))).not.toBe('cube');
+});
+
+test("unbuilt parts are joined with the query's own join_use_nulls", async () => {
+  await both('CREATE TABLE calls (shop UInt16) ENGINE = MergeTree ORDER BY shop', 'INSERT INTO calls VALUES (1)');
+  const select = (join) => `SELECT concat(city, '!') AS c, count() FROM calls ${join} shops USING (shop) GROUP BY c`;
+  await createCube('called', `AS ${select('JOIN')} SETTINGS join_use_nulls = 1`);
+  await warehouse.query('SYSTEM STOP CUBE BUILDS called');
+  await both('INSERT INTO calls VALUES (99)');
+  expect(await routeOf(`${select('LEFT JOIN')} ORDER BY c`)).toBe('cube');
 });
 
 test('the smallest cuboid answers, unless cubes are off', async () => {

@@ -85,7 +85,8 @@ export function localTable(table: Table, alias?: string): TableExpr {
   return { source: { kind: 'table', database: localDatabase(table), name: table.name }, alias };
 }
 
-export function starTable({ table, isFinal }: StarTable, place: number): TableExpr {
+export function starTable({ table, subquery, isFinal }: StarTable, place: number): TableExpr {
+  if (subquery) return { source: { kind: 'subquery', query: subquery }, alias: tableAlias(place) };
   return { ...localTable(table, tableAlias(place)), ...(isFinal && { final: true }) };
 }
 

@@ -41,12 +41,15 @@ const asNumber = (stored: Call): Measure => ({
   answer: ([partials]) => rolledUp(stored, partials as Partials),
 });
 
-/** The state of these does not depend on the levels that are asked of it. */
-const quantileFamily = /^quantiles?(?!GK|DD)((?:[A-Z]\w*)?)$/;
+/** The state of these does not depend on the levels that are asked of it. With a combinator, its type does. */
+const quantileFamily = /^quantiles?(?!GK|DD|\w*(?:If|Array|OrNull|OrDefault|Distinct|ForEach|Map))((?:[A-Z]\w*)?)$/;
+
+/** Their states merge rightly only if each holds a run of consecutive rows. */
+const followsNeighbours = /^(deltaSum|groupArrayMoving)/;
 
 function asState(aggregate: Call): Measure {
   const name = stateStem(aggregate);
-  if (/State|Sample/.test(name)) decline(`${name} cannot be merged`);
+  if (/State|Sample/.test(name) || followsNeighbours.test(name)) decline(`${name} cannot be merged`);
   const stem = name.replace(/Merge$/, '');
   const family = stem === name ? quantileFamily.exec(stem) : null;
   return {

@@ -75,6 +75,7 @@ function checkQuery(bound: BoundQuery, vocabulary: Vocabulary): Select {
   if (other || (query.groupBy?.kind ?? 'keys') !== 'keys')
     decline('it has more than FROM, JOIN, WHERE and a plain GROUP BY');
   visitDeep(query, { expr: ({ kind }) => kind === 'subquery' && decline('it has a subquery') });
+  if (query.with?.some(({ kind }) => kind === 'commonTable')) decline('it has a subquery');
   if (bound.lookups.length > 0) decline('it uses a dictionary or a Join table. Join the table instead');
   const setting = meaningfulSettingOf(bound, { settings: [], vocabulary });
   return setting ? decline(`it sets ${setting}`) : query;

@@ -65,6 +65,7 @@ export function clausesOf(select: Select, resolver: Resolver, vocabulary: Vocabu
     const isAll = !item.quoted && item.expr.kind === 'identifier' && item.expr.path.join('.').toUpperCase() === 'ALL';
     // A literal orders nothing, and printed again it would be taken for a position.
     const keys = (isAll ? columns : [key(item.expr)]).filter(({ kind }) => kind !== 'literal');
+    if (item.fill && keys.length === 0) decline('it fills a constant');
     return keys.map((expr) => ({ ...item, expr }));
   });
   const isAggregate = ({ name, over }: Call) => over === undefined && vocabulary.findFunction(name)?.aggregate === true;

@@ -70,7 +70,7 @@ export const intoPlainAggregates: Decomposition = (aggregate, fields) => {
 /** The name that takes -State and -Merge for this aggregate. */
 export function stateStem({ name, nulls }: Call): string {
   if (nulls) decline('it uses RESPECT NULLS or IGNORE NULLS');
-  if (name.startsWith('groupNumericIndexedVector')) decline('the kernel merges its state wrongly');
+  if (/^(groupNumericIndexedVector|singleValueOrNull)/.test(name)) decline('the kernel merges its state wrongly');
   return name.replace(/^countDistinct(If)?$/, 'uniqExact$1');
 }
 

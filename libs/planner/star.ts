@@ -4,6 +4,7 @@ import { present } from '#common';
 import type { Vocabulary } from '#kernel';
 import { localDatabase } from '#parts';
 import {
+  type CommonTable,
   call,
   childrenOf,
   conjunctsOf,
@@ -11,6 +12,7 @@ import {
   identifier,
   type Join,
   mapChildren,
+  type Query,
   type Select,
   type TableExpr,
 } from '#sql';
@@ -22,6 +24,8 @@ import { type ColumnScope, decline, isPureCall, Resolver, storedNames } from './
 
 export interface StarTable {
   readonly table: Table;
+  /** Set for a joined subquery, whose `table` is then no stored one. */
+  readonly subquery?: Query;
   readonly isFinal: boolean;
   readonly isLeft: boolean;
   /** The conditions of its join. */
@@ -35,6 +39,15 @@ export interface Star {
   readonly conditions: readonly Expr[];
   readonly clauses: Clauses;
   readonly resolver: Resolver;
+}
+
+export interface StarOptions {
+  /** `join_use_nulls`. */
+  readonly usesNulls?: boolean;
+  /** Whether a subquery may be joined. Nothing is known of it but the names of its columns. */
+  readonly joinsSubqueries?: boolean;
+  /** Those of the SELECTs around it that it can see, with later ones winning. */
+  readonly commonTables?: readonly CommonTable[];
 }
 
 export const tableAlias = (place: number) => `_t${place}`;
@@ -63,7 +76,8 @@ export function renumbered(expr: Expr, placeOf: (place: number) => number): Expr
 /** One thing in FROM, and the columns that it gives. */
 interface Source {
   readonly qualifiers: readonly string[];
-  readonly columns: ReadonlyMap<string, Expr>;
+  /** One that is not stored has no expression, but still hides the columns of later tables. */
+  readonly columns: ReadonlyMap<string, Expr | undefined>;
   readonly inAsterisk: readonly Expr[];
 }
 
@@ -77,7 +91,7 @@ function scopeOf(sources: readonly Source[], usedKeys: ReadonlySet<string>): Col
       if (path.length > 1 && has(present(path[0]))) decline(`${name} is part of a column`);
       const found = sources.flatMap(({ qualifiers, columns }) => {
         const own = qualifiers.includes(path.slice(0, -1).join('.')) ? present(path.at(-1)) : name;
-        return columns.get(own) ?? [];
+        return columns.has(own) ? [columns.get(own)] : [];
       });
       // With one join, and for a key of USING, the kernel takes the left table's.
       if (found.length > 1 && sources.length > 2 && !usedKeys.has(name)) decline(`${name} is ambiguous`);
@@ -86,19 +100,68 @@ function scopeOf(sources: readonly Source[], usedKeys: ReadonlySet<string>): Col
   };
 }
 
-function storedSource(from: TableExpr, place: number, { reads }: BoundQuery): [Table, Source] {
+type Origin = Pick<StarTable, 'table' | 'subquery'>;
+
+function storedSource(from: TableExpr, place: number, { reads }: BoundQuery): [Origin, Source] {
   const { source, alias } = from;
   const read = source.kind === 'table' && reads.find(({ table }) => localDatabase(table) === source.database);
   if (!read || from.columnAliases) decline('it reads something other than a stored table');
   if (from.sample) decline('it has SAMPLE');
-  const names = [...storedNames(read.table.schema)];
+  const { table } = read;
+  const stored = storedNames(table.schema);
   return [
-    read.table,
+    { table },
     {
       qualifiers: [...(alias === undefined ? [] : [alias]), source.name, `${source.database}.${source.name}`],
-      columns: new Map(names.map(([name]) => [name, columnOf(place, name)])),
-      inAsterisk: names.flatMap(([name, isIncluded]) => (isIncluded ? columnOf(place, name) : [])),
+      columns: new Map(
+        table.schema.columns.map(({ name }) => [name, stored.has(name) ? columnOf(place, name) : undefined]),
+      ),
+      inAsterisk: [...stored].flatMap(([name, isIncluded]) => (isIncluded ? columnOf(place, name) : [])),
     },
+  ];
+}
+
+const noTable: Table = {
+  id: '',
+  database: '',
+  name: 'a subquery',
+  schema: { columns: [], definition: '' },
+  schemaVersion: 0,
+  dataVersion: 0,
+  parts: [],
+};
+
+function subquerySource(
+  { alias, columnAliases, final, sample }: TableExpr,
+  subquery: Query,
+  place: number,
+): [Origin, Source] {
+  if (subquery.kind !== 'select' || columnAliases || final || sample) decline('it joins more than a plain subquery');
+  const names = subquery.columns.flatMap((column) => {
+    if (column.kind === 'alias') return column.name;
+    if (column.kind === 'identifier' && column.path.length === 1) return column.path;
+    const isComputed = column.kind === 'call' && column.name !== 'untuple';
+    return isComputed ? [] : decline('it joins a subquery that does not name its columns');
+  });
+  const columns = new Map(names.map((name) => [name, columnOf(place, name)]));
+  return [
+    { table: noTable, subquery },
+    { qualifiers: alias === undefined ? [] : [alias], columns, inAsterisk: [] },
+  ];
+}
+
+/** A name from WITH becomes its subquery, which sees the common tables before it. */
+function writtenOut(from: TableExpr, commonTables: readonly CommonTable[]): [TableExpr, readonly CommonTable[]] {
+  const { source } = from;
+  const at = commonTables.findLastIndex(
+    ({ name }) => source.kind === 'table' && !source.database && source.name === name,
+  );
+  const found = commonTables[at];
+  if (!found) return [from, commonTables];
+  if (found.columns || found.materialized) decline('it reads more than a plain common table');
+  return [
+    { ...from, source: { kind: 'subquery', query: found.query }, alias: from.alias ?? found.name },
+    commonTables.slice(0, at),
   ];
 }
 
@@ -123,12 +186,13 @@ function throughProjection(
   inner: Select,
   bound: BoundQuery,
   vocabulary: Vocabulary,
-  usesNulls: boolean,
+  options: StarOptions,
 ): Star {
+  const { usesNulls = true } = options;
   if (select.from?.columnAliases || select.from?.final || select.from?.sample) decline('its subquery is qualified');
   if (Object.entries(inner).some(([clause, value]) => value !== undefined && !projectionClauses.includes(clause)))
     decline('it reads a subquery that does more than join and filter');
-  const { tables, conditions, clauses, resolver: own } = starOf(inner, bound, vocabulary, usesNulls);
+  const { tables, conditions, clauses, resolver: own } = starOf(inner, bound, vocabulary, options);
   if (
     !clauses.columns
       .flatMap(callsIn)
@@ -162,15 +226,21 @@ function throughProjection(
   return { tables, conditions: [...conditions, ...conjunctsOf(outer.filter)], clauses: outer, resolver };
 }
 
-/** `select` is a part of `bound`. Subqueries in its expressions stay as they are. `usesNulls` is `join_use_nulls`. */
-export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary, usesNulls = true): Star {
+/** `select` is a part of `bound`. Subqueries in its expressions stay as they are. */
+export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary, options: StarOptions = {}): Star {
+  if (select.recursive) decline('it is recursive');
   const joins = joinsOf(select);
-  const from = select.from ?? decline('it reads no table');
+  const visible = [...(options.commonTables ?? []), ...(select.with ?? []).filter((it) => it.kind === 'commonTable')];
+  const [from, commonTables] = writtenOut(select.from ?? decline('it reads no table'), visible);
   if (from.source.kind === 'subquery' && from.source.query.kind === 'select' && joins.length === 0)
-    return throughProjection(select, from.source.query, bound, vocabulary, usesNulls);
+    return throughProjection({ ...select, from }, from.source.query, bound, vocabulary, { ...options, commonTables });
 
-  const written = [from, ...joins.map(({ table }) => table)];
-  const stored = written.map((table, place) => storedSource(table, place, bound));
+  const written = [from, ...joins.map(({ table }) => writtenOut(table, visible)[0])];
+  const stored = written.map((table, place) =>
+    table.source.kind === 'subquery' && options.joinsSubqueries
+      ? subquerySource(table, table.source.query, place)
+      : storedSource(table, place, bound),
+  );
   const aliases = written.flatMap(({ alias }) => alias ?? []);
   // An alias hides a table of that name.
   const sources = stored.map(([, source], place) => ({
@@ -179,17 +249,20 @@ export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary
   }));
   const usedKeys = new Set<string>();
   const resolver = new Resolver(select, scopeOf(sources, usedKeys), vocabulary, true);
-  const tables = stored.map(([table], place) => ({
-    table,
+  const tables = stored.map(([origin], place) => ({
+    ...origin,
     isFinal: written[place]?.final === true,
     isLeft: joins[place - 1]?.type === 'LEFT',
   }));
   const keyOf = (key: Expr, place: number) => {
     const name = key.kind === 'identifier' ? key.path.join('.') : '';
-    const [left, ...others] = sources.slice(0, place).flatMap(({ columns }) => columns.get(name) ?? []);
+    const [left, ...others] = sources
+      .slice(0, place)
+      .flatMap(({ columns }) => (columns.has(name) ? [columns.get(name)] : []));
     const right = sources[place]?.columns.get(name);
     const isPlain = left && right && !resolver.isAlias(name) && (others.length === 0 || usedKeys.has(name));
-    if (!isPlain || typeOfColumn(left, tables) !== typeOfColumn(right, tables))
+    const type = left && typeOfColumn(left, tables);
+    if (!isPlain || type === undefined || type !== typeOfColumn(right, tables))
       decline('a key of USING is not a column of one type on both sides');
     usedKeys.add(name);
     return call('equals', left, right);

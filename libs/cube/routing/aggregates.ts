@@ -30,7 +30,7 @@ interface Source {
 
 /** These give the same however often a row is repeated. */
 const ignoresRepeats =
-  /^(min|max|any|anyLast|argMin|argMax|countDistinct|uniq(Exact|Combined(64)?|HLL12|Theta|UpTo)?|groupUniqArray|groupBit(And|Or|map))(If)?$/;
+  /^(min|max|any|anyLast|argMin|argMax|(count|sum|avg)Distinct|uniq(Exact|Combined(64)?|HLL12|Theta|UpTo)?|groupUniqArray|groupBit(And|Or|map))(If)?$/;
 
 const isNothing = (expr: Expr) =>
   expr.kind === 'literal' && (expr.type === 'null' || (expr.type === 'integer' && expr.value === '0'));
@@ -124,11 +124,12 @@ export class Aggregates {
     // A product keeps a decimal's width, and only a narrow one has room to be widened first.
     if (value && isWhole && Number(precision) <= 18)
       return call('multiply', castTo(value, type.replace(/Decimal\(.*?\)/, `Decimal(38, ${scale})`)), rows);
-    if (expr.kind !== 'call' || !/^(if|multiIf)$/.test(expr.name)) return undefined;
+    if (expr.kind !== 'call' || !/^(if|multiIf|caseWithExpression)$/.test(expr.name)) return undefined;
+    const firstResult = expr.name === 'caseWithExpression' ? 2 : 1;
+    const isResult = (index: number) =>
+      index === expr.args.length - 1 || (index >= firstResult && (index - firstResult) % 2 === 0);
     const args = expr.args.map((argument, index) =>
-      index % 2 === 0 && index < expr.args.length - 1
-        ? this.#dimensions.tryRewrite(argument)
-        : this.#termOf(argument, type),
+      isResult(index) ? this.#termOf(argument, type) : this.#dimensions.tryRewrite(argument),
     );
     return args.includes(undefined) ? undefined : { ...expr, args: args.map(present) };
   }

@@ -69,7 +69,10 @@ class Calendar {
 
 /** The first moment on the later side of the bound, in seconds rounded down, and whether it is a whole second. */
 async function thresholdOf({ comparison, constant }: TimeBound, type: ScalarType, constants: Constants) {
-  const known = await constants.evaluate(constant);
+  const written = await constants.evaluate(constant);
+  const fraction = typeof written.value === 'string' && /^[\d-]{10} [\d:]{8}\.(\d+)$/.exec(written.value)?.[1];
+  const isOwnType = fraction && fraction.length <= type.scale;
+  const known = isOwnType ? await constants.evaluate(castTo(constant, type.name)) : written;
   const scale = type.family === 'dateTime' ? Math.max(type.scale, known.type.scale) : 0;
   const value = await constants.comparedValue(known, typeof known.value === 'string' ? type : { ...type, scale });
   if (typeof value !== 'bigint' || value < 0n) decline('a bound of its time range is not a plain time');

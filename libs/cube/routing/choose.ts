@@ -1,6 +1,6 @@
 /** Picks the cheapest of a SELECT's options, for one snapshot and one query's constants. */
 import type { Part } from '#catalog';
-import { present } from '#common';
+import { memoize, present } from '#common';
 import type { Vocabulary } from '#kernel';
 import { definitionOf, keyElements, namesIn } from '#parts';
 import { type Constants, columnParts, Declined, decline, orReason } from '#planner';
@@ -10,6 +10,7 @@ import { columnsIn } from '../model.ts';
 import { type WholeBuckets, wholeBuckets } from './buckets.ts';
 import { type Coverage, coverageOf, rowsIn } from './coverage.ts';
 import { lengthOf, secondsPerDay } from './grains.ts';
+import type { Range } from './match.ts';
 import type { Option, Routable } from './options.ts';
 
 export interface Candidate {
@@ -86,33 +87,48 @@ export interface Chooser {
   refuse?(option: Option, reason: string): void;
 }
 
-async function choiceOf(candidate: Candidate, { constants, actual }: Chooser): Promise<Choice> {
-  const { option, coverage, cube } = candidate;
-  const { range } = option.match;
-  const bounds = range?.bounds.map((bound) => ({ comparison: bound.comparison, constant: actual(bound.constant) }));
-  const buckets = range && bounds && (await wholeBuckets(range.bucketing.grain, bounds, constants));
-  const rewrite = await option.checked(buckets?.hasEdges === true || coverage.rest !== undefined);
-  if (rewrite instanceof Declined) throw rewrite;
-  const edgeShare = range && buckets?.hasEdges ? lengthOf(range.bucketing.grain) / costs.spanSeconds : 0;
-  const ofEdges = edgeShare && costs.extraStep + costs.rawRow * edgeShare * rowsIn(factOf(cube).parts);
-  return {
-    option,
-    cube,
-    coverage,
-    cost: candidate.cost + ofEdges,
-    buckets,
-    select: rewrite.select(buckets, coverage.rest),
-  };
+/** Cuts one query's time range once for each grain, however many cuboids have that. */
+class Ranges {
+  readonly #chooser: Chooser;
+  readonly #known = new Map<string, Promise<WholeBuckets | Declined>>();
+
+  constructor(chooser: Chooser) {
+    this.#chooser = chooser;
+  }
+
+  of({ bucketing: { grain }, bounds, key }: Range): Promise<WholeBuckets | Declined> {
+    const { constants, actual } = this.#chooser;
+    return memoize(this.#known, key, () => {
+      const given = bounds.map(({ comparison, constant }) => ({ comparison, constant: actual(constant) }));
+      return orReason(wholeBuckets(grain, given, constants));
+    });
+  }
 }
 
-/** A coarser cuboid is smaller, but can leave longer edges to be read raw. */
+function costOfEdges({ option, cube }: Candidate, buckets: WholeBuckets | undefined): number {
+  const { range } = option.match;
+  if (!range || !buckets?.hasEdges) return 0;
+  const share = lengthOf(range.bucketing.grain) / costs.spanSeconds;
+  return costs.extraStep + costs.rawRow * share * rowsIn(factOf(cube).parts);
+}
+
+/** A coarser cuboid is smaller, but can leave longer edges to be read raw. Only one that would win is checked. */
 export async function choose(candidates: readonly Candidate[], chooser: Chooser): Promise<Choice | undefined> {
+  const ranges = new Ranges(chooser);
   let best: Choice | undefined;
   for (const candidate of candidates) {
     if (best && best.cost <= candidate.cost) break;
-    const choice = await orReason(choiceOf(candidate, chooser));
-    if (choice instanceof Declined) chooser.refuse?.(candidate.option, choice.message);
-    else if (!best || choice.cost < best.cost) best = choice;
+    const { option, cube, coverage } = candidate;
+    const buckets = option.match.range && (await ranges.of(option.match.range));
+    if (buckets instanceof Declined) {
+      chooser.refuse?.(option, buckets.message);
+      continue;
+    }
+    const cost = candidate.cost + costOfEdges(candidate, buckets);
+    if (best && best.cost <= cost) continue;
+    const rewrite = await option.checked(buckets?.hasEdges === true || coverage.rest !== undefined);
+    if (rewrite instanceof Declined) chooser.refuse?.(option, rewrite.message);
+    else best = { option, cube, coverage, cost, buckets, select: rewrite.select(buckets, coverage.rest) };
   }
   return best;
 }

@@ -57,7 +57,9 @@ function cover(cube: Cube, { match, question }: Option, vocabulary: Vocabulary):
     return asked && { ...it, isLeft: asked.isLeft };
   });
   const joined = new Set(tables.slice(1).flatMap((it) => it?.table ?? []));
-  const unguarded = fromRawRows(cuboid, { ...cube.model, tables });
+  // A left join stands in for one of the cube's inner joins only if it gives no NULL.
+  const usesNulls = cube.model.usesNulls && cube.model.tables.some(({ isLeft }, place) => isLeft && tables[place]);
+  const unguarded = fromRawRows(cuboid, { filter: cube.model.filter, tables, usesNulls });
   const query = guardDecimalSums(
     unguarded,
     [fact, ...joined].flatMap(({ schema }) => schema.columns),

@@ -72,6 +72,24 @@ const functions = new Map([
   ]),
 ]);
 
+export const isGrainFunction = (name: string) => functions.has(name) || /^(toStartOfInterval|dateTrunc)$/.test(name);
+
+/** What `formatDateTime` prints, finest first. */
+const specifiers: readonly (readonly [string, Step])[] = [
+  ['iR', seconds(60)],
+  ['HkhIlp', seconds(3600)],
+  ['deFDjaWuwVGg', day],
+  ['mbcQ', months(1)],
+  ['YyC%', months(12)],
+];
+
+function ofFormat(format: string): Step | undefined {
+  const used = [...format.matchAll(/%(.?)/gs)].map(([, letter]) =>
+    specifiers.findIndex(([letters]) => letter && letters.includes(letter)),
+  );
+  return specifiers[Math.min(...used)]?.[1];
+}
+
 const textOf = (expr: Expr | undefined) =>
   expr?.kind === 'literal' && expr.type === 'string' ? expr.value : undefined;
 
@@ -92,18 +110,21 @@ function ofInterval(interval: Expr | undefined): Step | undefined {
 
 function shapeOf({ name, args }: Call): Shape | undefined {
   const [first, second, ...others] = args;
-  const known = functions.get(name);
+  const known = functions.get(name === 'DATE' ? 'toDate' : name);
   if (known) return { ...known, value: first, rest: args.slice(1) };
   if (name === 'toStartOfInterval') {
     const step = ofInterval(second);
     // An origin would move the buckets.
     return step && others.every(textOf) ? { ...step, label: 'start', value: first, rest: others } : undefined;
   }
-  if (name === 'dateTrunc') {
+  if (name === 'dateTrunc' || name === 'dateName') {
     const unit = textOf(first)?.toLowerCase() ?? '';
-    return Object.hasOwn(units, unit)
-      ? { ...(units[unit] as Step), label: 'start', value: second, rest: others }
-      : undefined;
+    const label = name === 'dateTrunc' ? 'start' : undefined;
+    return Object.hasOwn(units, unit) ? { ...(units[unit] as Step), label, value: second, rest: others } : undefined;
+  }
+  if (name === 'formatDateTime') {
+    const step = ofFormat(textOf(second) ?? '');
+    return step && { ...step, value: first, rest: others };
   }
   if (name === 'CAST' && /^(Date|Nullable\(Date\))$/i.test(textOf(second) ?? ''))
     return { ...day, label: 'start', value: first, rest: [] };
@@ -112,10 +133,14 @@ function shapeOf({ name, args }: Call): Shape | undefined {
   return count && isEpoch ? { ...seconds(count), value: first.args[0], rest: [stringLiteral('UTC')] } : undefined;
 }
 
-/** Grafana converts a time column before it takes its bucket. */
-function unconverted(expr: Expr): Expr {
-  const isConversion = expr.kind === 'call' && expr.args.length === { toDateTime: 1, toDateTime64: 2 }[expr.name];
-  return (isConversion && expr.args[0]) || expr;
+/** Dashboards convert a time column before they take its bucket. The last zone that they name holds. */
+function unconverted(expr: Expr): { column: Expr; zone?: string } {
+  const isConversion = expr.kind === 'call' && /^(toDateTime|toDateTime64|toTime[zZ]one)$/.test(expr.name);
+  const [value, ...rest] = isConversion ? expr.args : [];
+  if (!value || !rest.every((it) => it.kind === 'literal' && (it.type === 'integer' || textOf(it))))
+    return { column: expr };
+  const { column, zone } = unconverted(value);
+  return { column, zone: textOf(rest.at(-1)) ?? zone };
 }
 
 export const zoneOf = ({ name }: ScalarType) => /'(.*)'/.exec(name)?.[1] ?? 'UTC';
@@ -124,11 +149,11 @@ export function grainOf(expr: Expr, typeOf: TypeOfColumn): Grain | undefined {
   const shape = expr.kind === 'call' ? shapeOf(expr) : undefined;
   if (!shape?.value || !shape.rest.every(({ kind }) => kind === 'literal')) return undefined;
   const { value, rest, ...step } = shape;
-  const column = unconverted(value);
+  const { column, zone: converted } = unconverted(value);
   const type = columnParts(column) && typeOf(column);
   const isOfDate = type?.family === 'date' && step.unit !== 'second' && column === value;
   if (!type || (type.family !== 'dateTime' && !isOfDate)) return undefined;
-  const zone = isOfDate ? 'UTC' : (rest.map(textOf).findLast(Boolean) ?? zoneOf(type));
+  const zone = isOfDate ? 'UTC' : (rest.map(textOf).findLast(Boolean) ?? converted ?? zoneOf(type));
   return { ...step, column, type, zone };
 }
 

@@ -10,6 +10,13 @@ import { type Bucketing, Dimensions, Missing } from './dimensions.ts';
 import { conditionText, joinedRows, type Pairing, type Rows, unpaired } from './joins.ts';
 import type { Question } from './question.ts';
 
+export interface Range {
+  readonly bucketing: Bucketing;
+  readonly bounds: readonly TimeBound[];
+  /** Equal for the ranges of one question that are cut alike. */
+  readonly key: string;
+}
+
 export interface Match {
   readonly cuboid: Cuboid;
   /** The cube's tables whose joins the cuboid has done for the query. */
@@ -21,7 +28,7 @@ export interface Match {
   readonly rows: Rows;
   readonly keys: readonly Expr[];
   readonly aggregates: readonly Rewritten[];
-  readonly range?: { readonly bucketing: Bucketing; readonly bounds: readonly TimeBound[] };
+  readonly range?: Range;
   readonly derivations: Dimensions['derivations'];
 }
 
@@ -37,6 +44,10 @@ function needsOf({ star }: Question, { tables }: CubeModel, pairing: Pairing, na
   };
 }
 
+/** `conditions` are the places of its bounds among the question's. */
+const rangeKey = ({ grain: { unit, count, zone, type } }: Bucketing, conditions: readonly number[]) =>
+  [unit, count, zone, type.name, ...conditions].join();
+
 function attempt(question: Question, model: CubeModel, cuboid: Cuboid, pairing: Pairing, natural: Pairing): Match {
   const { star } = question;
   const placeOf = (place: number) => (pairing.includes(place) ? pairing.indexOf(place) : model.tables.length + place);
@@ -50,13 +61,16 @@ function attempt(question: Question, model: CubeModel, cuboid: Cuboid, pairing: 
   const applied = new Set([...model.filter, ...keys].map(conditionText));
   const filter: Expr[] = [];
   const bounds: TimeBound[] = [];
+  const bounded: number[] = [];
   let bucketing: Bucketing | undefined;
-  for (const { expr } of conditions.filter(({ text }) => !applied.has(text))) {
+  for (const [index, { expr, text }] of conditions.entries()) {
+    if (applied.has(text)) continue;
     const rewritten = dimensions.tryRewrite(expr);
     const found = rewritten ? undefined : dimensions.boundOf(expr);
     if (found && (bucketing ?? found.bucketing) === found.bucketing) {
       bucketing = found.bucketing;
       bounds.push(found.bound);
+      bounded.push(index);
     } else {
       filter.push(rewritten ?? dimensions.rewrite(expr));
     }
@@ -76,7 +90,7 @@ function attempt(question: Question, model: CubeModel, cuboid: Cuboid, pairing: 
     keys: question.keys.map(inCube).map(dimensions.rewrite),
     aggregates: question.asked.map((asked) => aggregates.rewrite(asked)),
     rows: joinedRows(localTable(cuboid.table, tableAlias(0)), 0, new Map(later), filter),
-    range: bucketing && { bucketing, bounds },
+    range: bucketing && { bucketing, bounds, key: rangeKey(bucketing, bounded) },
     derivations: dimensions.derivations,
   };
 }

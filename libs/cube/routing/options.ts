@@ -68,10 +68,10 @@ function optionsIn(cube: Cube, question: Question, usesNulls: boolean, matcher: 
   const { model, cuboids = decline('its tables have changed, and it is being planned again') } = cube;
   const { id, name } = factOf(cube);
   const places = [...question.star.tables.entries()].filter(([, { table, isLeft }]) => table.id === id && !isLeft);
+  // The widest cuboid's reason says the most.
+  const widestFirst = cuboids.toSorted((a, b) => b.dimensions.length - a.dimensions.length);
   const matches = places.flatMap(([place]) => {
     const pairing = pairTables(question.star, model, place, usesNulls);
-    // The widest cuboid's reason says the most.
-    const widestFirst = cuboids.toSorted((a, b) => b.dimensions.length - a.dimensions.length);
     return widestFirst.map((cuboid) => matchCuboid(question, model, cuboid, pairing));
   });
   const options = matches.flatMap((match) =>
@@ -96,7 +96,9 @@ function checkSharedAliases(select: Select, whole: Query): void {
   const namesOf = (it: Select) => (it.with ?? []).flatMap((item) => (item.kind === 'alias' ? item.name : []));
   const mentions = (it: Select, names: readonly string[]) => {
     const has = (expr: Expr): boolean =>
-      expr.kind === 'identifier' ? names.includes(present(expr.path[0])) : childrenOf(expr).some(has);
+      expr.kind === 'identifier'
+        ? names.includes(present(expr.path[0]))
+        : (expr.kind === 'call' && names.includes(expr.name)) || childrenOf(expr).some(has);
     return expressionsOf(it).some(has);
   };
   for (const owner of all.filter((it) => it.with)) {
@@ -137,14 +139,25 @@ function usesNullsIn({ bound, settings }: Matcher): boolean {
   return usesNulls;
 }
 
+/** These act on the finished result, which a rewritten query gives just as the written one does. */
+const ofResult =
+  /^(max_result_(rows|bytes)|result_overflow_mode|extremes|low_cardinality_allow_in_native_format|output_format_(pretty|native|parquet|arrow|orc|avro|binary)_\w+)$/;
+
+const withoutThoseOfResult = (settings: readonly Setting[]) => settings.filter(({ name }) => !ofResult.test(name));
+
 async function routableOf(select: Select, cubes: readonly Cube[], matcher: Matcher): Promise<Routable> {
   const { bound, vocabulary, settings } = matcher;
   const ask = async () => {
-    const meaningful = meaningfulSettingOf(bound, matcher);
+    const meaningful = meaningfulSettingOf(
+      { ...bound, settings: withoutThoseOfResult(bound.settings) },
+      { vocabulary, settings: withoutThoseOfResult(settings) },
+    );
     if (meaningful) decline(`it sets ${meaningful}`);
     if (bound.hasSharedAliases) checkSharedAliases(select, bound.query);
+    if (select.with?.some(({ kind }) => kind === 'commonTable') && !isAlone(select, bound.query))
+      decline('a name from WITH reaches another SELECT');
     const usesNulls = usesNullsIn(matcher);
-    const star = starOf(select, bound, vocabulary, usesNulls);
+    const star = starOf(select, bound, vocabulary, { usesNulls, joinsSubqueries: true });
     for (const { table } of star.tables.slice(0, 1))
       checkSharesKeepOrder(select, [...settings, ...bound.settings], table);
     return { usesNulls, question: await questionOf(select, star, matcher) };

@@ -9,6 +9,7 @@ import {
   decline,
   distinct,
   isClockCall,
+  isComparison,
   isPureCall,
   named,
   type ResultColumn,
@@ -29,6 +30,7 @@ import {
 } from '#sql';
 import { starJoin, starTable } from '../cuboid.ts';
 import { type Measure, measureOf, withoutCondition } from '../measures.ts';
+import { isGrainFunction } from './grains.ts';
 import type { Rows } from './joins.ts';
 
 export interface Asked {
@@ -48,6 +50,8 @@ export interface Question {
   /** Of the keys, and then of the aggregates. */
   readonly types: readonly string[];
   readonly hasSubqueries: boolean;
+  /** Whether some of its rows leave keys out, as those of ROLLUP and of totals do. */
+  readonly hasSubtotals: boolean;
   /** The whole SELECT, given rows and what stands for each key and then each aggregate over them. */
   over(rows: Rows, standIns: readonly Expr[]): Select;
 }
@@ -76,12 +80,37 @@ export async function typesOver(
   return (await describe({ kind: 'select', columns, ...rows, groupBy: groupedBy(keys) })).map(({ type }) => type);
 }
 
-function groupingOf({ groupBy }: Select, { clauses }: Star): GroupBy | undefined {
-  if (groupBy?.kind === 'sets') return { ...groupBy, sets: groupBy.sets.map((set) => set.map(clauses.key)) };
-  if (groupBy?.keys !== 'ALL') return groupBy && { ...groupBy, keys: groupBy.keys.map(clauses.key) };
-  if (groupBy.kind !== 'keys') decline('it rolls up ALL');
-  const keys = clauses.plainColumns.filter((column) => columnsOf(column).size > 0);
-  return groupedBy(keys);
+const isVarying = (expr: Expr) => columnsOf(expr).size > 0;
+
+/** The kernel groups by a tuple's elements. */
+const elementsOf = (key: Expr) =>
+  key.kind === 'call' && key.name === 'tuple' && key.args.length > 0 ? key.args : [key];
+
+function groupingOf({ groupBy, withTotals }: Select, { clauses }: Star): GroupBy | undefined {
+  const resolved = (keys: readonly Expr[]) => keys.map(clauses.key).flatMap(elementsOf);
+  if (!groupBy) return undefined;
+  if (groupBy.kind === 'sets') return { ...groupBy, sets: groupBy.sets.map(resolved) };
+  if (groupBy.keys === 'ALL') {
+    if (groupBy.kind !== 'keys') decline('it rolls up ALL');
+    return groupedBy(clauses.plainColumns.filter(isVarying).flatMap(elementsOf));
+  }
+  const keys = resolved(groupBy.keys);
+  const ignoresConstants = groupBy.kind === 'keys' && !withTotals && keys.some(isVarying);
+  return { ...groupBy, keys: ignoresConstants ? keys.filter(isVarying) : keys };
+}
+
+/**
+ * The kernel drops a key that follows from the others, and groups by the argument of a one-to-one function. Totals and
+ * grouping sets then show that function of a default, where they would show the key's own default.
+ */
+function checkKeysStay(keys: readonly Expr[]): void {
+  const texts = new Set(keys.map(printExpr));
+  const follows = (expr: Expr): boolean =>
+    texts.has(printExpr(expr)) || (expr.kind !== 'identifier' && childrenOf(expr).every(follows));
+  const losesValues = (name: string) =>
+    isGrainFunction(name) || isComparison(name) || /^(if|multiIf|intDiv|multiply)$/.test(name);
+  if (keys.some((key) => key.kind === 'call' && (!losesValues(key.name) || key.args.every(follows))))
+    decline('it has totals or grouping sets over a key that the kernel may group otherwise');
 }
 
 function keysOf(grouping: GroupBy | undefined): readonly Expr[] {
@@ -111,7 +140,7 @@ function checkCalls(exprs: readonly Expr[], vocabulary: Vocabulary): void {
 }
 
 /** The SELECT with no FROM or WHERE, and with every name resolved. */
-function finishOf(select: Select, star: Star, groupBy: GroupBy | undefined): Select {
+function finishOf(select: Select, star: Star, groupBy: GroupBy | undefined, vocabulary: Vocabulary): Select {
   const { columns, having, orderBy, key } = star.clauses;
   const { distinct, withTotals, withTies, limitBy, limit, offset, settings } = select;
   if (select.windows || select.qualify || select.interpolate || limitBy?.by === 'ALL')
@@ -121,6 +150,7 @@ function finishOf(select: Select, star: Star, groupBy: GroupBy | undefined): Sel
     decline('its LIMIT or OFFSET is not a plain number');
   const by = limitBy?.by.map(key) ?? [];
   if (by.some((it) => columnsOf(it).size === 0)) decline('it has LIMIT BY a constant');
+  if (by.flatMap(callsIn).some((it) => !isPureCall(it, vocabulary))) decline('it has LIMIT BY more than its keys');
   return {
     kind: 'select',
     ...{ distinct, columns, groupBy, withTotals, having, limit, offset, withTies, settings },
@@ -139,9 +169,10 @@ export async function questionOf(select: Select, star: Star, analyzer: Analyzer)
     (!select.distinct || clauses.having || results.flatMap(callsIn).some(({ over }) => over !== undefined))
   )
     decline('it does not aggregate');
-  const keys = distinct(isGrouped ? keysOf(grouping) : clauses.columns.filter((it) => columnsOf(it).size > 0));
-  if (keys.some((key) => columnsOf(key).size === 0) || keys.length + clauses.aggregates.length === 0)
-    decline('it groups by a constant');
+  const keys = distinct(isGrouped ? keysOf(grouping) : clauses.columns.filter(isVarying));
+  if (!keys.every(isVarying) || keys.length + clauses.aggregates.length === 0) decline('it groups by a constant');
+  if (grouping?.kind === 'sets' || select.withTotals) checkKeysStay(keys);
+  const hasSubtotals = (grouping?.kind ?? 'keys') !== 'keys' || select.withTotals === true;
   const ons = tables.flatMap(({ on }) => on);
   const havings = clauses.having ? [clauses.having] : [];
   checkCalls([...conditions, ...ons, ...keys, ...results, ...havings], analyzer.vocabulary);
@@ -149,7 +180,7 @@ export async function questionOf(select: Select, star: Star, analyzer: Analyzer)
   if ([...ons, ...keys, ...results, ...clauses.aggregates].flatMap(subqueriesIn).length > 0)
     decline('it has a subquery outside WHERE and HAVING');
   const subqueries = [...conditions, ...havings].flatMap(subqueriesIn);
-  const finish = finishOf(select, star, grouping);
+  const finish = finishOf(select, star, grouping, analyzer.vocabulary);
 
   // Types do not depend on which rows are kept.
   const rows = { from: starTable(present(tables[0]), 0), joins: tables.map(starJoin).slice(1) };
@@ -183,13 +214,9 @@ export async function questionOf(select: Select, star: Star, analyzer: Analyzer)
       originals.map((original, index) => [original, present(standIns[index])]),
       true,
     );
-    if (
-      new Set(standIns.slice(0, keys.length).map(printExpr)).size < keys.length &&
-      (grouping?.kind ?? 'keys') !== 'keys'
-    )
-      decline('two of its keys would become one');
     const { columns, ...rest } = mapSelect(finish, { expr: rewrite });
     return { ...rest, ...source, columns: columns.map((column, index) => named(column, present(header[index]).name)) };
   };
-  return { select, star, keys, asked, header, types, hasSubqueries: subqueries.length > 0, over };
+  const hasSubqueries = subqueries.length > 0 || tables.some(({ subquery }) => subquery);
+  return { select, star, keys, asked, header, types, hasSubqueries, hasSubtotals, over };
 }

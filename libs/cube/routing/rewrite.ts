@@ -23,6 +23,8 @@ export class Rewrite {
   readonly question: Question;
   readonly match: Match;
   readonly #alone: Select;
+  /** Subtotals depend on how keys are written, so any but distinct columns are computed in a subquery first. */
+  readonly #isStaged: boolean;
   #mixed:
     | { readonly ofCuboid: Select; readonly ofRaw: Select; readonly finish: Select; readonly values: readonly Expr[] }
     | undefined;
@@ -31,6 +33,8 @@ export class Rewrite {
     this.question = question;
     this.match = match;
     this.#alone = question.over(match.rows, [...match.keys, ...valuesOf(match)]);
+    const columns = distinct(match.keys.filter(({ kind }) => kind === 'identifier'));
+    this.#isStaged = question.hasSubtotals && columns.length < match.keys.length;
   }
 
   /** `rest` stands for the fact table's parts of which the cuboid holds nothing. */
@@ -38,7 +42,7 @@ export class Rewrite {
     const { range, placeInQuery } = this.match;
     const { grain, value, type } = range?.bucketing ?? {};
     const inCuboid = buckets && grain && value && type && isWithinBuckets(buckets, value, type, grain.label);
-    if (!buckets?.hasEdges && !rest) return filtered(this.#alone, inCuboid);
+    if (!buckets?.hasEdges && !rest && !this.#isStaged) return filtered(this.#alone, inCuboid);
 
     const { ofCuboid, ofRaw, finish } = this.#branches();
     const column = grain && renumbered(grain.column, placeInQuery);
@@ -48,7 +52,8 @@ export class Rewrite {
       ...(rest ? [filtered({ ...ofRaw, ...this.#rawRows(rest) }, isInner)] : []),
     ];
     const branches = raw.map((query) => ({ operator: 'UNION', mode: 'ALL', query }) as const);
-    const query = { kind: 'setOperation', first: filtered(ofCuboid, inCuboid), rest: branches } as const;
+    const first = filtered(ofCuboid, inCuboid);
+    const query = raw.length > 0 ? ({ kind: 'setOperation', first, rest: branches } as const) : first;
     return { ...finish, from: { source: { kind: 'subquery', query } } };
   }
 
@@ -61,7 +66,7 @@ export class Rewrite {
     };
     const typesOf = async (select: Select) => (await analyzer.describe(select)).map(({ type }) => type);
     const { keys } = question;
-    if (!isMixed) {
+    if (!isMixed && !this.#isStaged) {
       const [types, header] = await Promise.all([
         typesOver({ ...match.rows, where: undefined }, match.keys, valuesOf(match), analyzer),
         typesOf(this.#alone),
@@ -69,7 +74,7 @@ export class Rewrite {
       requireSame([...types, ...header], [...question.types, ...question.header.map(({ type }) => type)]);
       return;
     }
-    if (question.hasSubqueries) decline('its subquery would run once more for the raw rows');
+    if (isMixed && question.hasSubqueries) decline('its subquery would run once more for the raw rows');
     const { ofCuboid, ofRaw, finish, values } = this.#branches();
     const from = { source: { kind: 'subquery', query: ofCuboid } } as const;
     const [cuboid, raw, types, header] = await Promise.all([
