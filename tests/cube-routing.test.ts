@@ -90,6 +90,7 @@ test.each([
   'SELECT toStartOfHour(ts), toYear(ts), count() FROM sales GROUP BY ALL WITH TOTALS ORDER BY ALL',
   'SELECT toStartOfHour(ts) AS h, toYear(ts) AS y, count() FROM sales GROUP BY GROUPING SETS ((h, y), (h), ()) ORDER BY ALL',
   "WITH sales AS (SELECT shop + 1 AS shop, qty FROM sales WHERE note = 'a'), big AS (SELECT * FROM sales WHERE shop > 2) SELECT big.shop, sum(qty) FROM big GROUP BY shop ORDER BY shop",
+  'SELECT shop, count() FROM (SELECT * FROM (SELECT s.pack AS shop, s.shop AS other FROM sales AS s)) GROUP BY shop ORDER BY shop',
   'SELECT shop, count() FROM sales GROUP BY shop ORDER BY shop SETTINGS max_result_rows = 2000, extremes = 1',
 ])('a cube answers %s', async (sql) => {
   expect(await routeOf(sql)).toBe('cube');
@@ -117,36 +118,50 @@ test.each([
   expect(await explained(sql, 'hourly')).toMatch(reason);
 });
 
-test('a join to the top few of a subquery reads cuboids on both sides', async () => {
+test('a cuboid is joined to the top few of a subquery', async () => {
   for (const day of [10, 12]) {
     const filter = `ts >= toDateTime('2024-03-${day} 00:00:00')`;
     const sql = `SELECT toStartOfDay(toDateTime(ts)) AS t, shop, sum(qty) FROM sales JOIN (
       SELECT shop AS top, sum(qty) AS n FROM sales WHERE ${filter} GROUP BY shop ORDER BY n DESC, top LIMIT 2
     ) AS series ON shop = top WHERE ${filter} GROUP BY t, shop ORDER BY t, shop`;
     expect(await routeOf(sql)).toBe('cube');
-    expect(await explained(sql, 'hourly')).toMatch(/joined to 1 tables/);
+    expect(await warehouse.query(`EXPLAIN ${sql}`)).toMatch(/Cube .*: cuboid .*joined to 1 tables/);
   }
 });
 
-test('states that do not merge in any order are no measures, and a quantile with a condition is one', async () => {
+test('states that do not merge in any order are no measures', async () => {
   for (const measure of ['deltaSum(qty)', 'deltaSumTimestamp(qty, ts)', 'singleValueOrNull(qty)']) {
     await expect(createCube('ordered', `AS SELECT shop, ${measure} FROM sales GROUP BY shop`)).rejects.toThrow(/merge/);
   }
-  await createCube('partial', 'AS SELECT shop, quantileExactIf(0.3)(price, qty > 5) FROM sales GROUP BY shop');
-  expect(await routeOf('SELECT quantileExactIf(0.3)(price, qty > 5) FROM sales')).toBe('cube');
-  await warehouse.query('DROP CUBE partial');
 });
 
-test('an ALIAS column hides the column of a joined table', async () => {
+test('one state serves every level of a quantile, also with NULL and conditions', async () => {
+  const levels = (at) => `quantileExact(${at})(price), quantilesExact(${at}, 1)(price), quantileTiming(${at})(guest),
+    quantileExactIf(${at})(qty, price > 5), quantileExactWeighted(${at})(price, guest), quantileExactIf(${at})(price, qty > 255)`;
+  await createCube('levels', `AS SELECT toDate(ts), shop, ${levels(0.5)} FROM sales GROUP BY ALL`);
+  for (const filter of ['1', 'shop = 99', "ts > '2024-03-09 10:20:30'"]) {
+    const sql = `SELECT ${levels(0.9)}, medianExactIf(price, shop = 2) FROM sales WHERE ${filter}`;
+    expect(await routeOf(sql)).toBe('cube');
+  }
+  await warehouse.query('DROP CUBE levels');
+});
+
+test('an ALIAS column stands for its expression, and hides the column of a joined table', async () => {
   await both(
-    'CREATE TABLE orders (shop UInt16, size ALIAS shop + 100) ENGINE = MergeTree ORDER BY shop',
+    'CREATE TABLE orders (shop UInt16, size UInt8 ALIAS shop + 255, twice ALIAS size * 2) ENGINE = MergeTree ORDER BY shop',
     'INSERT INTO orders VALUES (1), (2)',
   );
   await createCube('ordering', 'AS SELECT shop, count() FROM orders GROUP BY shop');
   const sql = (key) =>
     `SELECT ${key}, count() FROM orders JOIN shops ON orders.shop = shops.shop GROUP BY 1 ORDER BY 1`;
   expect(await routeOf(sql('shops.size'))).toBe('cube');
-  expect(await routeOf(sql('size'))).not.toBe('cube');
+  expect(await routeOf(sql('size'))).toBe('cube');
+  await createCube('doubled', 'AS SELECT twice, max(size + shop) FROM orders GROUP BY twice');
+  const doubled = 'SELECT twice, max(size + shop) FROM orders GROUP BY twice ORDER BY twice';
+  expect(await routeOf(doubled)).toBe('cube');
+  await both('ALTER TABLE orders MODIFY COLUMN size UInt8 ALIAS shop + 7');
+  await routeOf(doubled);
+  await routeOf('SELECT twice, count() FROM sales LEFT JOIN orders USING (shop) GROUP BY twice ORDER BY twice');
 });
 
 test("unbuilt parts are joined with the query's own join_use_nulls", async () => {
@@ -182,6 +197,12 @@ test('a shape that was routed is matched again when a value decides', async () =
       String(await oracle.query(`SELECT 1 + count() FROM sales WHERE shop = ${shop}`)),
     );
   }
+});
+
+test('a bad value does not keep later queries of its shape from cubes', async () => {
+  const sql = (day) => `SELECT sum(qty) AS n FROM sales WHERE toDate(ts) = '${day}'`;
+  expect((await warehouse.request(sql('garbage'), { default_format: format })).text).toMatch(/CANNOT_PARSE_DATE/);
+  expect(await routeOf(sql('2024-03-12'))).toBe('cube');
 });
 
 test('a join is left out only while it neither drops nor repeats rows', async () => {

@@ -16,7 +16,7 @@ import {
   stringLiteral,
   type TableExpr,
 } from '#sql';
-import { rolledUp, rowCount } from './measures.ts';
+import { allOf, rolledUp, rowCount } from './measures.ts';
 import { type CubeModel, digest, stampOf } from './model.ts';
 
 /** One column of a cuboid. */
@@ -77,9 +77,6 @@ export function cuboidsOf(
     return { id, name, layout, dimensions, measures, table };
   });
 }
-
-export const allOf = (conditions: readonly Expr[]): Expr | undefined =>
-  conditions.length > 1 ? call('and', ...conditions) : conditions[0];
 
 export function localTable(table: Table, alias?: string): TableExpr {
   return { source: { kind: 'table', database: localDatabase(table), name: table.name }, alias };

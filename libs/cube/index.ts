@@ -8,7 +8,6 @@ export { keepsSet, sizer, widthOf } from './choice/sizes.ts';
 export { type Cover, coverOf, ownersOf } from './cover.ts';
 export { type Cube, cubesIn, factOf, openCube, partsOf, piecesOf, tablesNamedBy } from './cube.ts';
 export {
-  allOf,
   type Cuboid,
   cuboidsOf,
   type Field,
@@ -21,7 +20,7 @@ export {
 } from './cuboid.ts';
 export { altered } from './editing/alter.ts';
 export { followingTables } from './editing/follow.ts';
-export { type Measure, measureOf, rowCount } from './measures.ts';
+export { allOf, type Measure, measureOf, rowCount } from './measures.ts';
 export { asCubeError, type CubeModel, columnsIn, digest, joinKeysOf, layoutStampOf, modelOf } from './model.ts';
 export { type Candidate, type Choice, candidatesOf, choose } from './routing/choose.ts';
 export { rowsIn } from './routing/coverage.ts';

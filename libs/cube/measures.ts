@@ -1,7 +1,8 @@
 /** What a cuboid stores for an aggregate, how that rolls up, and how it gives the aggregate back. */
+import { present } from '#common';
 import { scalarType } from '#kernel';
 import { decline, plainAggregate, stateStem, type TypeOf, unlessDeclinedNow } from '#planner';
-import { type Call, call, type Expr, integerLiteral } from '#sql';
+import { type Call, call, type Expr, integerLiteral, nullLiteral } from '#sql';
 
 /** Partial results of a stored aggregate: a value in each row, of which those count for which `when` holds. */
 export interface Partials {
@@ -17,6 +18,12 @@ export interface Measure {
 }
 
 export const rowCount = call('count');
+
+const canBeNull = (type: string) =>
+  /^(LowCardinality\(|SimpleAggregateFunction\(\w+, )*(Nullable|Variant|Dynamic)/.test(type);
+
+export const allOf = (conditions: readonly Expr[]): Expr | undefined =>
+  conditions.length > 1 ? call('and', ...conditions) : conditions[0];
 
 /** The -If form, if there is a condition. */
 export const withCondition = (aggregate: Call, when: Expr | undefined): Call =>
@@ -41,22 +48,43 @@ const asNumber = (stored: Call): Measure => ({
   answer: ([partials]) => rolledUp(stored, partials as Partials),
 });
 
-/** The state of these does not depend on the levels that are asked of it. With a combinator, its type does. */
-const quantileFamily = /^quantiles?(?!GK|DD|\w*(?:If|Array|OrNull|OrDefault|Distinct|ForEach|Map))((?:[A-Z]\w*)?)$/;
-
 /** Their states merge rightly only if each holds a run of consecutive rows. */
 const followsNeighbours = /^(deltaSum|groupArrayMoving)/;
+
+function merged(stem: string, { parameters }: Call, partials: Partials | undefined): Call {
+  const { column, when } = present(partials);
+  return withCondition({ ...call(`${stem}Merge`, column), parameters }, when);
+}
 
 function asState(aggregate: Call): Measure {
   const name = stateStem(aggregate);
   if (/State|Sample/.test(name) || followsNeighbours.test(name)) decline(`${name} cannot be merged`);
-  const stem = name.replace(/Merge$/, '');
-  const family = stem === name ? quantileFamily.exec(stem) : null;
   return {
-    stored: [family ? call(`quantile${family[1]}State`, ...aggregate.args) : { ...aggregate, name: `${name}State` }],
-    answer([partials]) {
-      const { column, when } = partials as Partials;
-      return withCondition({ ...call(`${stem}Merge`, column), parameters: aggregate.parameters }, when);
+    stored: [{ ...aggregate, name: `${name}State` }],
+    answer: ([partials]) => merged(name.replace(/Merge$/, ''), aggregate, partials),
+  };
+}
+
+const quantileFamily =
+  /^quantile(s?)((?:Exact(?:Low|High|Inclusive|Exclusive)?|Timing|TDigest|BFloat16|Deterministic|Interpolated)?(?:Weighted(?:Interpolated)?)?)(?:If)?$/;
+
+/** One state serves all levels. The kernel agrees only if that has no condition and no NULL in its type. */
+function asQuantile(aggregate: Call, types: readonly string[]): Measure {
+  const [, plural, method] = present(quantileFamily.exec(stateStem(aggregate)));
+  const { plain, when } = withoutCondition(aggregate);
+  const nullable = plain.args.filter((_, index) => canBeNull(present(types[index])));
+  const counted = allOf([...nullable.map((it) => call('isNotNull', it)), ...(when ? [when] : [])]);
+  const values = plain.args.map((it) => (nullable.includes(it) ? call('assumeNotNull', it) : it));
+  const state = withCondition(call(`quantile${method}State`, ...values), counted);
+  const count = withCondition(rowCount, counted);
+  return {
+    stored: nullable.length > 0 ? [state, count] : [state],
+    answer([states, counts]) {
+      const value = merged(plain.name, aggregate, states);
+      // An array of levels is never NULL.
+      return counts && !plural
+        ? call('if', call('greater', rolledUp(count, counts), integerLiteral(0)), value, nullLiteral)
+        : value;
     },
   };
 }
@@ -78,13 +106,15 @@ function asBitmap(value: Expr, mayBeNull: boolean, when: Expr | undefined): Meas
 
 /** Sums, counts and extremes are stored as plain numbers, which the compiled engine reads. All else is a state. */
 export async function measureOf(aggregate: Call, typeOf: TypeOf): Promise<Measure> {
+  if (quantileFamily.test(aggregate.name))
+    return asQuantile(aggregate, await Promise.all(aggregate.args.map((it) => typeOf(it, { exact: true }))));
   const plain = unlessDeclinedNow(() => plainAggregate(aggregate));
   if (!plain) return asState(aggregate);
   const { name, argument, when } = plain;
   if (!argument) return asNumber(aggregate);
   const typeName = await typeOf(argument, { exact: true });
   const type = scalarType(typeName);
-  const mayBeNull = /^(LowCardinality\()?(Nullable|Variant|Dynamic|SimpleAggregateFunction)/.test(typeName);
+  const mayBeNull = canBeNull(typeName);
   const count = withCondition(mayBeNull ? call('count', argument) : rowCount, when);
   switch (name) {
     case 'count':

@@ -18,6 +18,7 @@ import {
 } from '#sql';
 import type { BoundQuery } from './bind.ts';
 import { isClockCall } from './clock.ts';
+import { castTo, named, readableColumns } from './conform.ts';
 import { castParts } from './constants.ts';
 import { type Clauses, callsIn, clausesOf } from './outline.ts';
 import { type ColumnScope, decline, isPureCall, Resolver, storedNames } from './resolve.ts';
@@ -39,6 +40,8 @@ export interface Star {
   readonly conditions: readonly Expr[];
   readonly clauses: Clauses;
   readonly resolver: Resolver;
+  /** The names of the columns that `*` gives. */
+  readonly asteriskNames: readonly string[];
 }
 
 export interface StarOptions {
@@ -70,14 +73,16 @@ export function tablesIn(expr: Expr, found = new Set<number>()): Set<number> {
 
 export function renumbered(expr: Expr, placeOf: (place: number) => number): Expr {
   const column = columnParts(expr);
-  return column ? columnOf(placeOf(column.place), column.name) : mapChildren(expr, (it) => renumbered(it, placeOf));
+  if (!column) return mapChildren(expr, (it) => renumbered(it, placeOf));
+  const place = placeOf(column.place);
+  return place === column.place ? expr : columnOf(place, column.name);
 }
 
 /** One thing in FROM, and the columns that it gives. */
 interface Source {
   readonly qualifiers: readonly string[];
-  /** One that is not stored has no expression, but still hides the columns of later tables. */
-  readonly columns: ReadonlyMap<string, Expr | undefined>;
+  /** One that declines still hides the columns of later tables. */
+  readonly columns: ReadonlyMap<string, () => Expr>;
   readonly inAsterisk: readonly Expr[];
 }
 
@@ -91,34 +96,54 @@ function scopeOf(sources: readonly Source[], usedKeys: ReadonlySet<string>): Col
       if (path.length > 1 && has(present(path[0]))) decline(`${name} is part of a column`);
       const found = sources.flatMap(({ qualifiers, columns }) => {
         const own = qualifiers.includes(path.slice(0, -1).join('.')) ? present(path.at(-1)) : name;
-        return columns.has(own) ? [columns.get(own)] : [];
+        return columns.get(own) ?? [];
       });
       // With one join, and for a key of USING, the kernel takes the left table's.
       if (found.length > 1 && sources.length > 2 && !usedKeys.has(name)) decline(`${name} is ambiguous`);
-      return found[0] ?? decline(`${name} is not a stored column`);
+      return found[0]?.() ?? decline(`${name} is not a stored column`);
     },
   };
 }
 
 type Origin = Pick<StarTable, 'table' | 'subquery'>;
 
-function storedSource(from: TableExpr, place: number, { reads }: BoundQuery): [Origin, Source] {
+const columnsAt = (place: number, names: Iterable<string>) =>
+  new Map([...names].map((name) => [name, () => columnOf(place, name)]));
+
+/** The ALIAS columns of a table, as expressions over its stored ones. */
+function aliasColumns({ schema }: Table, stored: Source, vocabulary: Vocabulary): [string, () => Expr][] {
+  const aliases = readableColumns(schema).flatMap(({ name, type, default: origin }) =>
+    origin?.kind === 'ALIAS' && origin.expr ? { name, expr: castTo(origin.expr, type) } : [],
+  );
+  const select: Select = { kind: 'select', columns: aliases.map(({ name, expr }) => named(expr, name)) };
+  const resolve = (name: string) =>
+    new Resolver(select, scopeOf([stored], new Set()), vocabulary).resolve(identifier(name));
+  return aliases.map(({ name }) => [name, () => resolve(name)]);
+}
+
+function storedSource(
+  from: TableExpr,
+  place: number,
+  isLeft: boolean,
+  { reads }: BoundQuery,
+  vocabulary: Vocabulary,
+): [Origin, Source] {
   const { source, alias } = from;
   const read = source.kind === 'table' && reads.find(({ table }) => localDatabase(table) === source.database);
   if (!read || from.columnAliases) decline('it reads something other than a stored table');
   if (from.sample) decline('it has SAMPLE');
   const { table } = read;
-  const stored = storedNames(table.schema);
-  return [
-    { table },
-    {
-      qualifiers: [...(alias === undefined ? [] : [alias]), source.name, `${source.database}.${source.name}`],
-      columns: new Map(
-        table.schema.columns.map(({ name }) => [name, stored.has(name) ? columnOf(place, name) : undefined]),
-      ),
-      inAsterisk: [...stored].flatMap(([name, isIncluded]) => (isIncluded ? columnOf(place, name) : [])),
-    },
-  ];
+  const names = storedNames(table.schema);
+  const stored = {
+    qualifiers: [...(alias === undefined ? [] : [alias]), source.name, `${source.database}.${source.name}`],
+    columns: columnsAt(place, names.keys()),
+    inAsterisk: [...names].flatMap(([name, isIncluded]) => (isIncluded ? columnOf(place, name) : [])),
+  };
+  // For a missing row, a left join gives the default of the type and not what the expression would.
+  const aliases = aliasColumns(table, stored, vocabulary).map(
+    ([name, expr]) => [name, isLeft ? () => decline(`${name} is an ALIAS column of a left join`) : expr] as const,
+  );
+  return [{ table }, { ...stored, columns: new Map([...stored.columns, ...aliases]) }];
 }
 
 const noTable: Table = {
@@ -143,7 +168,7 @@ function subquerySource(
     const isComputed = column.kind === 'call' && column.name !== 'untuple';
     return isComputed ? [] : decline('it joins a subquery that does not name its columns');
   });
-  const columns = new Map(names.map((name) => [name, columnOf(place, name)]));
+  const columns = columnsAt(place, names);
   return [
     { table: noTable, subquery },
     { qualifiers: alias === undefined ? [] : [alias], columns, inAsterisk: [] },
@@ -192,7 +217,7 @@ function throughProjection(
   if (select.from?.columnAliases || select.from?.final || select.from?.sample) decline('its subquery is qualified');
   if (Object.entries(inner).some(([clause, value]) => value !== undefined && !projectionClauses.includes(clause)))
     decline('it reads a subquery that does more than join and filter');
-  const { tables, conditions, clauses, resolver: own } = starOf(inner, bound, vocabulary, options);
+  const { tables, conditions, clauses, resolver: own, asteriskNames } = starOf(inner, bound, vocabulary, options);
   if (
     !clauses.columns
       .flatMap(callsIn)
@@ -203,27 +228,32 @@ function throughProjection(
   const uncast = (expr: Expr) => {
     const { value = expr, type } = castParts(expr) ?? {};
     const isRetyped = usesNulls && tables[columnParts(value)?.place ?? -1]?.isLeft;
-    return type !== undefined && !isRetyped && typeOfColumn(value, tables) === type ? value : expr;
+    const had = castParts(value)?.type ?? typeOfColumn(value, tables);
+    return type !== undefined && !isRetyped && had === type ? value : expr;
   };
-  const named = inner.columns.flatMap((column) =>
-    own.resolveColumns([column]).map((expr) => {
-      const isOwnName =
-        column.kind === 'matcher' || (column.kind === 'identifier' && !own.isAlias(column.path.join('.')));
+  const given = inner.columns.flatMap((column) =>
+    own.resolveColumns([column]).map((expr, index) => {
       const written =
         column.kind === 'alias' ? column.name : column.kind === 'identifier' ? column.path.at(-1) : undefined;
-      return [written ?? (isOwnName ? columnParts(expr)?.name : undefined) ?? '', uncast(expr)] as const;
+      return [(column.kind === 'matcher' ? asteriskNames[index] : written) ?? '', uncast(expr)] as const;
     }),
   );
   // The kernel qualifies a name that two joined tables have, which leaves that name to neither or to the first.
-  const counts = (name: string) => named.filter(([other]) => other === name).length;
+  const counts = (name: string) => given.filter(([other]) => other === name).length;
   const source = {
     qualifiers: select.from?.alias === undefined ? [] : [select.from.alias],
-    columns: new Map(named.filter(([name]) => counts(name) === 1)),
-    inAsterisk: named.map(([, expr]) => expr),
+    columns: new Map(given.flatMap(([name, expr]) => (counts(name) === 1 ? [[name, () => expr]] : []))),
+    inAsterisk: given.map(([, expr]) => expr),
   };
   const resolver = new Resolver(select, scopeOf([source], new Set()), vocabulary, true);
   const outer = clausesOf(select, resolver, vocabulary);
-  return { tables, conditions: [...conditions, ...conjunctsOf(outer.filter)], clauses: outer, resolver };
+  return {
+    tables,
+    conditions: [...conditions, ...conjunctsOf(outer.filter)],
+    clauses: outer,
+    resolver,
+    asteriskNames: given.map(([name]) => name),
+  };
 }
 
 /** `select` is a part of `bound`. Subqueries in its expressions stay as they are. */
@@ -239,7 +269,7 @@ export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary
   const stored = written.map((table, place) =>
     table.source.kind === 'subquery' && options.joinsSubqueries
       ? subquerySource(table, table.source.query, place)
-      : storedSource(table, place, bound),
+      : storedSource(table, place, joins[place - 1]?.type === 'LEFT', bound, vocabulary),
   );
   const aliases = written.flatMap(({ alias }) => alias ?? []);
   // An alias hides a table of that name.
@@ -256,10 +286,8 @@ export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary
   }));
   const keyOf = (key: Expr, place: number) => {
     const name = key.kind === 'identifier' ? key.path.join('.') : '';
-    const [left, ...others] = sources
-      .slice(0, place)
-      .flatMap(({ columns }) => (columns.has(name) ? [columns.get(name)] : []));
-    const right = sources[place]?.columns.get(name);
+    const [left, ...others] = sources.slice(0, place).flatMap(({ columns }) => columns.get(name)?.() ?? []);
+    const right = sources[place]?.columns.get(name)?.();
     const isPlain = left && right && !resolver.isAlias(name) && (others.length === 0 || usedKeys.has(name));
     const type = left && typeOfColumn(left, tables);
     if (!isPlain || type === undefined || type !== typeOfColumn(right, tables))
@@ -278,5 +306,6 @@ export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary
     conditions: [...ons.filter((_, place) => !tables[place]?.isLeft).flat(), ...conjunctsOf(clauses.filter)],
     clauses,
     resolver,
+    asteriskNames: sources.flatMap(({ inAsterisk }) => inAsterisk.map((it) => present(columnParts(it)).name)),
   };
 }

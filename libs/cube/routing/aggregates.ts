@@ -1,11 +1,12 @@
 /** Writes a query's aggregates as aggregates over one cuboid's rows. */
 import { present } from '#common';
 import { castTo, decline, tablesIn } from '#planner';
-import { type Call, call, conjunctsOf, type Expr, printExpr } from '#sql';
-import { allOf, type Cuboid } from '../cuboid.ts';
-import { type Measure, rowCount, withCondition, withoutCondition } from '../measures.ts';
+import { type Call, call, conjunctsOf, type Expr } from '#sql';
+import type { Cuboid } from '../cuboid.ts';
+import { allOf, type Measure, rowCount, withCondition, withoutCondition } from '../measures.ts';
 import { cuboidColumn, type Dimensions } from './dimensions.ts';
 import type { Asked } from './question.ts';
+import { textOf } from './text.ts';
 
 /** Something that an aggregate needs of each row of the cuboid. */
 export interface Input {
@@ -64,7 +65,7 @@ export class Aggregates {
   }
 
   #stored(aggregate: Call): Expr | undefined {
-    return this.#byText.get(printExpr(aggregate));
+    return this.#byText.get(textOf(aggregate));
   }
 
   #valueOf(raw: Expr): Input | undefined {
@@ -135,4 +136,4 @@ export class Aggregates {
   }
 }
 
-export const shown = (expr: Expr) => printExpr(expr).replace(/`_t\d+`\.|`/g, '');
+export const shown = (expr: Expr) => textOf(expr).replace(/`_t\d+`\.|`/g, '');

@@ -1,13 +1,14 @@
 /** Writes expressions over a cube's raw rows as expressions over one cuboid's dimensions. */
 import { present } from '#common';
 import { type ScalarType, scalarType } from '#kernel';
-import { columnOf, columnParts, columnsOf, Declined, isComparison, mirrored, tablesIn } from '#planner';
-import { type Expr, mapChildren, printExpr } from '#sql';
+import { columnOf, columnParts, columnsOf, Declined, isComparison, mirrored } from '#planner';
+import { type Expr, mapChildren } from '#sql';
 import type { Cuboid } from '../cuboid.ts';
 import type { CubeModel } from '../model.ts';
 import type { Inequality, TimeBound } from './buckets.ts';
 import { followsFrom, type Grain, grainOf, isBucketing, lengthOf, startOf } from './grains.ts';
 import { subqueriesIn } from './question.ts';
+import { textOf } from './text.ts';
 
 /** The cuboid lacks a column of the cube's table at `place`. */
 export class Missing extends Declined {
@@ -61,8 +62,8 @@ export class Dimensions {
 
   /** Throws `Missing`. Columns of tables that are not the cube's stay as they are. */
   readonly rewrite = (expr: Expr): Expr => {
-    if (tablesIn(expr).size === 0) return expr;
-    const known = this.#byText.get(printExpr(expr)) ?? this.#fromBucket(expr);
+    if (expr.kind === 'literal') return expr;
+    const known = this.#byText.get(textOf(expr)) ?? this.#fromBucket(expr);
     if (known) return known;
     const column = columnParts(expr);
     if (column && column.place < this.#model.tables.length) throw new Missing(column.place, column.name);
@@ -91,14 +92,14 @@ export class Dimensions {
   }
 
   #bucketingsOf(column: Expr): Bucketing[] {
-    const text = printExpr(column);
-    return this.#bucketings.filter(({ grain }) => printExpr(grain.column) === text);
+    const text = textOf(column);
+    return this.#bucketings.filter(({ grain }) => textOf(grain.column) === text);
   }
 
   #fromBucket(expr: Expr): Expr | undefined {
     const grain = grainOf(expr, this.#typeOf);
     const found = grain && this.#bucketingsOf(grain.column).findLast((it) => followsFrom(grain, it.grain));
-    if (!found || this.#byText.has(printExpr(grain.column))) return undefined;
+    if (!found || this.#byText.has(textOf(grain.column))) return undefined;
     this.derivations.push({ bucket: found.grain, grain });
     const start = startOf(found.grain, found.value, found.type);
     const swap = (node: Expr): Expr => (node === grain.column ? start : mapChildren(node, swap));

@@ -1,13 +1,15 @@
 /** Pairs a query's tables with a cube's, and writes joins out again. */
 import { decline, renumbered, type Star, type StarTable, tablesIn } from '#planner';
-import { type Expr, type Join, printExpr, type Select, type TableExpr } from '#sql';
-import { allOf, starJoin } from '../cuboid.ts';
+import type { Expr, Join, Select, TableExpr } from '#sql';
+import { starJoin } from '../cuboid.ts';
+import { allOf } from '../measures.ts';
 import type { CubeModel } from '../model.ts';
+import { textOf } from './text.ts';
 
 /** The same for `a = b` and `b = a`. */
 export function conditionText(condition: Expr): string {
   const isEquality = condition.kind === 'call' && condition.name === 'equals';
-  return isEquality ? JSON.stringify(condition.args.map(printExpr).sort()) : printExpr(condition);
+  return isEquality ? JSON.stringify(condition.args.map(textOf).sort()) : textOf(condition);
 }
 
 /** For each of the cube's tables, the place of the query's table that is joined in the same way, if there is one. */

@@ -57,6 +57,8 @@ export class Shape {
   readonly #meanings: string;
   readonly #query: Query;
   #checked: Version;
+  /** Whether the kernel refused something, which one of its constants can be the cause of. */
+  #wasRefused = false;
   #offer: { readonly snapshot: Snapshot; readonly tables: readonly Table[]; readonly offer: Offer } | undefined;
 
   constructor(
@@ -76,8 +78,14 @@ export class Shape {
     this.#query = query;
     this.#checked = snapshot.version;
     const cubes = this.#open(snapshot, context);
+    const analyzer = analyzerOf(this.bound, context);
+    const describe: typeof analyzer.describe = (select, others) =>
+      analyzer.describe(select, others).catch((error) => {
+        this.#wasRefused = true;
+        throw error;
+      });
     this.routables =
-      cubes.length === 0 ? Promise.resolve([]) : routablesOf(cubes, { ...analyzerOf(this.bound, context), isAligned });
+      cubes.length === 0 ? Promise.resolve([]) : routablesOf(cubes, { ...analyzer, describe, isAligned });
   }
 
   /** Whether every name and cube is the same in that snapshot. */
@@ -88,6 +96,7 @@ export class Shape {
   }
 
   isReusable(routables: readonly Routable[]): boolean {
+    if (this.#wasRefused) return false;
     if (routables.every(({ options }) => options.length === 0)) return true;
     // Binding these looks at their parts, or at a setting that is in no key.
     const { lookups, reads } = this.bound;
