@@ -22,7 +22,16 @@ import {
   tablesIn,
   visitDeep,
 } from '#planner';
-import { type Call, type CubeDefinition, childrenOf, type Expr, fromByteString, printExpr, type Select } from '#sql';
+import {
+  asOperators,
+  type Call,
+  type CubeDefinition,
+  childrenOf,
+  type Expr,
+  fromByteString,
+  printExpr,
+  type Select,
+} from '#sql';
 
 export interface Dimension {
   /** Its alias, or its text as written. */
@@ -66,6 +75,9 @@ export function joinKeyOf(condition: Expr, place: number): JoinKey | undefined {
 
 export const joinKeysOf = ({ on }: StarTable, place: number) => on.flatMap((it) => joinKeyOf(it, place) ?? []);
 
+/** An expression as users write it, for names and reasons. */
+export const shown = (expr: Expr) => printExpr(asOperators(expr)).replace(/`_t\d+`\.|`/g, '');
+
 const clausesOfCube = ['kind', 'with', 'columns', 'from', 'joins', 'where', 'groupBy', 'settings'];
 
 function checkQuery(bound: BoundQuery, vocabulary: Vocabulary): Select {
@@ -106,7 +118,7 @@ function dimensionsOf(select: Select, { clauses, resolver }: Star): Dimension[] 
     const first = candidates.find((it) => printExpr(resolver.resolve(it)) === printExpr(expr)) ?? expr;
     return {
       expr,
-      name: first.kind === 'alias' ? first.name : first.kind === 'identifier' ? first.path.join('.') : printExpr(first),
+      name: first.kind === 'alias' ? first.name : first.kind === 'identifier' ? first.path.join('.') : shown(first),
     };
   });
 }

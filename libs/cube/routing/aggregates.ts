@@ -4,6 +4,7 @@ import { castTo, decline, tablesIn } from '#planner';
 import { type Call, call, conjunctsOf, type Expr } from '#sql';
 import type { Cuboid } from '../cuboid.ts';
 import { allOf, type Measure, rowCount, withCondition, withoutCondition } from '../measures.ts';
+import { shown } from '../model.ts';
 import { cuboidColumn, type Dimensions } from './dimensions.ts';
 import type { Asked } from './question.ts';
 import { textOf } from './text.ts';
@@ -135,5 +136,3 @@ export class Aggregates {
     return args.includes(undefined) ? undefined : { ...expr, args: args.map(present) };
   }
 }
-
-export const shown = (expr: Expr) => textOf(expr).replace(/`_t\d+`\.|`/g, '');
