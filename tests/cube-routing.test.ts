@@ -91,6 +91,9 @@ test.each([
   'SELECT toStartOfHour(ts) AS h, toYear(ts) AS y, count() FROM sales GROUP BY GROUPING SETS ((h, y), (h), ()) ORDER BY ALL',
   "WITH sales AS (SELECT shop + 1 AS shop, qty FROM sales WHERE note = 'a'), big AS (SELECT * FROM sales WHERE shop > 2) SELECT big.shop, sum(qty) FROM big GROUP BY shop ORDER BY shop",
   'SELECT shop, count() FROM (SELECT * FROM (SELECT s.pack AS shop, s.shop AS other FROM sales AS s)) GROUP BY shop ORDER BY shop',
+  'WITH large AS (SELECT * FROM shops WHERE size > 2), near AS (SELECT shop FROM large WHERE country < 2) SELECT sum(qty) FROM sales WHERE shop IN (SELECT shop FROM near)',
+  "SELECT sum(qty) FROM sales WHERE ts > '2024-03-09 10:20:30' AND shop IN (SELECT shop FROM shops WHERE size > 2)",
+  "SELECT c, sum(qty) FROM sales LEFT JOIN (SELECT shop AS s, city AS c FROM shops WHERE size > 2) AS large ON s = shop WHERE ts > '2024-03-09 10:20:30' GROUP BY c ORDER BY c",
   'SELECT shop, count() FROM sales GROUP BY shop ORDER BY shop SETTINGS max_result_rows = 2000, extremes = 1',
 ])('a cube answers %s', async (sql) => {
   expect(await routeOf(sql)).toBe('cube');
@@ -109,6 +112,15 @@ test.each([
   [
     'SELECT shop, shop < 1 AS s FROM sales GROUP BY GROUPING SETS ((shop, s), (shop), ()) ORDER BY ALL',
     /may group otherwise/,
+  ],
+  ['SELECT shop FROM sales GROUP BY shop, arrayJoin([1, 2]) ORDER BY shop', /groups by a constant/],
+  [
+    "SELECT count() FROM sales WHERE ts > '2024-03-09 10:20:30' AND shop IN (SELECT shop FROM shops LIMIT 99)",
+    /would run once more/,
+  ],
+  [
+    'WITH few AS (SELECT 1 AS n) SELECT count() FROM (WITH few AS (SELECT 2 AS n) SELECT shop FROM sales WHERE shop > 0) WHERE shop IN (SELECT n FROM few)',
+    /two common tables/,
   ],
   ['SELECT 1 AS one, count() FROM sales ORDER BY one WITH FILL FROM 0 TO 3', /fills a constant/],
   ['SELECT shop FROM sales GROUP BY shop ORDER BY shop LIMIT 1 BY shop * 0 + count() % 2', /LIMIT BY more than/],

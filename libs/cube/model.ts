@@ -107,9 +107,13 @@ function withOwnKeys({ tables, conditions }: Star): Pick<CubeModel, 'tables' | '
   return { tables: joined, filter: conditions.filter((it) => !joined.some(({ on }) => on.includes(it))) };
 }
 
+/** The kernel groups by a tuple's elements. */
+export const elementsOf = (key: Expr) =>
+  key.kind === 'call' && key.name === 'tuple' && key.args.length > 0 ? key.args : [key];
+
 function dimensionsOf(select: Select, { clauses, resolver }: Star): Dimension[] {
   const written = select.groupBy?.kind === 'keys' ? select.groupBy.keys : [];
-  const keys = distinct(written === 'ALL' ? clauses.plainColumns : written.map(clauses.key));
+  const keys = distinct((written === 'ALL' ? clauses.plainColumns : written.map(clauses.key)).flatMap(elementsOf));
   const candidates = [...select.columns, ...(written === 'ALL' ? [] : written)].filter(
     ({ kind }) => !/matcher|literal/.test(kind),
   );

@@ -42,6 +42,8 @@ export interface Star {
   readonly resolver: Resolver;
   /** The names of the columns that `*` gives. */
   readonly asteriskNames: readonly string[];
+  /** All that its subqueries may name, outer ones first. */
+  readonly commonTables: readonly CommonTable[];
 }
 
 export interface StarOptions {
@@ -161,7 +163,7 @@ function subquerySource(
   subquery: Query,
   place: number,
 ): [Origin, Source] {
-  if (subquery.kind !== 'select' || columnAliases || final || sample) decline('it joins more than a plain subquery');
+  if (subquery.kind !== 'select' || columnAliases || final || sample) decline('it reads more than a plain subquery');
   const names = subquery.columns.flatMap((column) => {
     if (column.kind === 'alias') return column.name;
     if (column.kind === 'identifier' && column.path.length === 1) return column.path;
@@ -217,7 +219,14 @@ function throughProjection(
   if (select.from?.columnAliases || select.from?.final || select.from?.sample) decline('its subquery is qualified');
   if (Object.entries(inner).some(([clause, value]) => value !== undefined && !projectionClauses.includes(clause)))
     decline('it reads a subquery that does more than join and filter');
-  const { tables, conditions, clauses, resolver: own, asteriskNames } = starOf(inner, bound, vocabulary, options);
+  const {
+    tables,
+    conditions,
+    clauses,
+    resolver: own,
+    asteriskNames,
+    commonTables,
+  } = starOf(inner, bound, vocabulary, options);
   if (
     !clauses.columns
       .flatMap(callsIn)
@@ -253,6 +262,7 @@ function throughProjection(
     clauses: outer,
     resolver,
     asteriskNames: given.map(([name]) => name),
+    commonTables,
   };
 }
 
@@ -262,8 +272,13 @@ export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary
   const joins = joinsOf(select);
   const visible = [...(options.commonTables ?? []), ...(select.with ?? []).filter((it) => it.kind === 'commonTable')];
   const [from, commonTables] = writtenOut(select.from ?? decline('it reads no table'), visible);
-  if (from.source.kind === 'subquery' && from.source.query.kind === 'select' && joins.length === 0)
-    return throughProjection({ ...select, from }, from.source.query, bound, vocabulary, { ...options, commonTables });
+  if (from.source.kind === 'subquery' && from.source.query.kind === 'select' && joins.length === 0) {
+    const star = throughProjection({ ...select, from }, from.source.query, bound, vocabulary, {
+      ...options,
+      commonTables,
+    });
+    return { ...star, commonTables: [...new Set([...visible, ...star.commonTables])] };
+  }
 
   const written = [from, ...joins.map(({ table }) => writtenOut(table, visible)[0])];
   const stored = written.map((table, place) =>
@@ -306,6 +321,7 @@ export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary
     conditions: [...ons.filter((_, place) => !tables[place]?.isLeft).flat(), ...conjunctsOf(clauses.filter)],
     clauses,
     resolver,
+    commonTables: visible,
     asteriskNames: sources.flatMap(({ inAsterisk }) => inAsterisk.map((it) => present(columnParts(it)).name)),
   };
 }

@@ -5,7 +5,7 @@ import { callsIn, decline, distinct, isPure, renumbered, type Star, type StarTab
 import { type Call, call, childrenOf, type Expr, printExpr, type Select, stringLiteral } from '#sql';
 import { keepsEveryValue } from '../choice/sizes.ts';
 import { columnsIn, joinKeyOf } from '../model.ts';
-import { subqueriesIn } from '../routing/question.ts';
+import { subqueriesIn } from '../routing/subqueries.ts';
 import { type Clocks, TimeUses } from './time-uses.ts';
 
 /** Its expressions name columns by their table's place in `tables`. */

@@ -5,7 +5,7 @@ import { type Constants, columnParts, columnsOf, mirrored, type StarTable, unles
 import { call, childrenOf, type Expr, printExpr } from '#sql';
 import { type Inequality, type TimeBound, wholeBuckets } from '../routing/buckets.ts';
 import { type Alignment, alignmentsOf, followsFrom, type Grain, grainOf, lengthOf } from '../routing/grains.ts';
-import { subqueriesIn } from '../routing/question.ts';
+import { subqueriesIn } from '../routing/subqueries.ts';
 
 export interface Clocks {
   readonly constants: Constants;

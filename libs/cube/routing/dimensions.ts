@@ -7,7 +7,7 @@ import type { Cuboid } from '../cuboid.ts';
 import type { CubeModel } from '../model.ts';
 import type { Inequality, TimeBound } from './buckets.ts';
 import { followsFrom, type Grain, grainOf, isBucketing, lengthOf, startOf } from './grains.ts';
-import { subqueriesIn } from './question.ts';
+import { subqueriesIn } from './subqueries.ts';
 import { textOf } from './text.ts';
 
 /** The cuboid lacks a column of the cube's table at `place`. */

@@ -17,21 +17,13 @@ import {
   substitution,
   type TypeOf,
 } from '#planner';
-import {
-  type Call,
-  call,
-  childrenOf,
-  type Expr,
-  type GroupBy,
-  mapSelect,
-  printExpr,
-  type Query,
-  type Select,
-} from '#sql';
+import { type Call, call, childrenOf, type Expr, type GroupBy, mapSelect, printExpr, type Select } from '#sql';
 import { starJoin, starTable } from '../cuboid.ts';
 import { type Measure, measureOf, withoutCondition } from '../measures.ts';
+import { elementsOf } from '../model.ts';
 import { isGrainFunction } from './grains.ts';
 import type { Rows } from './joins.ts';
+import { commonTablesFor, isRepeatable, subqueriesIn } from './subqueries.ts';
 
 export interface Asked {
   readonly aggregate: Call;
@@ -50,6 +42,10 @@ export interface Question {
   /** Of the keys, and then of the aggregates. */
   readonly types: readonly string[];
   readonly hasSubqueries: boolean;
+  /** Whether its subqueries can run again in a branch over raw rows. */
+  readonly canRepeat: boolean;
+  /** The common tables that those read. */
+  readonly with: Select['with'];
   /** Whether some of its rows leave keys out, as those of ROLLUP and of totals do. */
   readonly hasSubtotals: boolean;
   /** The whole SELECT, given rows and what stands for each key and then each aggregate over them. */
@@ -61,10 +57,6 @@ export interface Analyzer {
   readonly vocabulary: Vocabulary;
   /** Under the statement's settings. Declines if the kernel refuses. */
   describe(select: Select, otherTables?: readonly Table[]): Promise<ResultColumn[]>;
-}
-
-export function subqueriesIn(expr: Expr): Query[] {
-  return expr.kind === 'subquery' ? [expr.query] : childrenOf(expr).flatMap(subqueriesIn);
 }
 
 export const groupedBy = (keys: readonly Expr[]): GroupBy | undefined =>
@@ -82,10 +74,6 @@ export async function typesOver(
 
 const isVarying = (expr: Expr) => columnsOf(expr).size > 0;
 
-/** The kernel groups by a tuple's elements. */
-const elementsOf = (key: Expr) =>
-  key.kind === 'call' && key.name === 'tuple' && key.args.length > 0 ? key.args : [key];
-
 function groupingOf({ groupBy, withTotals }: Select, { clauses }: Star): GroupBy | undefined {
   const resolved = (keys: readonly Expr[]) => keys.map(clauses.key).flatMap(elementsOf);
   if (!groupBy) return undefined;
@@ -96,7 +84,10 @@ function groupingOf({ groupBy, withTotals }: Select, { clauses }: Star): GroupBy
   }
   const keys = resolved(groupBy.keys);
   const ignoresConstants = groupBy.kind === 'keys' && !withTotals && keys.some(isVarying);
-  return { ...groupBy, keys: ignoresConstants ? keys.filter(isVarying) : keys };
+  // A selected one is still checked to be a constant, which `rand()` is not.
+  const selected = new Set(clauses.columns.map(printExpr));
+  const matters = (key: Expr) => isVarying(key) || !selected.has(printExpr(key));
+  return { ...groupBy, keys: ignoresConstants ? keys.filter(matters) : keys };
 }
 
 /**
@@ -159,7 +150,8 @@ function finishOf(select: Select, star: Star, groupBy: GroupBy | undefined, voca
   };
 }
 
-export async function questionOf(select: Select, star: Star, analyzer: Analyzer): Promise<Question> {
+export async function questionOf(select: Select, star: Star, given: Analyzer): Promise<Question> {
+  const { bound, vocabulary } = given;
   const { tables, conditions, clauses } = star;
   const grouping = groupingOf(select, star);
   const isGrouped = grouping !== undefined || clauses.aggregates.length > 0;
@@ -175,12 +167,16 @@ export async function questionOf(select: Select, star: Star, analyzer: Analyzer)
   const hasSubtotals = (grouping?.kind ?? 'keys') !== 'keys' || select.withTotals === true;
   const ons = tables.flatMap(({ on }) => on);
   const havings = clauses.having ? [clauses.having] : [];
-  checkCalls([...conditions, ...ons, ...keys, ...results, ...havings], analyzer.vocabulary);
+  checkCalls([...conditions, ...ons, ...keys, ...results, ...havings], vocabulary);
   // The server's tables are empty, so a subquery's value would decide types differently here.
   if ([...ons, ...keys, ...results, ...clauses.aggregates].flatMap(subqueriesIn).length > 0)
     decline('it has a subquery outside WHERE and HAVING');
   const subqueries = [...conditions, ...havings].flatMap(subqueriesIn);
-  const finish = finishOf(select, star, grouping, analyzer.vocabulary);
+  const kept = [...subqueries, ...tables.flatMap(({ subquery }) => subquery ?? [])];
+  const commonTables = commonTablesFor(kept, star.commonTables);
+  const shared = { with: commonTables.length > 0 ? commonTables : undefined };
+  const analyzer: Analyzer = { ...given, describe: (it) => given.describe({ ...it, ...shared }) };
+  const finish = { ...finishOf(select, star, grouping, vocabulary), ...shared };
 
   // Types do not depend on which rows are kept.
   const rows = { from: starTable(present(tables[0]), 0), joins: tables.map(starJoin).slice(1) };
@@ -197,7 +193,7 @@ export async function questionOf(select: Select, star: Star, analyzer: Analyzer)
     return { aggregate, measure, plainMeasure, argumentType };
   };
   const [header, types, asked] = await Promise.all([
-    analyzer.describe(select),
+    given.describe(select),
     typesOver(rows, keys, clauses.aggregates, analyzer),
     Promise.all(clauses.aggregates.map(ask)),
     // One that names a column of the outer query cannot be described alone.
@@ -217,6 +213,7 @@ export async function questionOf(select: Select, star: Star, analyzer: Analyzer)
     const { columns, ...rest } = mapSelect(finish, { expr: rewrite });
     return { ...rest, ...source, columns: columns.map((column, index) => named(column, present(header[index]).name)) };
   };
-  const hasSubqueries = subqueries.length > 0 || tables.some(({ subquery }) => subquery);
-  return { select, star, keys, asked, header, types, hasSubqueries, hasSubtotals, over };
+  const hasSubqueries = kept.length > 0;
+  const canRepeat = kept.every((it) => isRepeatable(it, bound, vocabulary));
+  return { select, star, keys, asked, header, types, hasSubqueries, canRepeat, ...shared, hasSubtotals, over };
 }

@@ -60,7 +60,10 @@ export class Rewrite {
   /** The kernel has the last word: a rewrite stands only if each key and aggregate keeps its very type. */
   async check(isMixed: boolean, given: Analyzer): Promise<void> {
     const { question, match } = this;
-    const analyzer = { ...given, describe: (select: Select) => given.describe(select, [match.cuboid.table]) };
+    const analyzer = {
+      ...given,
+      describe: (select: Select) => given.describe({ ...select, with: question.with }, [match.cuboid.table]),
+    };
     const requireSame = (types: readonly string[], expected: readonly string[]) => {
       if (types.join() !== expected.join()) decline('it would change the type of a key or an aggregate');
     };
@@ -74,7 +77,7 @@ export class Rewrite {
       requireSame([...types, ...header], [...question.types, ...question.header.map(({ type }) => type)]);
       return;
     }
-    if (isMixed && question.hasSubqueries) decline('its subquery would run once more for the raw rows');
+    if (isMixed && !question.canRepeat) decline('its subquery would run once more for the raw rows');
     const { ofCuboid, ofRaw, finish, values } = this.#branches();
     const from = { source: { kind: 'subquery', query: ofCuboid } } as const;
     const [cuboid, raw, types, header] = await Promise.all([
