@@ -35,8 +35,11 @@ export function settingText({ value }: Setting): string {
 
 /** The last value given for a setting. */
 export function findSetting(settings: readonly Setting[], name: string): string | undefined {
-  const setting = settings.findLast((candidate) => candidate.name === name);
-  return setting?.value === undefined ? undefined : settingText(setting);
+  for (let index = settings.length - 1; index >= 0; index--) {
+    const setting = settings[index] as Setting;
+    if (setting.name === name) return setting.value === undefined ? undefined : settingText(setting);
+  }
+  return undefined;
 }
 
 export function isOn(settings: readonly Setting[], name: string, byDefault: boolean): boolean {

@@ -1,7 +1,7 @@
 /** A dashboard sends one query many times with other values in its filters. What is left without them is its shape. */
-import { memoize } from '#common';
 import type { Call, Expr, Query } from '#sql';
 import { mapDeep } from './deep.ts';
+import { KeyText } from './key-text.ts';
 import { isComparison } from './outcomes.ts';
 
 /** A plan that is found by shape is not bound again, so these are calls that need no check and name no table. */
@@ -34,7 +34,7 @@ function isConstant(expr: Expr): boolean {
 }
 
 export interface Lifted {
-  /** Equal only for queries that differ in nothing but their constants. */
+  /** Equal only for queries that differ in nothing but their constants. It means nothing to another process. */
   readonly key: string;
   /** The query's own nodes, each once, in an order that depends on the key alone. */
   readonly constants: readonly Expr[];
@@ -55,7 +55,23 @@ const liftedIn = new Map([
   ['having', isNumber],
 ]);
 
-const sized = (text: string) => `${text.length}"${text}`;
+interface Field {
+  readonly code: number;
+  readonly isLifted: IsLifted | undefined;
+  readonly leadsToQueries: boolean;
+}
+
+/** Those of all kinds of node, numbered as they are met. */
+const fields = new Map<string, Field>();
+
+function newField(name: string): Field {
+  const field = { code: fields.size + 1, isLifted: liftedIn.get(name), leadsToQueries: leadsToQueries.has(name) };
+  fields.set(name, field);
+  return field;
+}
+
+const marks = { end: 0, text: 1, list: 2, name: 3, call: 4, node: 5, other: 6, place: 7 } as const;
+const key = new KeyText();
 
 /** Spells a tree briefly, and so that no two trees are spelled alike. */
 class KeyWriter {
@@ -65,52 +81,91 @@ class KeyWriter {
   hasNamedLambda = false;
 
   /** With `lifts`, the constants of the filters that it leads to are left out. */
-  any(value: unknown, lifts: boolean): string {
-    if (typeof value !== 'object') return typeof value === 'string' ? sized(value) : `${value},`;
-    if (Array.isArray(value)) {
-      let text = '[';
-      for (const item of value) text += this.any(item, lifts);
-      return `${text}]`;
+  any(value: unknown, lifts: boolean): void {
+    if (typeof value !== 'object') {
+      key.mark(typeof value === 'string' ? marks.text : marks.other);
+      key.text(`${value}`);
+    } else if (Array.isArray(value)) {
+      key.mark(marks.list);
+      for (const item of value) this.any(item, lifts);
+      key.mark(marks.end);
+    } else {
+      this.#node(value as Expr, lifts);
     }
-    const node = value as Expr;
-    if (node.kind === 'identifier' && node.path.length === 1) return `$${sized(node.path[0] as string)}`;
-    if (isPlainCall(node)) return `(${sized(node.name)}${this.any(node.args, false)}`;
-    if (node.kind === 'alias' && node.expr.kind === 'lambda') this.hasNamedLambda = true;
-    let text = '{';
-    for (const name in value) {
-      const field = (value as Record<string, unknown>)[name];
-      if (field === undefined) continue;
-      const isLifted = lifts ? liftedIn.get(name) : undefined;
-      const spelled = isLifted
-        ? this.#condition(field as Expr, isLifted)
-        : this.any(field, lifts && leadsToQueries.has(name));
-      text += `${name}:${spelled}`;
-    }
-    return `${text}}`;
   }
 
-  #condition(expr: Expr, isLifted: IsLifted): string {
-    if (!isPlainCall(expr)) return this.any(expr, false);
-    const isConnective = connectives.has(expr.name);
-    if (!isConnective && !(expr.args.length === 2 && isComparing(expr.name))) return this.any(expr, false);
-    let text = `<${expr.name} `;
-    for (const argument of expr.args)
-      text += isConnective ? this.#condition(argument, isLifted) : this.#operand(argument, isLifted);
-    return `${text}>`;
+  #node(node: Expr, lifts: boolean): void {
+    if (node.kind === 'identifier' && node.path.length === 1) {
+      key.mark(marks.name);
+      key.text(node.path[0] as string);
+      return;
+    }
+    if (isPlainCall(node)) {
+      this.#open(node);
+      for (const argument of node.args) this.#node(argument, false);
+    } else {
+      if (node.kind === 'alias' && node.expr.kind === 'lambda') this.hasNamedLambda = true;
+      this.#fields(node as object as Record<string, unknown>, lifts);
+    }
+    key.mark(marks.end);
   }
 
-  #operand(expr: Expr, isLifted: IsLifted): string {
-    if (!isLifted(expr)) return this.any(expr, expr.kind === 'subquery');
-    return `?${memoize(this.places, expr, () => this.places.size)},`;
+  #open({ name }: Call): void {
+    key.mark(marks.call);
+    key.text(name);
+  }
+
+  #fields(node: Record<string, unknown>, lifts: boolean): void {
+    key.mark(marks.node);
+    for (const name in node) {
+      const value = node[name];
+      if (value === undefined) continue;
+      const field = fields.get(name) ?? newField(name);
+      key.number(field.code);
+      if (lifts && field.isLifted) this.#condition(value as Expr, field.isLifted);
+      else this.any(value, lifts && field.leadsToQueries);
+    }
+  }
+
+  #condition(expr: Expr, isLifted: IsLifted): void {
+    const isConnective = expr.kind === 'call' && connectives.has(expr.name);
+    if (!isPlainCall(expr) || !(isConnective || (expr.args.length === 2 && isComparing(expr.name)))) {
+      this.#node(expr, false);
+      return;
+    }
+    this.#open(expr);
+    for (const argument of expr.args) {
+      if (isConnective) this.#condition(argument, isLifted);
+      else if (isLifted(argument)) this.#place(argument);
+      else this.#node(argument, argument.kind === 'subquery');
+    }
+    key.mark(marks.end);
+  }
+
+  #place(constant: Expr): void {
+    const place = this.places.get(constant) ?? this.places.size;
+    this.places.set(constant, place);
+    key.mark(marks.place);
+    key.number(place);
+  }
+
+  keyOf(query: Query, lifts: boolean): string {
+    try {
+      this.any(query, lifts);
+    } catch (error) {
+      key.take();
+      throw error;
+    }
+    return key.take();
   }
 }
 
 /** Takes out the operands that read no column, from the comparisons, INs and LIKEs of every filter. */
 export function liftConstants(query: Query): Lifted {
   const writer = new KeyWriter();
-  const key = writer.any(query, true);
-  if (writer.hasNamedLambda) return { key: writer.any(query, false), constants: [] };
-  return { key, constants: [...writer.places.keys()] };
+  const shape = writer.keyOf(query, true);
+  if (writer.hasNamedLambda) return { key: writer.keyOf(query, false), constants: [] };
+  return { key: shape, constants: [...writer.places.keys()] };
 }
 
 /** Swaps nodes by their identity, wherever they are. All that holds none of them stays the same object. */

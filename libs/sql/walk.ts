@@ -197,5 +197,8 @@ function mapGroupBy(groupBy: GroupBy, fn: Mapper<Expr>): GroupBy {
 
 export function conjunctsOf(expr: Expr | undefined): Expr[] {
   if (!expr) return [];
-  return expr.kind === 'call' && expr.name === 'and' ? expr.args.flatMap(conjunctsOf) : [expr];
+  if (expr.kind !== 'call' || expr.name !== 'and') return [expr];
+  const conjuncts: Expr[] = [];
+  for (const argument of expr.args) for (const conjunct of conjunctsOf(argument)) conjuncts.push(conjunct);
+  return conjuncts;
 }

@@ -15,7 +15,7 @@ import {
   withoutInlineRows,
 } from '#planner';
 import { type Method, type RpcClient, withQueryId } from '#rpc';
-import { integerLiteral, parseStatement, type Setting, type Statement } from '#sql';
+import { parseStatement, type Setting, type Statement } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { Jobs } from './background/jobs.ts';
 import { ResultCache } from './cache/result-cache.ts';
@@ -35,7 +35,7 @@ import { QueryLog } from './query-log.ts';
 import { type Session, type SessionRequest, Sessions } from './sessions.ts';
 import { momentOf, pinnedSnapshot } from './snapshots.ts';
 import { StatementRecord, withoutData } from './statement-record.ts';
-import { changed, readOnlyLevel, settingsOf, skippingTaken } from './statement-settings.ts';
+import { InheritedSettings, settingsOf, skippingTaken } from './statement-settings.ts';
 import { set, use } from './statements/session.ts';
 import { dropTemporaryTables } from './statements/temporary.ts';
 import { Transactions } from './transactions.ts';
@@ -100,7 +100,6 @@ function parametersOf(request: Pick<Request, 'parameters'>, session: Session | u
 const databaseOf = (request: Pick<Request, 'database'>, session: Session | undefined) =>
   request.database ?? session?.database ?? 'default';
 
-const readOnlyDoor: Setting = { name: 'readonly', value: integerLiteral(2) };
 const finished = new QueryError('QUERY_WAS_CANCELLED', 'The statement is over');
 
 /** Covers queues, the compiled engine and waits for storage, which the kernel's own timer does not see. */
@@ -118,12 +117,14 @@ export class Server {
   readonly #services: Services;
   readonly #sessions: Sessions;
   readonly #transactions: Transactions;
+  readonly #inheritedSettings: InheritedSettings;
   readonly #parameterValues: ParameterValues;
 
   constructor({ catalog, store, kernel, schemas, engine, directory, client, resultCacheSize }: ServerOptions) {
     const storage = { catalog, store, kernel, warehouses: new Warehouses(catalog, directory) };
     this.storage = storage;
     this.#sessions = new Sessions((session) => void this.#dropTemporaryTables(session));
+    this.#inheritedSettings = new InheritedSettings(kernel.vocabulary);
     this.#parameterValues = new ParameterValues(kernel);
     this.#transactions = new Transactions(storage);
     const askServers = client && serversOf(catalog, client);
@@ -264,8 +265,7 @@ export class Server {
     const { vocabulary } = kernel;
     const { controller, database } = record.running;
     const { signal } = controller;
-    let inherited = changed(session?.settings ?? [], request.settings, vocabulary);
-    if (readOnlyReason && readOnlyLevel(inherited) === 0) inherited = changed(inherited, [readOnlyDoor], vocabulary);
+    const inherited = this.#inheritedSettings.of(session?.settings ?? [], request.settings, Boolean(readOnlyReason));
     const given = { texts: parametersOf(request, session), values: this.#parameterValues, settings: inherited };
     const written = request.sql.includes('{') ? await withParameters(request.statement, given) : request.statement;
     const { settings, kernelSettings } = settingsOf(written, inherited, vocabulary);

@@ -1,5 +1,6 @@
 /** The settings of one statement: the session's, then the request's, then its own. */
-import { QueryError } from '#common';
+import { LRUCache } from 'lru-cache';
+import { memoize, QueryError } from '#common';
 import type { Vocabulary } from '#kernel';
 import { changesNothing, findSetting, isOn, kernelSettings, ownSettings, resultSettings, settingText } from '#planner';
 import { fromByteString, integerLiteral, type Query, type Setting, type Statement } from '#sql';
@@ -48,6 +49,31 @@ export function changed(
   return [...latest.values()].filter((setting) => !isUnset(setting));
 }
 
+const readOnlyDoor: Setting = { name: 'readonly', value: integerLiteral(2) };
+const inheritedBytesMax = 1 << 20;
+
+/** The settings that statements start from. Equal ones are one list, so all that follows from it is worked out once. */
+export class InheritedSettings {
+  readonly #vocabulary: Vocabulary;
+  readonly #known = new LRUCache<string, readonly Setting[]>({
+    maxSize: inheritedBytesMax,
+    sizeCalculation: (_, key) => 1024 + key.length,
+  });
+
+  constructor(vocabulary: Vocabulary) {
+    this.#vocabulary = vocabulary;
+  }
+
+  of(ofSession: readonly Setting[], ofRequest: readonly Setting[], isReadOnly: boolean): readonly Setting[] {
+    return memoize(this.#known, JSON.stringify([ofSession, ofRequest, isReadOnly]), () => {
+      const settings = changed(ofSession, ofRequest, this.#vocabulary);
+      return isReadOnly && readOnlyLevel(settings) === 0
+        ? changed(settings, [readOnlyDoor], this.#vocabulary)
+        : settings;
+    });
+  }
+}
+
 /** The user's own query, in a statement that runs one. */
 function queryOf(statement: Statement): Query | undefined {
   switch (statement.kind) {
@@ -68,7 +94,21 @@ export interface StatementSettings {
   readonly kernelSettings: readonly Setting[];
 }
 
+const derived = new WeakMap<readonly Setting[], StatementSettings>();
+
+/** A client sends the same settings with query after query, and most queries have none of their own. */
 export function settingsOf(
+  statement: Statement,
+  inherited: readonly Setting[],
+  vocabulary: Vocabulary,
+): StatementSettings {
+  const derive = () => deriveSettings(statement, inherited, vocabulary);
+  const isBare =
+    statement.kind === 'query' && !statement.settings && statement.query.kind === 'select' && !statement.query.settings;
+  return isBare ? memoize(derived, inherited, derive) : derive();
+}
+
+function deriveSettings(
   statement: Statement,
   inherited: readonly Setting[],
   vocabulary: Vocabulary,

@@ -12,7 +12,7 @@ import type { Match } from './match.ts';
 import { type Analyzer, groupedBy, type Question, typesOver } from './question.ts';
 
 const filtered = <T extends Rows>(rows: T, condition: Expr | undefined): T =>
-  condition ? { ...rows, where: allOf([...conjunctsOf(rows.where), condition]) } : rows;
+  condition ? Object.assign({}, rows, { where: allOf([...conjunctsOf(rows.where), condition]) }) : rows;
 
 const valuesOf = ({ aggregates }: Match) => aggregates.map(({ value }) => value(({ column }) => column));
 

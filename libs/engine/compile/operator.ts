@@ -40,6 +40,9 @@ export interface Operator {
   functions(index: number): string;
 }
 
+/** The addresses of rows. */
+export type Records = Uint32Array | readonly number[];
+
 /** The rows that a scan produced. They stay in the heap, and are decoded as they are read. */
 export interface Relation {
   readonly records: Uint32Array;

@@ -4,7 +4,7 @@ import { encodeNative, encodeParcels, scalarType } from '#kernel';
 import { anyFieldType, Declined, type ReadStatistics, withConstants } from '#planner';
 import { type Expr, integerLiteral, type Select, type TableFunction } from '#sql';
 import { isParcelFormat } from '#wire';
-import type { Relation } from '../compile/operator.ts';
+import type { Records, Relation } from '../compile/operator.ts';
 import { fieldName, fieldStructure, type Plan } from '../plan/plan.ts';
 import type { BoundPlan } from '../plan/plans.ts';
 import { evaluator } from './evaluate.ts';
@@ -41,7 +41,7 @@ const writtenValuesMax = 20_000;
 function writeNative(
   { header }: Plan,
   readers: Relation['fields'],
-  records: Uint32Array,
+  records: Records,
   { format, isPartial }: OutputOptions,
   beforeLimit: number | undefined,
 ): Uint8Array | undefined {

@@ -1,6 +1,6 @@
 /** HAVING, ORDER BY and LIMIT over a scan's result. */
 import type { Scalar } from '#kernel';
-import type { Relation } from '../compile/operator.ts';
+import type { Records, Relation } from '../compile/operator.ts';
 import type { Reader } from '../compile/ordinals.ts';
 import type { Argument } from '../plan/parameters.ts';
 import type { Finish, SortKey } from '../plan/plan.ts';
@@ -24,11 +24,11 @@ function compareKeys(a: Scalar, b: Scalar, { descending, nullsFirst }: SortKey):
 }
 
 function firstInOrder(
-  records: Uint32Array,
+  records: Records,
   fields: Relation['fields'],
   order: readonly SortKey[],
   count: number,
-): Uint32Array {
+): number[] {
   const readers = order.map((key) => evaluator(key.term, fields));
   const [firstKey, firstReader] = [order[0] as SortKey, readers[0] as Reader<Scalar>];
   const compare = (a: Entry, b: Entry) => {
@@ -41,17 +41,22 @@ function firstInOrder(
   };
   const entries: Entry[] = [];
   let worst: Entry | undefined;
+  // An array's groups come in the order of their key, which is often the one asked for.
+  let isSorted = true;
   const trim = () => {
-    entries.sort(compare).splice(count);
+    if (!isSorted) entries.sort(compare);
+    if (entries.length > count) entries.length = count;
     worst = entries.at(-1);
   };
-  for (const record of records) {
+  for (let index = 0; index < records.length; index++) {
+    const record = records[index] as number;
     const entry = { record, first: firstReader(record) };
     if (worst && compare(entry, worst) >= 0) continue;
+    isSorted &&= entries.length === 0 || compare(entries[entries.length - 1] as Entry, entry) <= 0;
     if (entries.push(entry) >= 2 * count + 16) trim();
   }
   trim();
-  return new Uint32Array(entries.map((entry) => entry.record));
+  return entries.map((entry) => entry.record);
 }
 
 /** The records of the result in order, and how many there were before OFFSET and LIMIT. */
@@ -60,9 +65,10 @@ export function selectRecords(
   { having, order }: NonNullable<Finish['selection']>,
   { offset, limit = Number.POSITIVE_INFINITY }: Finish,
   values: readonly Argument[],
-): { records: Uint32Array; beforeLimit: number } {
+): { records: Records; beforeLimit: number } {
   const condition = having && evaluator(having, fields, values);
   const kept = condition ? records.filter((record) => isTrue(condition(record))) : records;
   const ordered = order.length > 0 ? firstInOrder(kept, fields, order, offset + limit) : kept;
-  return { records: ordered.subarray(offset, offset + limit), beforeLimit: kept.length };
+  const isWhole = offset === 0 && limit >= ordered.length;
+  return { records: isWhole ? ordered : ordered.slice(offset, offset + limit), beforeLimit: kept.length };
 }

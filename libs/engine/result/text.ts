@@ -6,11 +6,12 @@ import { isUtf8 } from 'node:buffer';
 import { memoize } from '#common';
 import { type Scalar, scalarType } from '#kernel';
 import type { ReadStatistics, ResultColumn } from '#planner';
+import type { Records } from '../compile/operator.ts';
 import type { Reader } from '../compile/ordinals.ts';
 import { type CellWriter, cellWriter, csv, json, type Syntax, tsv } from './cells.ts';
 
 export interface TextResult {
-  readonly records: Uint32Array;
+  readonly records: Records;
   readonly columns: readonly Reader<Scalar>[];
   readonly beforeLimit?: number;
   readonly statistics: ReadStatistics;

@@ -2,7 +2,7 @@
 import { present } from '#common';
 import { both, canBeEither, canBeFalse, canBeTrue, compareRanges, either, negate, type Outcomes } from '#planner';
 import { roundedDown, roundedUp } from '../columns/storage.ts';
-import { isFloatNode, type LookupTable, type Node } from '../compile/ir.ts';
+import { type Cell, isFloatNode, type LookupTable, type Node } from '../compile/ir.ts';
 import type { InputVectors } from '../compile/lower.ts';
 
 /** Stands for every block of a slice. Any other `block` is the number of a zone, which may also be a stripe. */
@@ -29,21 +29,21 @@ function fixedBounds(node: Node): Bounds {
   return { min: value, max: value, measure };
 }
 
-function computed(update: (bounds: Bounds, slice: number, block: number) => void): Bounds {
-  const bounds: Bounds = { min: 0, max: 0, measure: (slice, block) => update(bounds, slice, block) };
-  return bounds;
+/** They start as doubles, so that setting them never changes how they are stored. */
+function computed(update: (this: Bounds, slice: number, block: number) => void): Bounds {
+  return { min: Number.NaN, max: Number.NaN, measure: update };
 }
 
 function lookupBounds(table: LookupTable, index: Bounds): Bounds {
   const [low, high] = [Number(table.min), Number(table.max)];
-  return computed((bounds, slice, block) => {
+  return computed(function (slice, block) {
     index.measure(slice, block);
     const isNarrow = index.max - index.min <= lookupSpanMax;
-    bounds.min = isNarrow ? high : low;
-    bounds.max = isNarrow ? low : high;
+    this.min = isNarrow ? high : low;
+    this.max = isNarrow ? low : high;
     for (let at = index.min; isNarrow && at <= index.max; at++) {
-      bounds.min = Math.min(bounds.min, table.valueAt(at));
-      bounds.max = Math.max(bounds.max, table.valueAt(at));
+      this.min = Math.min(this.min, table.valueAt(at));
+      this.max = Math.max(this.max, table.valueAt(at));
     }
   });
 }
@@ -52,18 +52,22 @@ export function boundsOf(node: Node, inputs: readonly InputVectors[]): Bounds {
   const [a, b] = node.args as [Node, Node];
   if (node.op === 'input') {
     const vectors = present(inputs[node.slot]);
-    return computed((bounds, slice, block) => {
+    return computed(function (slice, block) {
       const vector = vectors[slice];
-      bounds.min = !vector ? 0 : block === wholeSlice ? vector.min : (vector.zones[2 * block] as number);
-      bounds.max = !vector ? 0 : block === wholeSlice ? vector.max : (vector.zones[2 * block + 1] as number);
+      this.min = !vector ? 0 : block === wholeSlice ? vector.min : (vector.zones[2 * block] as number);
+      this.max = !vector ? 0 : block === wholeSlice ? vector.max : (vector.zones[2 * block + 1] as number);
     });
   }
   if (node.op === 'parameter') {
     const isExact = isFloatNode(node) || isSafe(node);
-    return computed((bounds) => {
-      const value = Number(node.cell.value);
-      bounds.min = isExact ? value : roundedDown(value);
-      bounds.max = isExact ? value : roundedUp(value);
+    const { cell } = node;
+    let seen: Cell['value'] | undefined;
+    return computed(function () {
+      if (cell.value === seen) return;
+      seen = cell.value;
+      const value = Number(seen);
+      this.min = isExact ? value : roundedDown(value);
+      this.max = isExact ? value : roundedUp(value);
     });
   }
   if (node.op === 'cast') return boundsOf(a, inputs);
@@ -71,13 +75,22 @@ export function boundsOf(node: Node, inputs: readonly InputVectors[]): Bounds {
   if (node.op === 'lookup') return lookupBounds(node.table, boundsOf(a, inputs));
   if ((node.op !== 'add' && node.op !== 'sub') || !isSafe(a) || !isSafe(b)) return fixedBounds(node);
   const [left, right] = [boundsOf(a, inputs), boundsOf(b, inputs)];
-  return computed((bounds, slice, block) => {
+  return computed(function (slice, block) {
     left.measure(slice, block);
     right.measure(slice, block);
-    bounds.min = node.op === 'add' ? left.min + right.min : left.min - right.max;
-    bounds.max = node.op === 'add' ? left.max + right.max : left.max - right.min;
+    this.min = node.op === 'add' ? left.min + right.min : left.min - right.max;
+    this.max = node.op === 'add' ? left.max + right.max : left.max - right.min;
   });
 }
+
+const outcomesOf = (isTrue: boolean, isFalse: boolean) => (isTrue ? canBeTrue : 0) | (isFalse ? canBeFalse : 0);
+
+/** As `compareRanges`, which is several times slower for taking strings and big integers too. */
+const comparisons = {
+  equals: (a: Bounds, b: Bounds) => outcomesOf(a.min <= b.max && b.min <= a.max, a.min < b.max || b.min < a.max),
+  less: (a: Bounds, b: Bounds) => outcomesOf(a.min < b.max, a.max >= b.min),
+  lessOrEquals: (a: Bounds, b: Bounds) => outcomesOf(a.min <= b.max, a.max > b.min),
+};
 
 export function testOf(mask: Node, inputs: readonly InputVectors[]): BlockTest {
   const [a, b] = mask.args as [Node, Node];
@@ -110,13 +123,13 @@ export function testOf(mask: Node, inputs: readonly InputVectors[]): BlockTest {
     case 'equals':
     case 'less':
     case 'lessOrEquals': {
-      const { op } = mask;
+      const compare = comparisons[mask.op];
       const [left, right] = [boundsOf(a, inputs), boundsOf(b, inputs)];
       return (slice, block) => {
         left.measure(slice, block);
         right.measure(slice, block);
         const isUnknown = Number.isNaN(left.min) || Number.isNaN(right.min);
-        return isUnknown ? canBeEither : compareRanges(op, left.min, left.max, right.min, right.max);
+        return isUnknown ? canBeEither : compare(left, right);
       };
     }
     default:
