@@ -112,6 +112,24 @@ test('a merge that changes values, though not the number of rows, is built again
   await expectSums('aged');
 });
 
+test('no cube answers for an expired column whose default differs at each read', async () => {
+  const query = (column: string) => `SELECT k, max(${column}) FROM anew_f GROUP BY k`;
+  await run(
+    `CREATE TABLE anew_f (d Date, k UInt8, v UInt64 DEFAULT rand64() TTL d + 1, w UInt64 DEFAULT v + 1 TTL d + 1)
+       ORDER BY k SETTINGS min_bytes_for_wide_part = 0`,
+    "INSERT INTO anew_f VALUES ('2001-01-01', 1, 5, 6)",
+    ...['d', 'v', 'w'].map((column) => `CREATE CUBE anew_${column} AS ${query(column)}`),
+    'SYSTEM SYNC CUBE anew_v',
+  );
+  await expectFromCube(query('v'));
+  await run('OPTIMIZE TABLE anew_f FINAL', ...['d', 'v', 'w'].map((column) => `SYSTEM SYNC CUBE anew_${column}`));
+  await expectFromCube(query('d'));
+  for (const column of ['v', 'w'])
+    expect(await run(`EXPLAIN ${query(column)}`)).toContain(
+      `not used, because some rows show the default of ${column}`,
+    );
+});
+
 test('a change of a joined table builds again, and a merge of it does not', async () => {
   const star = 'SELECT name, count(), sum(v) FROM star_f JOIN star_d ON star_f.k = star_d.k GROUP BY name';
   const routeOfTotal = async () =>

@@ -118,6 +118,11 @@ test('ALTER CUBE edits the definition', async () => {
   const before = await alter('MODIFY RULES, MODIFY QUERY SELECT item, count() FROM sales GROUP BY ALL');
   expect(before).toBe('AS SELECT item, count() GROUP BY ALL');
 
+  expect(await alter('ADD DIMENSION shop, MODIFY RULES CUBOID (item) CUBOID (item, shop), DROP DIMENSION shop')).toBe(
+    'CUBOID (item) AS SELECT item, count() GROUP BY item',
+  );
+  await alter('MODIFY RULES, MODIFY QUERY SELECT item, count() FROM sales GROUP BY ALL');
+
   await refused('ALTER CUBE c ADD DIMENSION shop, ADD DIMENSION nothing', 'nothing');
   await refused('ALTER CUBE c ADD DIMENSION item', 'already has the dimension');
   await refused('ALTER CUBE c ADD DIMENSION sum(user)', 'since it has an aggregate');

@@ -36,6 +36,9 @@ function meaningIn({ columns, groupBy, with: common = [] }: Select): (expr: Expr
   };
 }
 
+const cuboidText = (dimensions: readonly Expr[], query: Select) =>
+  [...new Set(dimensions.map(meaningIn(query)))].sort().join();
+
 /** With ALL and positions spelled out. */
 function keysOf({ columns, groupBy }: Select, vocabulary: Vocabulary): readonly Expr[] {
   const keys = groupBy?.kind === 'keys' ? groupBy.keys : [];
@@ -80,8 +83,10 @@ function dropped(cube: CubeDefinition, { element, expr }: ElementCommand, vocabu
   const used = new Set<string | undefined>();
   visitDeep(rest, { expr: (it) => it.kind === 'identifier' && used.add(it.path[0]) });
   const kept = [...query.columns, ...keys].filter((it) => it.kind === 'alias' && isIt(it) && used.has(it.name));
+  const rules = mapRuleLists(cube, without);
   return {
-    ...mapRuleLists(cube, without),
+    ...rules,
+    cuboids: [...new Map(rules.cuboids.map((list) => [cuboidText(list, query), list])).values()],
     query: kept.length > 0 ? { ...rest, with: [...(query.with ?? []), ...kept] } : rest,
   };
 }
@@ -91,8 +96,7 @@ function withCuboid(
   { kind, dimensions }: CubeCommand & { kind: 'addCuboid' | 'dropCuboid' },
   vocabulary: Vocabulary,
 ): CubeDefinition {
-  const textOf = (list: readonly Expr[]) => [...new Set(list.map(meaningIn(cube.query)))].sort().join();
-  const others = cube.cuboids.filter((cuboid) => textOf(cuboid) !== textOf(dimensions));
+  const others = cube.cuboids.filter((cuboid) => cuboidText(cuboid, cube.query) !== cuboidText(dimensions, cube.query));
   const isListed = others.length < cube.cuboids.length;
   if (isListed === (kind === 'addCuboid'))
     throw bad(`The cube ${isListed ? 'already lists the' : 'lists no'} cuboid (${dimensions.map(shown).join(', ')})`);

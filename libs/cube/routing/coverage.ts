@@ -9,6 +9,7 @@ import { coverOf } from '../cover.ts';
 import { type Cube, factOf, partsOf, piecesOf } from '../cube.ts';
 import { fromRawRows } from '../cuboid.ts';
 import { digest } from '../model.ts';
+import { checkDefaults } from './defaults.ts';
 import { type Grain, isPlainInAllYears, plainYears, secondsPerDay } from './grains.ts';
 import type { Option } from './options.ts';
 
@@ -124,6 +125,7 @@ const coverages = new WeakMap<
 /** Declines if the cuboid is of no use in this snapshot. Queries that need the same share one. */
 export function coverageOf(cube: Cube, option: Option, vocabulary: Vocabulary): Coverage {
   checkData(cube, option);
+  checkDefaults(cube.model, vocabulary);
   const { cuboid, needs, pairing } = option.match;
   const fact = factOf(cube);
   const versions = cube.model.tables
