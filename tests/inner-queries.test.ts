@@ -154,6 +154,8 @@ test.for([
   `SELECT sum(n) FROM (${byTiny}) GROUP BY tiny > 0 WITH TOTALS ORDER BY 1`,
   // One reading of the clock.
   `SELECT uniqExact(t) FROM (SELECT now64(3) AS t, count() FROM edge UNION ALL SELECT now64(3) AS t, uniq(k) FROM long)`,
+  `SELECT sum(n) FROM (SELECT tiny, count() AS n FROM edge WHERE toDateTime(id) < now() GROUP BY tiny)`,
+  `SELECT max(t) = now64(3) AS same FROM (SELECT max(now64(3)) AS t FROM edge)`,
   // What the outer query skips cannot fail.
   `SELECT tiny FROM (SELECT tiny, intDiv(1, tiny) AS x FROM edge GROUP BY tiny) ORDER BY 1`,
   `SELECT k FROM (SELECT k, count() AS n FROM long GROUP BY k) WHERE n > 142857`,
@@ -171,10 +173,29 @@ test.for([
   'SELECT tiny FROM (SELECT tiny, sum(intDiv(1, tiny)) FROM edge GROUP BY tiny) ORDER BY 1',
   'SELECT * FROM (SELECT id, count() FROM long GROUP BY id) WHERE id = 5',
   'SELECT count() FROM (SELECT id FROM long GROUP BY id)',
+  'SELECT * FROM (SELECT k, count() FROM long GROUP BY k) LIMIT 0',
+  'SELECT k < 7 FROM (SELECT DISTINCT k FROM long) LIMIT 2',
+  // The engine would keep a column for each second.
+  "SELECT * FROM (SELECT countIf(dateDiff('day', toDateTime(id), now()) > 0) AS n FROM edge)",
+  'SELECT sum(assumeNotNull(x)) FROM (SELECT max(maybe) + 5 AS x FROM edge GROUP BY maybe)',
 ])('the kernel keeps %s', (sql) => check(sql, 'kernel'));
 
 test('the rows before a limit in a subquery are still reported', () =>
   check(`SELECT sum(n) FROM (${byTiny} ORDER BY tiny LIMIT 3)`, 'kernel', 'JSON'));
+
+test('a page of a grouped subquery reports how many groups there are', async () => {
+  const page = JSON.parse(
+    await warehouse.query(`SELECT * FROM (SELECT k FROM long GROUP BY k) ORDER BY k LIMIT 2 FORMAT JSON`),
+  );
+  expect(page.rows_before_limit_at_least).toBe(7);
+});
+
+test("a subquery's settings do not shape the output", () =>
+  check(
+    'SELECT sum(n) FROM (SELECT count() AS n FROM edge SETTINGS output_format_json_quote_64bit_integers = 1)',
+    'compiled',
+    'JSONEachRow',
+  ));
 
 test('errors are worded for the query as written', async () => {
   const { status, text } = await warehouse.request(`SELECT absent FROM (${byTiny})`);

@@ -115,15 +115,21 @@ describe('a whole result', () => {
   test('is not kept if it is no function of the data', async () => {
     await run(
       'CREATE VIEW lucky AS SELECT n, rand() AS r FROM t',
-      'CREATE TABLE timed (n UInt8, made DateTime DEFAULT now(), age Int64 ALIAS now() - made, old UInt8 ALIAS age > 9) ORDER BY n',
+      'CREATE TABLE timed (n UInt8, made DateTime DEFAULT now(), age Int64 ALIAS now() - made, old UInt8 ALIAS age > 9, asked DateTime ALIAS now) ORDER BY n',
       'INSERT INTO timed (n) VALUES (1)',
       "CREATE DICTIONARY recent (n UInt64, r UInt32) PRIMARY KEY n SOURCE(CLICKHOUSE(TABLE 'lucky')) LAYOUT(FLAT()) LIFETIME(1)",
+      "CREATE DICTIONARY dated (n UInt64, day Date EXPRESSION curdate) PRIMARY KEY n SOURCE(CLICKHOUSE(TABLE 't')) LAYOUT(FLAT()) LIFETIME(1)",
+      'ALTER TABLE timed ADD COLUMN added DateTime DEFAULT CURRENT_TIMESTAMP',
       'CREATE TABLE noise (n UInt8) ENGINE = GenerateRandom',
     );
     for (const sql of [
       'SELECT 1',
       'SELECT count() FROM t WHERE n < toUnixTimestamp(now())',
       'SELECT max(n), today() FROM t',
+      'SELECT max(n), CURRENT_TIMESTAMP FROM t',
+      'SELECT count() FROM t WHERE toDate(n) < current_date',
+      'SELECT asked FROM timed',
+      "SELECT dictGet('dated', 'day', 1)",
       "SELECT n FROM t WHERE n < parseDateTimeBestEffort('5 Jan')",
       'SELECT currentUser() FROM t',
       'SELECT sleep(0) FROM t LIMIT 1',
@@ -148,7 +154,7 @@ describe('a whole result', () => {
       expect.soft(await isKept(sql), sql).toBe(false);
     for (const sql of [
       'SELECT count() FROM t WHERE n < 5',
-      'SELECT n, made FROM timed',
+      'SELECT n, made, added FROM timed',
       "SELECT n FROM t WHERE n < parseDateTimeBestEffort('2020-01-05T10:00:00Z')",
       'SELECT sum(number) FROM numbers(9)',
     ])
@@ -335,6 +341,14 @@ describe('after an insert', () => {
     await expectOnlyNewParts(house, house);
     const logged = "SELECT selected_rows FROM system.query_log WHERE query LIKE '%quantileExact(0.3)%' AND type = 2";
     expect((await house.query(logged)).split('\n').filter((rows) => rows === '10')).toHaveLength(8);
+  });
+
+  test('an aggregate whose state cannot be kept runs whole', async () => {
+    await run('CREATE TABLE alike (n UInt8) ORDER BY n');
+    for (let round = 0; round < 3; round++) {
+      await run('INSERT INTO alike VALUES (5)');
+      expect(await house.query('SELECT singleValueOrNull(n) FROM alike', splitting)).toBe('5\n');
+    }
   });
 
   test('a query that is small, or has many groups, runs whole', async () => {

@@ -260,7 +260,12 @@ describe.skipIf(!canCluster)('three workers', () => {
         break;
       }
     }
-    expect(whole).toEqual(['groupNumericIndexedVector']);
+    expect(whole.sort()).toEqual([
+      'estimateCompressionRatio',
+      'groupNumericIndexedVector',
+      'singleValueOrNull',
+      'studentTTestOneSample',
+    ]);
     expect(split).toBeGreaterThan(120);
   });
 

@@ -7,4 +7,5 @@ export { log } from './log.ts';
 export { memoize, memoizeAsync } from './memo.ts';
 export { Progress, progressOf, type ReadCounts, withProgress } from './progress.ts';
 export { onceAborted, settleAll, unlessAborted } from './promises.ts';
+export { rowsIn } from './rows.ts';
 export { Timings } from './timings.ts';

@@ -30,7 +30,7 @@ export interface EngineOptions {
   readonly memoryBytesMax: number;
 }
 
-export type RunOptions = ReadOptions & Pick<OutputOptions, 'valuesMax'>;
+export type RunOptions = ReadOptions & Pick<OutputOptions, 'valuesMax'> & { readonly nowMs?: number };
 
 /** The rest of the memory is kept for the tables of running scans. */
 const columnShare = 0.75;
@@ -65,13 +65,13 @@ export class CompiledEngine {
   /** `given` are blocks that stand in for the parts of the fragment's table. */
   async run(
     fragment: Fragment,
-    { format, isPartial, valuesMax }: RunOptions,
+    { format, isPartial, valuesMax, nowMs = Date.now() }: RunOptions,
     signal: AbortSignal,
     given?: readonly NativeColumn[][],
   ): Promise<Answer & { readonly plan: Plan }> {
     const startedMs = performance.now();
     const { select, table, settings } = this.#accept(fragment);
-    const bound = await this.#plans.find(select, table);
+    const bound = await this.#plans.find(select, table, nowMs);
     if (settings.length > 0) await this.#checkValues(settings);
     const { plan } = bound;
     const limit = (name: string) => Number(findSetting(settings, name)) || Number.POSITIVE_INFINITY;

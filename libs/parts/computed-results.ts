@@ -2,7 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import type { Part } from '#catalog';
-import { memoize, present, unlessAborted } from '#common';
+import { memoize, present, rowsIn, unlessAborted } from '#common';
 import { decodeNative, type NativeColumn, outputClause, scalarAt, scalarType } from '#kernel';
 import { integerLiteral, type Select } from '#sql';
 import { computingSql, groupedByPart } from './computed-query.ts';
@@ -115,7 +115,7 @@ export class ComputedResults {
     const [first, ...others] = present(table.computed).tables;
     const scans = [tableScan(present(first), parts), ...others];
     const { settings: own = [], ...bare } = query;
-    const rows = scans.flatMap((scan) => scan.parts).reduce((sum, part) => sum + part.rows, 0);
+    const rows = rowsIn(scans.flatMap((scan) => scan.parts));
     const mount = await this.#mounts.mount(scans, bare);
     try {
       const isByPart = parts.length > 1;

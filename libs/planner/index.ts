@@ -8,13 +8,14 @@ export {
 export { applySettings, foldLimitSettings } from './apply-settings.ts';
 export { type BoundQuery, bindQuery, selectAllFrom } from './bind.ts';
 export { checkStandalone, isKernelDatabase } from './check-call.ts';
-export { atTime, atTimeThroughout, isClockCall } from './clock.ts';
+export { atTime, atTimeThroughout, isClockCall, mayReadClock } from './clock.ts';
 export { castTo, named } from './conform.ts';
 export { Constants, isPlainMember, listItems } from './constants.ts';
 export { guardDecimalSums, guardedQuery } from './decimal-sums.ts';
 export { mapDeep, visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
 export { clusterTarget } from './expand.ts';
+export { fileSource } from './file-source.ts';
 export { unlessDeclinedNow } from './flatten.ts';
 export type * from './fragments.ts';
 export { dictionaryQuery, kernelDictionary } from './lookups.ts';

@@ -18,7 +18,7 @@ import {
   quoteIdentifier,
   stringLiteral,
 } from '#sql';
-import { isClockCall } from './clock.ts';
+import { mayReadClock } from './clock.ts';
 import { named, readableColumns } from './conform.ts';
 import { visitDeep } from './deep.ts';
 import { nameIn } from './name-arguments.ts';
@@ -86,7 +86,7 @@ function stateOf(table: Table, { query, reads, lookups }: BoundSource): string {
   let readsClock = false;
   visitDeep(query, {
     expr: (expr) => {
-      readsClock ||= isClockCall(expr);
+      readsClock ||= mayReadClock(expr);
     },
   });
   const lifetimeMs = 1000 * (dictionaryOf(table.schema)?.lifetime?.max || 1);

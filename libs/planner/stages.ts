@@ -67,10 +67,13 @@ export const intoPlainAggregates: Decomposition = (aggregate, fields) => {
   }
 };
 
+/** Written out and merged, their states do not give the value of the rows. */
+const brokenStates = /^(groupNumericIndexedVector|singleValueOrNull|estimateCompressionRatio|studentTTestOneSample)/;
+
 /** The name that takes -State and -Merge for this aggregate. */
 export function stateStem({ name, nulls }: Call): string {
   if (nulls) decline('it uses RESPECT NULLS or IGNORE NULLS');
-  if (/^(groupNumericIndexedVector|singleValueOrNull)/.test(name)) decline('the kernel merges its state wrongly');
+  if (brokenStates.test(name)) decline('the kernel merges its state wrongly');
   return name.replace(/^countDistinct(If)?$/, 'uniqExact$1');
 }
 

@@ -8,6 +8,7 @@ import {
   Declined,
   type ExplainRequest,
   type Fragment,
+  fileSource,
   orReason,
   type QueryResult,
   type ReadOptions,
@@ -18,7 +19,6 @@ import {
 import { integerLiteral, printQuery, printSettings, printTableSource, toByteString } from '#sql';
 import { hasInnerQueries, InnerQueries, type Served } from './inner/inner-queries.ts';
 import { remainderOf } from './inner/remainder.ts';
-import { fileSource } from './inner/results.ts';
 
 type Output = AsyncGenerator<Uint8Array, ReadStatistics>;
 

@@ -1,7 +1,7 @@
 /** Brings the inputs and lookups of a plan into memory. */
 import { LRUCache } from 'lru-cache';
 import pLimit, { type LimitFunction } from 'p-limit';
-import { log, memoize, onceAborted, present, QueryError, settleAll, unlessAborted } from '#common';
+import { log, memoize, onceAborted, present, QueryError, rowsIn, settleAll, unlessAborted } from '#common';
 import type { Kernel, ScalarType, Storage } from '#kernel';
 import { type Mounts, type Slice, scannedSlices, type TableScan } from '#parts';
 import { Declined, decline } from '#planner';
@@ -50,7 +50,6 @@ interface Request {
 type AnySlice = Slice | ComputedSlice;
 
 const isStored = (slice: AnySlice) => 'part' in slice;
-const rowsIn = (slices: readonly AnySlice[]) => slices.reduce((sum, slice) => sum + slice.rows, 0);
 
 /** An input could not be loaded. A lookup over it can still be computed for every row. */
 class Unloadable extends Declined {}

@@ -64,10 +64,10 @@ export class Plans {
   }
 
   /** `select` names the table's id and schema version. */
-  async find(select: Select, table: TableScan): Promise<BoundPlan> {
+  async find(select: Select, table: TableScan, nowMs: number): Promise<BoundPlan> {
     const lifted = liftConstants(select);
     const { constants } = lifted;
-    const evaluation = { constants: this.#constants, nowMs: Date.now() };
+    const evaluation = { constants: this.#constants, nowMs };
     const key = `${isSmall(table)} ${constants.map(classOf)} ${lifted.key}`;
     const known = this.#shapes.get(key);
     const kept = known && this.#plans.get(planKey(known, constants));

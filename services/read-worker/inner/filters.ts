@@ -1,6 +1,6 @@
 /** The kernel pushes a query's conditions into its subqueries, where an index may then spare it most of a table. */
 import type { Vocabulary } from '#kernel';
-import { conjunctsOf, type Expr, type Query, type Select } from '#sql';
+import { conjunctsOf, type Expr, printExpr, type Query, type Select } from '#sql';
 import { nodesOf, ownNodesOf } from './surroundings.ts';
 
 /** Whether an expression has an aggregate, itself or through an alias of one of these SELECTs. */
@@ -17,8 +17,16 @@ function needsGroups(expr: Expr, selects: readonly Select[], vocabulary: Vocabul
   return false;
 }
 
+/** Tools ask for a query's columns with LIMIT 0, and for some of a column's values with a LIMIT around DISTINCT. */
+function mayStopEarly(inner: Query, { limit, orderBy, groupBy }: Select): boolean {
+  if (limit && printExpr(limit) === '0') return true;
+  const flows = inner.kind === 'select' && inner.distinct === true && !inner.orderBy?.length;
+  return flows && limit !== undefined && !orderBy?.length && !groupBy;
+}
+
 /** A guess, on which only speed depends. */
-export function mayFilterRowsOf(inner: Query, outer: Select, vocabulary: Vocabulary): boolean {
+export function maySkipRowsOf(inner: Query, outer: Select, vocabulary: Vocabulary): boolean {
+  if (mayStopEarly(inner, outer)) return true;
   const conditions = [outer.where, outer.having, outer.qualify].flatMap(conjunctsOf);
   const selects = inner.kind === 'select' ? [outer, inner] : [outer];
   return conditions.some((condition) => !needsGroups(condition, selects, vocabulary));

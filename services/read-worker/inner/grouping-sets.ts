@@ -1,5 +1,5 @@
 /** ROLLUP, CUBE, GROUPING SETS and totals, as a query over a plain grouping by all their keys, which the engine may take. */
-import { present, QueryError } from '#common';
+import { present, QueryError, rowsIn } from '#common';
 import type { Vocabulary } from '#kernel';
 import { localDatabase, type Mounts } from '#parts';
 import {
@@ -82,7 +82,7 @@ export async function overPlainGroups(
   if (!table || other || select.joins?.length || source?.kind !== 'table' || source.database !== localDatabase(table)) {
     decline('it does not read one stored table');
   }
-  if (table.parts.reduce((sum, { rows }) => sum + rows, 0) < rowsMin) decline('it has grouping sets or totals');
+  if (rowsIn(table.parts) < rowsMin) decline('it has grouping sets or totals');
   const meaningful = meaningfulSetting([...fragment.settings, ...(select.settings ?? [])], fragment, vocabulary);
   if (meaningful) decline(`it sets ${meaningful}`);
   const { inner, outer } = inTwoSteps(select, new Resolver(select, table.schema, withGrouping(vocabulary)), vocabulary);

@@ -10,6 +10,7 @@ import { parcelFormats } from '#wire';
 import { hasGroupingSets, overPlainGroups } from './grouping-sets.ts';
 import { overGiven, type StepResult } from './results.ts';
 import { hasSubqueries, type Step, type Steps, stepsOf } from './steps.ts';
+import { atOneTime } from './surroundings.ts';
 
 export interface Served {
   /** Means the same as the fragment's query. */
@@ -18,6 +19,8 @@ export interface Served {
   readonly results: ReadonlyMap<Query, StepResult>;
   /** Of the stored tables. */
   readonly statistics: ReadStatistics;
+  /** The time that its steps saw. */
+  readonly nowMs: number;
 }
 
 /** Past this many, handing values over takes long, and on the thread that answers everyone. */
@@ -32,7 +35,7 @@ type Attempt<T> = (fragment: Fragment, step: Step, inputs: readonly T[]) => Prom
 /** Tries each step as soon as its inputs are there. Declines if all of them do. */
 async function attemptAll<T extends { readonly plan: Plan }>(
   { query, steps, settings }: Steps,
-  { database }: Fragment,
+  { database, settings: outer }: Fragment,
   attempt: Attempt<T>,
 ): Promise<Map<Step, T | Declined>> {
   const outcomes = new Map<Step, Promise<T | Declined>>();
@@ -46,7 +49,14 @@ async function attemptAll<T extends { readonly plan: Plan }>(
     const plans = inputs.map(({ plan }) => plan);
     const { select, table } = 'table' in step ? step : overGiven(step.select, plans, settings);
     const own = select.with && { ...select, with: select.with.filter(({ kind }) => kind !== 'commonTable') };
-    const outcome = await attempt({ query: own ?? select, tables: [table], database, settings }, step, inputs);
+    // The settings of a subquery must not shape the output.
+    const fragment = {
+      query: own ?? select,
+      tables: [table],
+      database,
+      settings: step.select === query ? outer : settings,
+    };
+    const outcome = await attempt(fragment, step, inputs);
     const { header } = outcome.plan;
     const hasNamesakes = step.select !== query && new Set(header.map(({ name }) => name)).size < header.length;
     return hasNamesakes ? decline('two columns have one name') : outcome;
@@ -79,15 +89,22 @@ export class InnerQueries {
 
   /** Declines if the engine served nothing. */
   async run(fragment: Fragment, options: ReadOptions, signal: AbortSignal): Promise<Served> {
-    const found = await this.#stepsOf(fragment, countsLimitedRows(options.format));
+    const [isCounted, nowMs] = [countsLimitedRows(options.format), Date.now()];
+    const found = await this.#stepsOf(fragment, isCounted);
     const outcomes = await attemptAll<StepResult>(found, fragment, async (own, step, inputs) => {
       this.#checkSize(step.select);
       const blocks = inputs.flatMap((input) =>
         input.kind === 'written' ? decodeNative(input.body) : decline('the kernel finishes an input'),
       );
-      const wanted = step.select === found.query ? options : innerOptions;
+      const wanted = { ...(step.select === found.query ? options : innerOptions), nowMs };
       try {
-        return await this.#engine.run(own, wanted, signal, 'inputs' in step ? blocks : undefined);
+        const answer = await this.#engine.run(own, wanted, signal, 'inputs' in step ? blocks : undefined);
+        // Pages of a grouped subquery take their total from this count, which the kernel makes exact.
+        if (isCounted && 'inputs' in step && answer.plan.scan.kind === 'topRows')
+          decline('it counts the rows before its limit');
+        return answer.kind === 'written'
+          ? answer
+          : { ...answer, query: (file) => atOneTime(answer.query(file), nowMs) };
       } catch (error) {
         if (error instanceof TooManyValues) this.#large.set(printQuery(step.select), true);
         throw error;
@@ -102,7 +119,7 @@ export class InnerQueries {
       statistics.rowsRead += outcome.statistics.rowsRead;
       statistics.bytesRead += outcome.statistics.bytesRead;
     }
-    return { query: found.query, results, statistics };
+    return { query: found.query, results, statistics, nowMs };
   }
 
   /** The steps that the engine would take. Declines if there are none. */

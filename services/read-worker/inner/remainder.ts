@@ -7,6 +7,7 @@ import { anyFieldType, type Fragment } from '#planner';
 import { printQuery } from '#sql';
 import type { Served } from './inner-queries.ts';
 import { dataOf, overFile, replaceSelects } from './results.ts';
+import { atOneTime } from './surroundings.ts';
 
 /** Its query reads scratch files, which last until `release`. */
 export async function remainderOf(
@@ -15,7 +16,7 @@ export async function remainderOf(
   process: KernelProcess,
 ): Promise<{ readonly fragment: Fragment; release(): void }> {
   const files: { readonly path: string; readonly data: Uint8Array; remove(): void }[] = [];
-  const query = replaceSelects(served.query, (select) => {
+  const replaced = replaceSelects(served.query, (select) => {
     const result = served.results.get(select);
     if (!result) return undefined;
     const file = { ...process.scratchFile(), data: dataOf(result) };
@@ -29,6 +30,7 @@ export async function remainderOf(
     release();
     throw error;
   });
+  const query = atOneTime(replaced, served.nowMs);
   const sql = printQuery(query);
   const tables = fragment.tables.filter((table) => sql.includes(localDatabase(table)));
   return { fragment: { ...fragment, query, tables, settings: [...fragment.settings, anyFieldType] }, release };

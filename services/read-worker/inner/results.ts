@@ -2,18 +2,8 @@
 import { present } from '#common';
 import { type Answer, givenTable, type Plan } from '#engine';
 import { localDatabase, type TableScan } from '#parts';
-import { checkOrderIsOpen, columnsOf, decline, named, structureOf } from '#planner';
-import {
-  identifier,
-  mapSelect,
-  type Query,
-  type Select,
-  type Setting,
-  stringLiteral,
-  type TableExpr,
-  type TableFunction,
-  toByteString,
-} from '#sql';
+import { checkOrderIsOpen, columnsOf, decline, fileSource, named, structureOf } from '#planner';
+import { identifier, mapSelect, type Query, type Select, type Setting, type TableExpr } from '#sql';
 
 export type StepResult = Answer & { readonly plan: Plan };
 
@@ -36,12 +26,6 @@ export function overGiven(
   const source = { kind: 'table', database: localDatabase(table), name: table.name } as const;
   return { select: { ...select, from: { ...from, source, alias } }, table };
 }
-
-export const fileSource = (path: string, structure: string): TableFunction => ({
-  kind: 'tableFunction',
-  name: 'file',
-  args: [toByteString(path), 'Native', structure].map(stringLiteral),
-});
 
 export const dataOf = (result: StepResult) => (result.kind === 'written' ? result.body : result.data);
 

@@ -1,11 +1,11 @@
 /** Finds the SELECTs of a statement that mean the same alone, and so can be offered to the engine one by one. */
-import { present } from '#common';
+import { present, rowsIn } from '#common';
 import type { Vocabulary } from '#kernel';
 import { localDatabase, type TableScan } from '#parts';
 import type { Fragment } from '#planner';
 import type { CommonTable, Query, Select, Setting, TableExpr } from '#sql';
-import { mayFilterRowsOf } from './filters.ts';
-import { atOneTime, type Surroundings, seesOutside, surroundingsOf } from './surroundings.ts';
+import { maySkipRowsOf } from './filters.ts';
+import { canStopClock, type Surroundings, seesOutside, surroundingsOf } from './surroundings.ts';
 
 /** A SELECT over a stored table, or over the rows of earlier steps, end to end. */
 export type Step =
@@ -22,7 +22,7 @@ export interface Steps {
 }
 
 interface Place {
-  /** Whether the kernel might push a condition from outside into it. */
+  /** Whether the kernel might push a condition from outside into it, or stop it early. */
   readonly isFiltered: boolean;
   /** It opens a set operation, so its WITH reaches the other members. */
   readonly isFirst: boolean;
@@ -91,14 +91,13 @@ class StepFinder {
 
   #overTable(select: Select, { source }: TableExpr, isFiltered: boolean): Step | undefined {
     const table = this.#tables.find((scan) => source.kind === 'table' && source.database === localDatabase(scan));
-    if (!table || (isFiltered && table.parts.reduce((sum, { rows }) => sum + rows, 0) > filteredRowsMax))
-      return undefined;
+    if (!table || (isFiltered && rowsIn(table.parts) > filteredRowsMax)) return undefined;
     return { select, table };
   }
 
   #table({ source }: TableExpr, reader: Select, isFiltered: boolean): Step[] | undefined {
     const within = (query: Query) =>
-      this.find(query, { isFirst: false, isFiltered: isFiltered || mayFilterRowsOf(query, reader, this.#vocabulary) });
+      this.find(query, { isFirst: false, isFiltered: isFiltered || maySkipRowsOf(query, reader, this.#vocabulary) });
     if (source.kind === 'subquery') return within(source.query);
     const isCommon = source.kind === 'table' && source.database === undefined;
     const common = isCommon ? this.#around.commonTables.get(source.name) : undefined;
@@ -121,14 +120,13 @@ function overSteps(select: Select, inputs: readonly Step[]): Step | undefined {
 /** With `countsLimitedRows`, the result reports how many rows came before a LIMIT, even one in a subquery. */
 export function stepsOf(fragment: Fragment, vocabulary: Vocabulary, countsLimitedRows: boolean): Steps | undefined {
   if (fragment.lookups?.length || fragment.tables.some(({ isShare }) => isShare)) return undefined;
-  const written = surroundingsOf(fragment.query, vocabulary);
-  const query = written.readsClock ? atOneTime(fragment.query, vocabulary, Date.now()) : fragment.query;
-  if (!query) return undefined;
-  const around = written.readsClock ? surroundingsOf(query, vocabulary) : written;
+  const { query } = fragment;
+  const around = surroundingsOf(query, vocabulary);
+  if (around.seesStorage || (around.readsClock && !canStopClock(query))) return undefined;
   const settings = [...fragment.settings, ...around.settings];
-  // A step's result is one block, and some functions see where blocks end.
+  // A step's result is one block.
   if (settings.some(({ name }) => name === 'max_block_size')) return undefined;
-  const finder = new StepFinder({ ...fragment, query }, around, vocabulary, countsLimitedRows);
+  const finder = new StepFinder(fragment, around, vocabulary, countsLimitedRows);
   finder.find(query, { isFiltered: false, isFirst: false });
   return { query, settings, steps: finder.steps };
 }

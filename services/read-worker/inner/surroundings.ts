@@ -1,7 +1,7 @@
 /** What the rest of a statement can do to the meaning of a SELECT inside it. */
 import { memoize } from '#common';
 import type { Vocabulary } from '#kernel';
-import { atTime, isClockCall, mapDeep, visitDeep } from '#planner';
+import { atTime, isClockCall, mapDeep, mayReadClock, visitDeep } from '#planner';
 import { type CommonTable, childrenOf, type Expr, mapSelect, type Query, type Select, type Setting } from '#sql';
 
 export interface Surroundings {
@@ -12,6 +12,7 @@ export interface Surroundings {
   /** By name, unless one name has two meanings or any is recursive. */
   readonly commonTables: ReadonlyMap<string, CommonTable | undefined>;
   readonly readsClock: boolean;
+  readonly seesStorage: boolean;
 }
 
 export function nodesOf(expr: Expr): Expr[] {
@@ -30,18 +31,21 @@ export function ownNodesOf(select: Select): Expr[] {
   return nodes;
 }
 
-const clockFunctions = /^(now|now64|today|yesterday|UTCTimestamp)$/;
-
-const readsClock = (expr: Expr, vocabulary: Vocabulary) =>
-  expr.kind === 'call' && clockFunctions.test(vocabulary.findFunction(expr.name)?.name ?? '');
+/** They see where blocks end, or what lies beneath a NULL, and a step's result keeps neither. */
+const storageFunctions =
+  /^(assumeNotNull|block(Size|Number|SerializedSize)|rowNumberInBlock|neighbor|running\w+|lowCardinality(Indices|Keys))$/;
 
 export function surroundingsOf(query: Query, vocabulary: Vocabulary): Surroundings {
   const settings: Setting[] = [];
   const aliases = new Map<string, Select[]>();
   const commonTables = new Map<string, CommonTable | undefined>();
-  let clockCalls = 0;
+  let [readsClock, seesStorage] = [false, false];
   visitDeep(query, {
-    expr: (expr) => readsClock(expr, vocabulary) && clockCalls++,
+    expr(expr) {
+      if (expr.kind !== 'call') return;
+      readsClock ||= mayReadClock(expr);
+      seesStorage ||= storageFunctions.test(vocabulary.findFunction(expr.name)?.name ?? '');
+    },
     select(select) {
       if (select.settings) settings.push(...select.settings);
       for (const item of select.with ?? []) {
@@ -53,7 +57,7 @@ export function surroundingsOf(query: Query, vocabulary: Vocabulary): Surroundin
       }
     },
   });
-  return { settings, aliases, commonTables, readsClock: clockCalls > 0 };
+  return { settings, aliases, commonTables, readsClock, seesStorage };
 }
 
 /** Whether it has a name that may stand for something outside it. */
@@ -68,17 +72,21 @@ export function seesOutside(select: Select, { aliases, commonTables }: Surroundi
   });
 }
 
-/** The query with one time in place of each reading of the clock. Undefined if that could rename a column. */
-export function atOneTime(query: Query, vocabulary: Vocabulary, nowMs: number): Query | undefined {
+/** Whether `atOneTime` would reach every reading of the clock, and rename no column. */
+export function canStopClock(query: Query): boolean {
   let isPlain = true;
   const hasClock = (expr: Expr): boolean => {
     let found = false;
-    visitDeep({ kind: 'select', columns: [expr] }, { expr: (node) => (found ||= readsClock(node, vocabulary)) });
+    visitDeep({ kind: 'select', columns: [expr] }, { expr: (node) => (found ||= isClockCall(node)) });
     return found;
   };
   visitDeep(query, {
-    expr: (expr) => (isPlain &&= isClockCall(expr) || !readsClock(expr, vocabulary)),
+    expr: (expr) => (isPlain &&= isClockCall(expr) || !mayReadClock(expr)),
     select: ({ columns }) => (isPlain &&= !columns.some((column) => column.kind !== 'alias' && hasClock(column))),
   });
-  return isPlain ? mapDeep(query, { expr: (expr) => atTime(expr, nowMs) }) : undefined;
+  return isPlain;
 }
+
+/** For the kernel alone. The engine would take such a time for a constant, and keep a column for each value of it. */
+export const atOneTime = <Tree extends Query>(query: Tree, nowMs: number) =>
+  mapDeep(query, { expr: (expr) => atTime(expr, nowMs) }) as Tree;

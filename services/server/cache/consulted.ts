@@ -1,6 +1,7 @@
 /** Notes each name that binding looks up in a snapshot, found or not, so that another snapshot can be asked the same. */
 import type { Database, Snapshot, Table } from '#catalog';
 import { memoize } from '#common';
+import { digest } from '#cube';
 
 /** The keys that were asked of one map. */
 class Asked {
@@ -57,6 +58,6 @@ export class Consulted {
         meanings.push(table.id, table.schemaVersion);
       }
     }
-    return { meanings: JSON.stringify(meanings), tables };
+    return { meanings: digest(meanings), tables };
   }
 }

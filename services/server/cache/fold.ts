@@ -2,7 +2,7 @@
 import { writeFile } from 'node:fs/promises';
 import { present } from '#common';
 import type { KernelProcess } from '#kernel';
-import { anyFieldType, castTo, decline, named, type Split } from '#planner';
+import { anyFieldType, castTo, decline, fileSource, named, type Split } from '#planner';
 import {
   type Call,
   call,
@@ -13,8 +13,6 @@ import {
   printQuery,
   printSettings,
   type Select,
-  stringLiteral,
-  toByteString,
 } from '#sql';
 
 /** Lacks its FROM. */
@@ -59,8 +57,7 @@ export function runFold(
 ): Promise<Uint8Array> {
   return process.withScratchFile(async (path) => {
     await writeFile(path, chunks);
-    const args = [toByteString(path), format, structure].map(stringLiteral);
-    const sql = printQuery({ ...fold, from: { source: { kind: 'tableFunction', name: 'file', args } } });
+    const sql = printQuery({ ...fold, from: { source: fileSource(path, structure, format) } });
     return new Uint8Array((await process.run(`${sql} FORMAT ${format} SETTINGS ${settings}`)).bytes);
   });
 }

@@ -4,9 +4,6 @@ import { liftConstants, settingsWithoutEffect } from '#planner';
 import { type Expr, printExpr, printSettings, type Query, type Setting } from '#sql';
 import type { Context } from '../context.ts';
 
-/** Users share a result only if this is equal. There is one user, who may see every row. */
-const rightsOf = (_context: Context) => 'default';
-
 const printed = new WeakMap<readonly Setting[], string>();
 const matters = ({ name }: Setting) => name !== 'use_result_cache' && !settingsWithoutEffect.test(name);
 
@@ -15,7 +12,7 @@ export function scopeOf(context: Context): string {
   // Sessions without temporary tables share their results.
   const hiding = snapshot.databases.has(temporaryDatabase) ? temporaryDatabase : '';
   const given = settings.length > 0 ? memoize(printed, settings, () => printSettings(settings.filter(matters))) : '';
-  return JSON.stringify([rightsOf(context), database, hiding, format, given]);
+  return JSON.stringify([database, hiding, format, given]);
 }
 
 export interface QueryKey {

@@ -1,7 +1,7 @@
 /** Keeps the first-stage results of aggregates that come back after an insert, so that only new parts are computed. */
 import { LRUCache } from 'lru-cache';
 import type { Part } from '#catalog';
-import { log, present } from '#common';
+import { log, present, rowsIn } from '#common';
 import {
   Declined,
   decline,
@@ -14,23 +14,14 @@ import {
 } from '#planner';
 import type { Query } from '#sql';
 import { enterWarehouse, runPlanned, usesEngine } from '../compute/run.ts';
-import { type PartialResult, runSecondStage } from '../compute/second-stage.ts';
+import { type PartialResult, routeOf, runSecondStage } from '../compute/second-stage.ts';
 import { rowsToSplitMin, runFirstStage, type Share, sharesOf, splitOf } from '../compute/two-stage.ts';
 import type { Context } from '../context.ts';
 import { nothingRead } from '../doors.ts';
 import { type Planned, plan, tableRead } from '../statements/plan.ts';
 import type { Dependencies } from './dependencies.ts';
 import { type Fold, foldOf, runFold } from './fold.ts';
-import {
-  bytesIn,
-  combined,
-  inBatches,
-  routeOf,
-  rowsIn,
-  type Summary,
-  stillValid,
-  summariesWanted,
-} from './summaries.ts';
+import { bytesIn, combined, inBatches, type Summary, stillValid, summariesWanted } from './summaries.ts';
 
 interface Entry {
   /** Stands for the rows of the other tables. */

@@ -3,7 +3,7 @@ import type { Table, TableSchema } from '#catalog';
 import { memoize } from '#common';
 import type { Vocabulary } from '#kernel';
 import { columnsNamed, definitionOf, type Lookup, lacksColumn, lookupFunctions, namesIn } from '#parts';
-import { type BoundQuery, isPureCall, settingText, visitDeep } from '#planner';
+import { type BoundQuery, isPureCall, mayReadClock, settingText, visitDeep } from '#planner';
 import { type Call, call, childrenOf, type Expr, type Query, type Setting, type TableExpr } from '#sql';
 
 /** They depend on more than their arguments, but on nothing outside the query and its settings. */
@@ -19,13 +19,6 @@ const cutsShort = (setting: Setting) => setting.name.includes('overflow_mode') &
 
 const isSteadySetting = (setting: Setting) => !unsteadySettings.test(setting.name) && !cutsShort(setting);
 
-/** These take a missing year from the clock. */
-const parsesWholeDate = (name: string, text: Expr | undefined) =>
-  name.includes('BestEffort') &&
-  text?.kind === 'literal' &&
-  text.type === 'string' &&
-  /^\d{4}-\d\d-\d\d/.test(text.value);
-
 function isSteadyCall(expr: Call, vocabulary: Vocabulary): boolean {
   const info = vocabulary.findFunction(expr.name);
   // A special form, or a lambda whose body is checked where it is defined.
@@ -35,13 +28,15 @@ function isSteadyCall(expr: Call, vocabulary: Vocabulary): boolean {
   const passed = first?.kind === 'alias' ? first.expr : first;
   const callsByName = info.higherOrder && expr.args.length > 1 && passed?.kind === 'identifier';
   if (callsByName && !isSteadyCall(call(passed.path.join('.')), vocabulary)) return false;
-  return isPureCall(expr, vocabulary) || steadyFunctions.test(info.name) || parsesWholeDate(info.name, first);
+  return isPureCall(expr, vocabulary) || steadyFunctions.test(info.name);
 }
+
+const isSteadyNode = (expr: Expr, vocabulary: Vocabulary) =>
+  expr.kind === 'call' ? isSteadyCall(expr, vocabulary) : !mayReadClock(expr);
 
 /** For an expression without subqueries. */
 export function isSteady(expr: Expr, vocabulary: Vocabulary): boolean {
-  if (expr.kind !== 'call') return childrenOf(expr).every((child) => isSteady(child, vocabulary));
-  return isSteadyCall(expr, vocabulary) && childrenOf(expr).every((child) => isSteady(child, vocabulary));
+  return isSteadyNode(expr, vocabulary) && childrenOf(expr).every((child) => isSteady(child, vocabulary));
 }
 
 const isSteadySource = (source: TableExpr['source']) =>
@@ -83,7 +78,7 @@ function isSteadyReading({ query, tables, lookups = [] }: Reading, vocabulary: V
   let hasMatcher = false;
   visitDeep(query, {
     expr: (expr) => {
-      if (expr.kind === 'call') isSteadySoFar &&= isSteadyCall(expr, vocabulary);
+      isSteadySoFar &&= isSteadyNode(expr, vocabulary);
       if (expr.kind === 'identifier') names.add(expr.path.join('.'));
       hasMatcher ||= expr.kind === 'matcher';
     },

@@ -1,8 +1,9 @@
 /** First-stage results, each over some parts of the table that a query shares out. */
 import type { Part } from '#catalog';
-import { memoize, present } from '#common';
+import { memoize, present, rowsIn } from '#common';
 import { coverOf, ownersOf } from '#cube';
 import type { Route } from '#planner';
+import { routeOf } from '../compute/second-stage.ts';
 
 export interface Summary {
   /** Ids of parts. */
@@ -16,8 +17,6 @@ export interface Summary {
 
 /** A table is summed up in about this many pieces, so that a delete costs only some of them. */
 export const summariesWanted = 8;
-
-export const rowsIn = (items: readonly { readonly rows: number }[]) => items.reduce((sum, { rows }) => sum + rows, 0);
 
 export const bytesIn = (summaries: readonly Summary[]) =>
   summaries.flatMap(({ chunks }) => chunks).reduce((sum, { length }) => sum + length, 0);
@@ -38,9 +37,6 @@ export function inBatches<Item extends { readonly rows: number }>(items: readonl
   }
   return batches.sort((a, b) => b.rows - a.rows).map((batch) => batch.items);
 }
-
-export const routeOf = (results: readonly { readonly route: Route }[]): Route =>
-  results.some(({ route }) => route === 'compiled') ? 'compiled' : 'kernel';
 
 export function combined(summaries: readonly Summary[]): Summary {
   if (summaries.length === 1) return present(summaries[0]);

@@ -9,6 +9,7 @@ import { decodeNative, streamQuery } from '#kernel';
 import { localDatabase } from '#parts';
 import {
   anyFieldType,
+  fileSource,
   type QueryResult,
   type ReadOptions,
   type ReadStatistics,
@@ -16,7 +17,7 @@ import {
   type Split,
   unlessDeclined,
 } from '#planner';
-import { printQuery, stringLiteral, toByteString } from '#sql';
+import { printQuery } from '#sql';
 import type { Context } from '../context.ts';
 import { primed } from './primed.ts';
 
@@ -29,6 +30,9 @@ export interface PartialResult {
 }
 
 const heldBytesMax = 16 << 20;
+
+export const routeOf = (results: readonly { readonly route: Route }[]): Route =>
+  results.some(({ route }) => route === 'compiled') ? 'compiled' : 'kernel';
 
 /** The file lasts as long as the statement. */
 async function toFile(data: Bytes | Uint8Array[], { kernel, signal }: Context): Promise<string> {
@@ -78,7 +82,7 @@ export async function runSecondStage(
   const { kernel, kernelSettings: settings, database, signal } = context;
   const total = (figure: keyof ReadStatistics) => partials.reduce((sum, { statistics }) => sum + statistics[figure], 0);
   const statistics = { rowsRead: total('rowsRead'), bytesRead: total('bytesRead') };
-  const route = partials.some((partial) => partial.route === 'compiled') ? 'compiled' : 'kernel';
+  const route = routeOf(partials);
   const written = route === 'compiled' && (await onEngine(split, partials, options, context));
   if (written) return { route, body: written, statistics };
 
@@ -87,8 +91,7 @@ export async function runSecondStage(
   );
   const names = paths.map((path) => basename(path));
   const files = `${dirname(present(paths[0]))}/${names.length > 1 ? `{${names}}` : names}`;
-  const args = [toByteString(files), split.format, split.structure].map(stringLiteral);
-  const sql = printQuery(split.final({ kind: 'tableFunction', name: 'file', args }));
+  const sql = printQuery(split.final(fileSource(files, split.structure, split.format)));
   async function* body() {
     yield* streamQuery(await kernel.process(), { sql, format: options.format, settings }, { database, signal });
     return statistics;

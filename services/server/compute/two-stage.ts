@@ -1,6 +1,6 @@
 /** Runs a query as a first stage on each worker, and a second on this server. */
 import { LRUCache } from 'lru-cache';
-import { present, QueryError } from '#common';
+import { present, QueryError, rowsIn } from '#common';
 import { type TableScan, tableScan } from '#parts';
 import {
   type BoundQuery,
@@ -68,7 +68,7 @@ export async function splitOf(bound: BoundQuery, whole: Fragment, context: Conte
   const { id } = tableToShare(bound);
   const scan = present(whole.tables.find((table) => table.id === id));
   if (scan.computed) decline('its table has computed rows');
-  const rows = scan.parts.reduce((sum, part) => sum + part.rows, 0);
+  const rows = rowsIn(scan.parts);
   if (rows === 0 || rows < (wholeNumber(settings, 'min_rows_to_split') ?? rowsToSplitMin)) decline('it reads few rows');
   checkSharesKeepOrder(targetOf(bound.query), [...whole.settings, ...bound.settings], scan);
 

@@ -15,12 +15,13 @@ import {
   nestOf,
   permissive,
 } from '#parts';
-import { atTime, checkStandalone, columnsOf, isPure } from '#planner';
+import { atTime, checkStandalone, columnsOf, isPure, mayReadClock } from '#planner';
 import {
   asOperators,
   type ColumnDefinition,
   call,
   type Expr,
+  identifier,
   integerLiteral,
   mapChildren,
   mapCommand,
@@ -116,7 +117,8 @@ function backfillOf(column: ColumnDefinition, after: TableSchema, { kernel }: Co
   const isSteady = ({ default: origin }: ColumnDefinition) =>
     origin?.kind !== 'EPHEMERAL' && (origin?.kind !== 'ALIAS' || isPure(present(origin.expr), kernel.vocabulary));
   const read = definitionOf(after).columns.filter(({ name }) => inputs.has(name));
-  return isPure(given, kernel.vocabulary) && read.every(isSteady) ? 'default' : 'rewritten';
+  const readsClock = namesIn(given).some((name) => mayReadClock(identifier(name)));
+  return isPure(given, kernel.vocabulary) && !readsClock && read.every(isSteady) ? 'default' : 'rewritten';
 }
 
 export async function alteredSchema(
