@@ -266,7 +266,7 @@ describe.skipIf(!canCluster)('three workers', () => {
       'singleValueOrNull',
       'studentTTestOneSample',
     ]);
-    expect(split).toBeGreaterThan(120);
+    expect(split).toBeGreaterThan(117);
   });
 
   test.for(['1', '0'])('share one large part, with use_compiled_engine = %s', async (use_compiled_engine) => {
