@@ -168,7 +168,9 @@ describe('a whole result', () => {
     );
     expect(await isKept('SELECT r FROM fading')).toBe(true);
     await run('OPTIMIZE TABLE fading FINAL');
-    expect(await house.query('SELECT r FROM fading')).not.toBe(await house.query('SELECT r FROM fading'));
+    for (const sql of ['SELECT r FROM fading', 'SELECT max(r) FROM fading'])
+      expect(await house.query(sql)).not.toBe(await house.query(sql));
+    expect((await house.request('SELECT max(d) FROM fading')).route).toBe('compiled');
   });
 
   test('an error is not kept, and a limit is not passed', async () => {

@@ -3,6 +3,7 @@ import type { Kernel, NativeColumn } from '#kernel';
 import { Mounts, type Schemas, type TableScan } from '#parts';
 import {
   checkOrderIsOpen,
+  columnsOf,
   Describer,
   decline,
   type Fragment,
@@ -10,8 +11,9 @@ import {
   isOn,
   meaningfulSetting,
   type ReadOptions,
+  varyingColumns,
 } from '#planner';
-import { nullLiteral, type Select, type Setting, update } from '#sql';
+import { nullLiteral, parseExpression, type Select, type Setting, update } from '#sql';
 import { ColumnCache, Lease } from './columns/cache.ts';
 import { loadGiven } from './columns/given.ts';
 import { Heap, heapBytesMax, zeroBytes } from './columns/heap.ts';
@@ -74,6 +76,7 @@ export class CompiledEngine {
     const bound = await this.#plans.find(select, table, nowMs);
     if (settings.length > 0) await this.#checkValues(settings);
     const { plan } = bound;
+    this.#checkSteady(plan, table);
     const limit = (name: string) => Number(findSetting(settings, name)) || Number.POSITIVE_INFINITY;
     const limits = { threadsMax: limit('max_threads'), bytesMax: limit('max_memory_usage') };
     const quotesWideIntegers = isOn(settings, 'output_format_json_quote_64bit_integers', false);
@@ -95,6 +98,7 @@ export class CompiledEngine {
   async plan(fragment: Fragment): Promise<Plan> {
     const { select, table, settings } = this.#accept(fragment);
     const plan = await this.#plans.written(select, table);
+    this.#checkSteady(plan, table);
     if (settings.length > 0) await this.#checkValues(settings);
     return plan;
   }
@@ -115,6 +119,13 @@ export class CompiledEngine {
     // The rows of a share, or of partial results, are not the table's own.
     if (table.parts.length > 0 && !table.isShare) checkOrderIsOpen(select, settings, table);
     return { select, table, settings };
+  }
+
+  #checkSteady({ leaves }: Plan, table: TableScan): void {
+    for (const name of varyingColumns(table, this.#options.kernel.vocabulary)) {
+      if (leaves.some(({ sql }) => columnsOf(parseExpression(sql)).has(name)))
+        decline(`some rows show the default of ${name}, which can differ at each read`);
+    }
   }
 
   /** A setting that means nothing to us can still have a value that the kernel refuses. */

@@ -55,7 +55,17 @@ export { selectParts } from './part-tree.ts';
 export type { Constant } from './plain-constants.ts';
 export { pruneParts } from './prune.ts';
 export { qualifyLookup, qualifyNames } from './qualify.ts';
-export { columnsOf, Declined, decline, isPure, isPureCall, orReason, Resolver, unlessDeclined } from './resolve.ts';
+export {
+  columnsOf,
+  Declined,
+  decline,
+  isPure,
+  isPureCall,
+  orReason,
+  Resolver,
+  storedNames,
+  unlessDeclined,
+} from './resolve.ts';
 export { checkOrderIsOpen, checkSharesKeepOrder } from './row-order.ts';
 export {
   customSettings,
@@ -92,3 +102,4 @@ export {
   withoutInlineRows,
 } from './system-tables.ts';
 export { tableFiltersOf } from './table-filters.ts';
+export { varyingColumns } from './varying-columns.ts';

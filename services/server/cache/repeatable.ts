@@ -1,9 +1,16 @@
 /** Whether a query's result is a function of its text, its settings and the rows that it reads. */
 import type { Table, TableSchema } from '#catalog';
-import { memoize } from '#common';
 import type { Vocabulary } from '#kernel';
-import { columnsNamed, definitionOf, type Lookup, lacksColumn, lookupFunctions, namesIn } from '#parts';
-import { type BoundQuery, isPureCall, mayReadClock, settingText, visitDeep } from '#planner';
+import { columnsNamed, type Lookup, lookupFunctions } from '#parts';
+import {
+  type BoundQuery,
+  isPureCall,
+  mayReadClock,
+  settingText,
+  storedNames,
+  varyingColumns,
+  visitDeep,
+} from '#planner';
 import { type Call, call, childrenOf, type Expr, type Query, type Setting, type TableExpr } from '#sql';
 
 /** They depend on more than their arguments, but on nothing outside the query and its settings. */
@@ -44,27 +51,9 @@ const isSteadySource = (source: TableExpr['source']) =>
     ? pureTableFunctions.test(source.name)
     : source.kind === 'subquery' || source.database !== 'system';
 
-/** The columns whose defaults or ALIAS expressions are not steady, also by way of another ALIAS. */
-function unsteadyColumns(schema: TableSchema, vocabulary: Vocabulary) {
-  const { columns } = definitionOf(schema);
-  const direct = columns.filter(({ default: origin }) => origin?.expr && !isSteady(origin.expr, vocabulary));
-  const aliases = direct.filter((column) => column.default?.kind === 'ALIAS');
-  const readsAlias = (expr: Expr) => aliases.some(({ name }) => columnsNamed(schema, namesIn(expr)).has(name));
-  return columns.filter((it) => direct.includes(it) || (it.default?.expr && readsAlias(it.default.expr)));
-}
-
-const fillingTables = new WeakMap<Table, boolean>();
-
 /** Whether a part lacks a column, and so shows a default that may differ each time. */
-export function fillsUnsteadily(table: Table, vocabulary: Vocabulary): boolean {
-  return memoize(fillingTables, table, () => {
-    const names = unsteadyColumns(table.schema, vocabulary).flatMap((it) =>
-      it.default?.kind === 'ALIAS' ? [] : it.name,
-    );
-    const columns = table.schema.columns.filter((it) => names.includes(it.name) && typeof it.backfill !== 'object');
-    return columns.some((column) => table.parts.some((part) => lacksColumn(part, column)));
-  });
-}
+export const fillsUnsteadily = (table: Table, vocabulary: Vocabulary) =>
+  [...varyingColumns(table, vocabulary)].some((name) => storedNames(table.schema).has(name));
 
 interface Reading {
   readonly query: Query;
@@ -90,8 +79,8 @@ function isSteadyReading({ query, tables, lookups = [] }: Reading, vocabulary: V
     },
   });
   const readsUnsteadyAlias = ({ schema }: Reading['tables'][number]) =>
-    unsteadyColumns(schema, vocabulary).some(
-      (column) => column.default?.kind === 'ALIAS' && (hasMatcher || columnsNamed(schema, names).has(column.name)),
+    [...varyingColumns({ schema, parts: [] }, vocabulary)].some(
+      (name) => hasMatcher || columnsNamed(schema, names).has(name),
     );
   return (
     isSteadySoFar && !tables.some(readsUnsteadyAlias) && lookups.every((it) => isSteadyReading(it.source, vocabulary))
