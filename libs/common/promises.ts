@@ -28,6 +28,8 @@ export function onceAborted(signal: AbortSignal, listener: () => void): () => vo
     const all = new Set<() => void>();
     const abort = () => {
       for (const each of all) each();
+      // A quick collection keeps all that a weak map's values hold, which here would be the whole statement.
+      all.clear();
     };
     signal.addEventListener('abort', abort, { once: true });
     return all;
