@@ -194,6 +194,11 @@ test('the smallest cuboid answers, unless cubes are off', async () => {
 });
 
 test('a shape that was routed is matched again when a value decides', async () => {
+  for (const least of [3, 5, 3]) {
+    const sql = `SELECT shop, shop > 3, count() FROM sales GROUP BY 1, 2 HAVING shop > ${least} ORDER BY 1`;
+    expect(await routeOf(sql)).toBe('cube');
+    await routeOf(sql, { use_cubes: '0' });
+  }
   for (const region of ['west', 'east', 'west', 'east']) {
     const route = await routeOf(
       `SELECT qty > 100 AS many, count() FROM sales WHERE region = '${region}' GROUP BY many ORDER BY many`,

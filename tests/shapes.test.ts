@@ -167,3 +167,36 @@ test.for([
     String(await oracle.query(sql, format)),
   );
 });
+
+test('queries that arrive together get the same answers from the second thread, also after an insert', async () => {
+  const { below, pick } = randomOf(seed);
+  const range = () => `id BETWEEN ${below(40_000)} AND ${40_000 + below(40_000)}`;
+  const shapes = [
+    () => `SELECT code, count(), sum(small), avg(tiny) FROM t WHERE ${range()} GROUP BY code ORDER BY code`,
+    () =>
+      `SELECT toHour(at) AS h, max(wide) FROM t WHERE code IN ('${pick(['a', 'new', 'é'])}', 'ab') GROUP BY h HAVING h > ${below(24)} ORDER BY h`,
+    () => `SELECT id, word FROM t WHERE ${range()} ORDER BY id DESC LIMIT 3`,
+    () =>
+      `SELECT upper(word) AS w, uniqExact(tiny) FROM t WHERE signed < ${below(3000) - 20_000} GROUP BY w ORDER BY w LIMIT 5`,
+    // The second thread can do none of these.
+    () => `SELECT min(word) FROM t WHERE ${range()}`,
+    () => `SELECT kind, count() FROM t WHERE ${range()} GROUP BY kind ORDER BY kind`,
+    () => `SELECT count() FROM t WHERE word LIKE 'a${below(40)}%'`,
+  ];
+  const finished = async () =>
+    Number(/deputy_queries_total (\d+)/.exec(await (await fetch(`${warehouse.url}/metrics`)).text())[1]);
+  for (const insert of ['', "INSERT INTO t (id, code, word) VALUES (70500, 'new', 'newer')"]) {
+    if (insert) await Promise.all([warehouse.query(insert), oracle.query(insert)]);
+    const cases = [];
+    for (const [index, sql] of [...shapes, ...shapes, ...shapes, ...shapes].map((shape) => shape()).entries()) {
+      const format = index < 2 * shapes.length ? 'TSV' : 'CSVWithNames';
+      cases.push({ sql, format, expected: await oracle.query(sql, format) });
+    }
+    const check = async ({ sql, format, expected }) =>
+      expect((await warehouse.request(sql, { default_format: format })).bytes, sql).toEqual(expected);
+    const before = await finished();
+    for (let round = 0; round < 100 && (await finished()) < before + 100; round++)
+      await Promise.all([...cases, ...cases].map(check));
+    expect(await finished()).toBeGreaterThanOrEqual(before + 100);
+  }
+});

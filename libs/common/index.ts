@@ -8,4 +8,5 @@ export { memoize, memoizeAsync } from './memo.ts';
 export { Progress, progressOf, type ReadCounts, withProgress } from './progress.ts';
 export { onceAborted, settleAll, unlessAborted } from './promises.ts';
 export { rowsIn } from './rows.ts';
+export { SignalSlot } from './signal-slot.ts';
 export { Timings } from './timings.ts';

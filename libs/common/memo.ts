@@ -1,7 +1,6 @@
 interface Store<K, V> {
   get(key: K): V | undefined;
   set(key: K, value: NoInfer<V>): unknown;
-  delete(key: K): unknown;
 }
 
 export function memoize<K, V>(store: Store<K, V>, key: K, compute: () => NoInfer<V>): V {
@@ -14,7 +13,11 @@ export function memoize<K, V>(store: Store<K, V>, key: K, compute: () => NoInfer
 }
 
 /** Callers share one computation, and a failure is forgotten so that the next one tries again. */
-export function memoizeAsync<K, V>(store: Store<K, Promise<V>>, key: K, compute: () => Promise<V>): Promise<V> {
+export function memoizeAsync<K, V>(
+  store: Store<K, Promise<V>> & { delete(key: K): unknown },
+  key: K,
+  compute: () => Promise<V>,
+): Promise<V> {
   return memoize(store, key, () => {
     const promise = compute();
     promise.catch(() => store.get(key) === promise && store.delete(key));

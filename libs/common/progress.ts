@@ -1,4 +1,5 @@
 /** How far a running statement has got. Its signal goes wherever its work does, so the signal carries this too. */
+import { SignalSlot } from './signal-slot.ts';
 
 export interface ReadCounts {
   readonly rows: number;
@@ -21,7 +22,7 @@ export class Progress {
   }
 }
 
-const watched = new WeakMap<AbortSignal, Progress>();
+const watched = new SignalSlot<Progress>();
 
 /** Work that is given this signal reports to `progress`. */
 export function withProgress(signal: AbortSignal, progress: Progress | undefined): AbortSignal {

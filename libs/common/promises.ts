@@ -1,4 +1,5 @@
 import { memoize } from './memo.ts';
+import { SignalSlot } from './signal-slot.ts';
 
 /** Like `Promise.all`, but nothing is still at work when it rejects. */
 export async function settleAll<T>(promises: readonly Promise<T>[]): Promise<T[]> {
@@ -16,7 +17,7 @@ export function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promis
 }
 
 /** A signal is slow to take and drop a listener, so it gets just one, which calls these. */
-const listenersOf = new WeakMap<AbortSignal, Set<() => void>>();
+const listenersOf = new SignalSlot<Set<() => void>>();
 
 /** Returns the function that stops listening. */
 export function onceAborted(signal: AbortSignal, listener: () => void): () => void {
@@ -26,12 +27,9 @@ export function onceAborted(signal: AbortSignal, listener: () => void): () => vo
   }
   const listeners = memoize(listenersOf, signal, () => {
     const all = new Set<() => void>();
-    const abort = () => {
+    signal.addEventListener('abort', () => {
       for (const each of all) each();
-      // A quick collection keeps all that a weak map's values hold, which here would be the whole statement.
-      all.clear();
-    };
-    signal.addEventListener('abort', abort, { once: true });
+    });
     return all;
   });
   const own = () => listener();

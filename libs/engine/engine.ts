@@ -18,6 +18,7 @@ import { ColumnCache, Lease } from './columns/cache.ts';
 import { loadGiven } from './columns/given.ts';
 import { Heap, heapBytesMax, zeroBytes } from './columns/heap.ts';
 import { Loader } from './columns/loader.ts';
+import { Deputy } from './deputy/deputy.ts';
 import type { Plan } from './plan/plan.ts';
 import { Plans } from './plan/plans.ts';
 import { type Answer, finish, type OutputOptions } from './result/finish.ts';
@@ -36,6 +37,7 @@ export type RunOptions = ReadOptions & Pick<OutputOptions, 'valuesMax'> & { read
 
 /** The rest of the memory is kept for the tables of running scans. */
 const columnShare = 0.75;
+const busyQueriesMin = 3;
 
 interface Accepted {
   /** Without its settings. */
@@ -52,6 +54,8 @@ export class CompiledEngine {
   readonly #executor: Executor;
   readonly #describer = new Describer();
   readonly #plans: Plans;
+  readonly #deputy: Deputy | undefined;
+  #running = 0;
 
   constructor(options: EngineOptions) {
     const { kernel, mounts, threads } = options;
@@ -61,6 +65,7 @@ export class CompiledEngine {
     this.#cache = new ColumnCache(heap, columnShare * bytes);
     this.#loader = mounts instanceof Mounts ? new Loader(kernel, mounts, threads) : undefined;
     this.#executor = new Executor(heap, threads);
+    this.#deputy = threads > 1 ? new Deputy(heap) : undefined;
     this.#plans = new Plans(kernel, mounts, this.#describer);
   }
 
@@ -81,16 +86,23 @@ export class CompiledEngine {
     const limits = { threadsMax: limit('max_threads'), bytesMax: limit('max_memory_usage') };
     const quotesWideIntegers = isOn(settings, 'output_format_json_quote_64bit_integers', false);
     const lease = new Lease(this.#cache);
+    this.#running++;
     try {
       const { leaves } = plan;
       const loaded = given
         ? loadGiven(given, table.schema, leaves, lease)
         : await present(this.#loader).load(table, leaves, lease, signal);
+      const output = { format, isPartial, valuesMax, quotesWideIntegers, startedMs };
+      // With other queries waiting for this thread, the deputy's time is cheaper than its own.
+      const isBusy = this.#running >= busyQueriesMin && !given;
+      const delegated = isBusy && (await this.#deputy?.run(bound, loaded, limits.bytesMax, output));
+      if (delegated) return { plan, kind: 'written', body: delegated.body, statistics: delegated.statistics };
       return await this.#executor.scan(bound, { loaded, lease }, limits, signal, (relation, statistics) => ({
         plan,
-        ...finish(bound, relation, statistics, { format, isPartial, valuesMax, quotesWideIntegers, startedMs }),
+        ...finish(bound, relation, statistics, output),
       }));
     } finally {
+      this.#running--;
       lease.release();
     }
   }
@@ -103,8 +115,8 @@ export class CompiledEngine {
     return plan;
   }
 
-  close(): Promise<void> {
-    return this.#executor.close();
+  async close(): Promise<void> {
+    await Promise.all([this.#executor.close(), this.#deputy?.close()]);
   }
 
   #accept({ query, tables, lookups, settings: outer }: Fragment): Accepted {

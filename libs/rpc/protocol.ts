@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { type Bytes, QueryError } from '#common';
+import { type Bytes, QueryError, SignalSlot } from '#common';
 
 /** Roles of different versions must not guess at each other's messages. */
 export const protocolVersion = '2';
@@ -32,7 +32,7 @@ export class Unreachable extends QueryError {
   }
 }
 
-const queryIds = new WeakMap<AbortSignal, string>();
+const queryIds = new SignalSlot<string>();
 
 /** A statement's signal goes wherever its work does, so it can carry the id that the logs of each role show. */
 export function withQueryId(signal: AbortSignal, queryId: string): AbortSignal {

@@ -14,13 +14,15 @@ import type { Dictionary } from './dictionary.ts';
 import { type Fetched, fetchOver, fetchSlices } from './fetch.ts';
 import { WarmLoads } from './warm.ts';
 
+export type Vectors = Pick<Piece, 'values' | 'nulls'>;
+
 /** An input's values over the slices of one scan. */
 export interface LoadedInput {
   readonly kind: 'input';
   readonly type: ScalarType;
   readonly storage: Storage;
   readonly dictionary?: Dictionary;
-  readonly pieces: readonly Piece[];
+  readonly pieces: readonly Vectors[];
   readonly min: number;
   readonly max: number;
   readonly hasNulls: boolean;
@@ -31,7 +33,8 @@ export interface LoadedLookup {
   readonly kind: 'lookup';
   readonly column: LoadedInput;
   readonly first: number;
-  readonly piece: Piece;
+  readonly piece: Vectors;
+  readonly dictionary?: Dictionary;
 }
 
 export interface Loaded {
@@ -257,7 +260,7 @@ export class Loader {
         });
       const piece =
         lease.find(series, key) ?? (await this.#inTurn(series, async () => lease.find(series, key) ?? compute()));
-      return { kind: 'lookup', column, first, piece };
+      return { kind: 'lookup', column, first, piece, dictionary: series.dictionary };
     } catch (error) {
       if (error instanceof Unloadable) return undefined;
       throw error;

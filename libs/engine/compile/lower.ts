@@ -1,10 +1,11 @@
 /** Lowers terms to nodes, now that the ranges and dictionaries of their columns are known. */
 import { invariant, memoize, present } from '#common';
 import { type IntStorage, type ScalarType, type Storage, scalarType } from '#kernel';
-import type { Comparison } from '#planner';
-import type { Lease, Piece } from '../columns/cache.ts';
+import { type Comparison, decline } from '#planner';
+import type { Lease } from '../columns/cache.ts';
 import { Dictionary } from '../columns/dictionary.ts';
-import type { Loaded, LoadedInput, LoadedLookup } from '../columns/loader.ts';
+import type { Heap } from '../columns/heap.ts';
+import type { Loaded, LoadedInput, LoadedLookup, Vectors } from '../columns/loader.ts';
 import { bytesOf, isFloat, rangeOf } from '../columns/storage.ts';
 import { type Vector, valuesOf } from '../columns/vector.ts';
 import type { CallTerm, ParameterTerm, Term } from '../plan/plan.ts';
@@ -17,6 +18,12 @@ export interface Value {
   readonly isNull: Node;
   /** For a string, what its codes stand for. */
   readonly dictionary?: Dictionary;
+}
+
+/** On another thread than the one that holds them, columns come without their lease. */
+export interface Columns {
+  readonly loaded: Loaded;
+  readonly lease?: Lease;
 }
 
 /** What an input node reads in each slice. A slice without a vector reads zeros. */
@@ -39,10 +46,12 @@ export class Lowering {
   /** By the slot of each input node. */
   readonly inputs: InputVectors[] = [];
   readonly #loaded: Loaded;
-  readonly #lease: Lease;
+  readonly #lease: Lease | undefined;
+  readonly #heap: Heap;
   readonly #values = new Map<Term | LoadedInput, Value>();
 
-  constructor(loaded: Loaded, lease: Lease) {
+  constructor({ loaded, lease }: Columns, heap: Heap) {
+    this.#heap = heap;
     this.#loaded = loaded;
     this.#lease = lease;
   }
@@ -68,16 +77,17 @@ export class Lowering {
   rank(codes: Node, dictionary: Dictionary): Node {
     const { id, strings } = dictionary;
     if (strings.length === 0) return codes;
+    const lease = this.#lease ?? decline('only the thread that holds the columns can rank their strings');
     this.usesLease = true;
     // Many small dictionaries last for one query, and their ranks cost nothing to write again.
     const isSmall = strings.length < 1000;
-    const series = isSmall ? this.#lease.privateSeries(codeType) : this.#lease.series(`ranks ${id}`, codeType);
+    const series = isSmall ? lease.privateSeries(codeType) : lease.series(`ranks ${id}`, codeType);
     const build = () => {
       const values = new Uint32Array(strings.length);
       for (const [rank, code] of dictionary.sortedCodes().entries()) values[code] = rank;
-      return this.#lease.add(series, `${strings.length}`, { values });
+      return lease.add(series, `${strings.length}`, { values });
     };
-    const piece = this.#lease.find(series, `${strings.length}`) ?? build();
+    const piece = lease.find(series, `${strings.length}`) ?? build();
     return this.#asNumber(this.ir.lookup(codes, this.#table(piece.values, 0)));
   }
 
@@ -100,7 +110,7 @@ export class Lowering {
 
   #input(input: LoadedInput): Value {
     const { ir } = this;
-    const read = (vectorOf: (piece: Piece) => Vector | undefined, storage: Storage, min: number, max: number) =>
+    const read = (vectorOf: (piece: Vectors) => Vector | undefined, storage: Storage, min: number, max: number) =>
       ir.input(this.inputs.push(input.pieces.map(vectorOf)) - 1, storage, ...boundsOf(storage, min, max));
     return memoize(this.#values, input, () => ({
       node: read((piece) => piece.values, input.storage, input.min, input.max),
@@ -109,20 +119,20 @@ export class Lowering {
     }));
   }
 
-  #lookup({ column, first, piece }: LoadedLookup): Value {
+  #lookup({ column, first, piece, dictionary }: LoadedLookup): Value {
     const { ir } = this;
     const { node, isNull } = this.#input(column);
     const index = ir.select(isNull, ir.integer(node.max + 1n), node);
     return {
       node: ir.lookup(index, this.#table(piece.values, first)),
       isNull: piece.nulls ? this.#asMask(ir.lookup(index, this.#table(piece.nulls, first))) : ir.always(false),
-      dictionary: piece.series.dictionary,
+      dictionary,
     };
   }
 
   #table(vector: Vector, first: number): LookupTable {
     const { storage } = vector;
-    const values = valuesOf(this.#lease.cache.heap, vector);
+    const values = valuesOf(this.#heap, vector);
     const [min, max] = boundsOf(storage, vector.min, vector.max);
     const address = vector.address - first * bytesOf(storage);
     return { address, storage, min, max, valueAt: (index) => Number(values[index - first] ?? 0) };

@@ -1,12 +1,10 @@
 /** A plan made ready for one set of loaded columns. It can be run again and again with other arguments. */
-import type { Lease } from '../columns/cache.ts';
 import type { Heap } from '../columns/heap.ts';
-import type { Loaded } from '../columns/loader.ts';
 import { bytesOf } from '../columns/storage.ts';
 import type { ConstantPool } from '../compile/constants.ts';
 import { groupSink } from '../compile/groups.ts';
 import { laneOf } from '../compile/ir.ts';
-import { Lowering } from '../compile/lower.ts';
+import { type Columns, Lowering } from '../compile/lower.ts';
 import type { Modules } from '../compile/modules.ts';
 import type { Sink } from '../compile/operator.ts';
 import type { Parameters } from '../compile/parameters.ts';
@@ -39,13 +37,14 @@ const largeArrayBytes = 1 << 17;
 /** The tables are laid out for a scan of at most `rowsMax`. */
 export async function compileScan(
   plan: Plan,
-  { loaded, lease }: { readonly loaded: Loaded; readonly lease: Lease },
+  columns: Columns,
   heap: Heap,
   modules: Modules,
-  rowsMax = loaded.slices.reduce((sum, slice) => sum + slice.rows, 0),
+  rowsMax = columns.loaded.slices.reduce((sum, slice) => sum + slice.rows, 0),
 ): Promise<CompiledScan> {
+  const { loaded } = columns;
   const { slices } = loaded;
-  const lowering = new Lowering(loaded, lease);
+  const lowering = new Lowering(columns, heap);
   const filter = lowering.holds(plan.filter);
   const sink =
     plan.scan.kind === 'groups'

@@ -2,9 +2,9 @@
 import { randomInt } from 'node:crypto';
 import { memoize } from '#common';
 import { decline, type ReadStatistics } from '#planner';
-import type { Lease } from '../columns/cache.ts';
 import type { Heap } from '../columns/heap.ts';
 import type { Loaded } from '../columns/loader.ts';
+import type { Columns } from '../compile/lower.ts';
 import { Modules } from '../compile/modules.ts';
 import type { Relation } from '../compile/operator.ts';
 import type { Plan } from '../plan/plan.ts';
@@ -19,6 +19,8 @@ export interface ScanLimits {
   readonly threadsMax: number;
   /** For the scan's tables. */
   readonly bytesMax: number;
+  /** Declines a scan that is long enough to share among threads. */
+  readonly mustBeShort?: boolean;
 }
 
 /** Below this, waking a thread costs more than the scan. */
@@ -44,8 +46,8 @@ export class Executor {
 
   /** The relation is valid only within `consume`. */
   async scan<T>(
-    { plan, values }: BoundPlan,
-    columns: { readonly loaded: Loaded; readonly lease: Lease },
+    { plan, values }: Pick<BoundPlan, 'plan' | 'values'>,
+    columns: Columns,
     limits: ScanLimits,
     signal: AbortSignal,
     consume: (relation: Relation, statistics: ReadStatistics) => T,
@@ -54,6 +56,8 @@ export class Executor {
     let scan = this.#compiled.get(columns.loaded)?.get(plan) ?? (await this.#compile(plan, columns));
     scan.parameters.set(values);
     const { morsels, rows } = chooseMorsels(scan);
+    const isShort = scan.readsNothing || rows < 2 * rowsPerThreadMin;
+    if (limits.mustBeShort && !isShort) decline('its scan is long');
     const areFew = rows <= fewRowsMax;
     if (areFew && scan.hasLargeArray) {
       scan.forFewRows ??= await compileScan(plan, columns, heap, this.#modules, fewRowsMax);
@@ -71,7 +75,6 @@ export class Executor {
       const wordsAt = block + pool.bytes;
       for (let at = 0; at < sliceWords.length; at++)
         heap.view.setUint32(wordsAt + 4 * at, sliceWords[at] as number, true);
-      const isShort = scan.readsNothing || rows < 2 * rowsPerThreadMin;
       const threads = isShort ? 0 : Math.min(Math.floor(rows / rowsPerThreadMin), limits.threadsMax, this.#pool.size);
       const job: Job = {
         id: this.#nextId++,
@@ -109,7 +112,7 @@ export class Executor {
     return this.#pool.close();
   }
 
-  async #compile(plan: Plan, columns: { readonly loaded: Loaded; readonly lease: Lease }): Promise<CompiledScan> {
+  async #compile(plan: Plan, columns: Columns): Promise<CompiledScan> {
     const scan = await compileScan(plan, columns, this.#heap, this.#modules);
     if (scan.reusable) memoize(this.#compiled, columns.loaded, () => new WeakMap()).set(plan, scan);
     return scan;

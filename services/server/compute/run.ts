@@ -1,5 +1,5 @@
 /** Runs a planned query: on this server, whole on one worker, or in two stages. */
-import { memoize, onceAborted } from '#common';
+import { memoize, onceAborted, SignalSlot } from '#common';
 import { streamQuery } from '#kernel';
 import { type Fragment, findSetting, isOn, type QueryResult, type ReadWorker, unlessDeclined } from '#planner';
 import { printQuery } from '#sql';
@@ -30,7 +30,7 @@ function needsNoWorker({ fragment, isAboutSystem }: Planned, { warehouses, setti
   );
 }
 
-const places = new WeakMap<AbortSignal, Promise<Warehouse<'read'>>>();
+const places = new SignalSlot<Promise<Warehouse<'read'>>>();
 
 /** A statement has one place in the queue, however many plans it runs, and holds it until it is over. */
 export function enterWarehouse({ warehouses, settings, client, signal }: Context): Promise<Warehouse<'read'>> {

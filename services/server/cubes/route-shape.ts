@@ -14,12 +14,13 @@ import {
   tablesNamedBy,
 } from '#cube';
 import { engineOf } from '#parts';
-import { type BoundQuery, decline, findTableById, liftConstants, visitDeep, withConstants } from '#planner';
+import { type BoundQuery, callsIn, decline, findTableById, liftConstants, visitDeep, withConstants } from '#planner';
 import {
   childrenOf,
   type Expr,
   integerLiteral,
   nullLiteral,
+  printExpr,
   printQuery,
   type Query,
   type Select,
@@ -45,6 +46,13 @@ const cubesStampOf = (snapshot: Snapshot) =>
   );
 
 const literalsIn = (expr: Expr): Expr[] => (expr.kind === 'literal' ? [expr] : childrenOf(expr).flatMap(literalsIn));
+
+/** A rewrite puts a column in place of each of these, and their constants are gone. */
+function keysInHaving({ options: [option] }: Routable): Expr[] {
+  const { keys = [], star } = option?.question ?? {};
+  const texts = keys.map(printExpr);
+  return star?.clauses.having ? callsIn(star.clauses.having).filter((it) => texts.includes(printExpr(it))) : [];
+}
 
 export class Shape {
   readonly bound: BoundQuery;
@@ -120,7 +128,13 @@ export class Shape {
         },
       });
     }
-    return isClean;
+    return (
+      isClean &&
+      !routables
+        .flatMap(keysInHaving)
+        .flatMap(literalsIn)
+        .some((it) => literals.has(it))
+    );
   }
 
   offerIn(routables: readonly Routable[], context: Context): Offer {
