@@ -1,3 +1,4 @@
+import { Cancellation } from './cancellation.ts';
 import { memoize } from './memo.ts';
 import { SignalSlot } from './signal-slot.ts';
 
@@ -25,13 +26,16 @@ export function onceAborted(signal: AbortSignal, listener: () => void): () => vo
     listener();
     return () => undefined;
   }
-  const listeners = memoize(listenersOf, signal, () => {
-    const all = new Set<() => void>();
-    signal.addEventListener('abort', () => {
-      for (const each of all) each();
-    });
-    return all;
-  });
+  const listeners =
+    signal instanceof Cancellation
+      ? signal.callbacks
+      : memoize(listenersOf, signal, () => {
+          const all = new Set<() => void>();
+          signal.addEventListener('abort', () => {
+            for (const each of all) each();
+          });
+          return all;
+        });
   const own = () => listener();
   listeners.add(own);
   return () => void listeners.delete(own);

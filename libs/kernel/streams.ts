@@ -4,7 +4,7 @@ import { createWriteStream, writeFileSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
-import { type Bytes, peek, progressOf, withProgress } from '#common';
+import { type Bytes, eitherSignal, peek, progressOf, withProgress } from '#common';
 import { printSettings, quoteString, type Setting, toByteString } from '#sql';
 import { openReader, openWriter } from './pipes.ts';
 import type { KernelProcess, RunOptions } from './process.ts';
@@ -38,7 +38,7 @@ export async function* streamOutput(
   const { reader, finish } = openReader(path);
   const closed = new Promise((resolve) => reader.once('close', resolve));
   const left = new AbortController();
-  const signal = options.signal ? AbortSignal.any([options.signal, left.signal]) : left.signal;
+  const signal = options.signal ? eitherSignal(options.signal, left.signal) : left.signal;
   const result = process.run(`${sql} INTO OUTFILE ${quotePath(path)} APPEND ${outputClause(format, settings)}`, {
     ...options,
     signal: withProgress(signal, progressOf(options.signal)),

@@ -5,7 +5,7 @@ import { type FileHandle, open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import pLimit from 'p-limit';
-import { memoizeAsync, present, settleAll, unlessAborted } from '#common';
+import { eitherSignal, memoizeAsync, present, settleAll, unlessAborted } from '#common';
 import type { ObjectStore } from '#vfs';
 import { FileCopy } from './file-copy.ts';
 import { bytesOf, damaged, decodeIndex, type PartIndex, type PartObject, type StoredFile } from './format.ts';
@@ -73,7 +73,7 @@ export async function downloadBlocks(
     if (blocks.length === 0) return round > 0;
     const states = blocks.map(({ copy, index }) => copy.states[index]);
     const failure = new AbortController();
-    const stop = signal ? AbortSignal.any([signal, failure.signal]) : failure.signal;
+    const stop = signal ? eitherSignal(signal, failure.signal) : failure.signal;
     // Every request under way listens to it.
     setMaxListeners(0, stop);
     const requests = coalesce(blocks.filter((_, at) => states[at] === 'missing')).map((run) => {

@@ -86,7 +86,7 @@ export {
   settingText,
   wholeNumber,
 } from './settings.ts';
-export { isComparing, type Lifted, liftConstants, withConstants } from './shape.ts';
+export { expectReuse, isComparing, type Lifted, liftConstants, withConstants } from './shape.ts';
 export { type Split, splitQuery, structureOf, tableToShare, targetOf } from './split.ts';
 export { intoPlainAggregates, stagePrefix, stagesOf, stateStem } from './stages.ts';
 export { columnOf, columnParts, renumbered, type Star, type StarTable, starOf, tableAlias, tablesIn } from './star.ts';

@@ -1,5 +1,6 @@
 /** A dashboard sends one query many times with other values in its filters. What is left without them is its shape. */
-import type { Call, Expr, Query } from '#sql';
+import { hash } from 'node:crypto';
+import type { Call, Expr, Query, Select } from '#sql';
 import { mapDeep } from './deep.ts';
 import { KeyText } from './key-text.ts';
 import { isComparison } from './outcomes.ts';
@@ -55,22 +56,32 @@ const liftedIn = new Map([
   ['having', isNumber],
 ]);
 
+/** No constant is lifted from these. */
+const lastingClauses = ['columns', 'groupBy', 'orderBy'] as const;
+const digests = new WeakMap<object, string>();
+
 interface Field {
   readonly code: number;
   readonly isLifted: IsLifted | undefined;
   readonly leadsToQueries: boolean;
+  readonly mayLast: boolean;
 }
 
 /** Those of all kinds of node, numbered as they are met. */
 const fields = new Map<string, Field>();
 
 function newField(name: string): Field {
-  const field = { code: fields.size + 1, isLifted: liftedIn.get(name), leadsToQueries: leadsToQueries.has(name) };
+  const field = {
+    code: fields.size + 1,
+    isLifted: liftedIn.get(name),
+    leadsToQueries: leadsToQueries.has(name),
+    mayLast: lastingClauses.some((it) => it === name),
+  };
   fields.set(name, field);
   return field;
 }
 
-const marks = { end: 0, text: 1, list: 2, name: 3, call: 4, node: 5, other: 6, place: 7 } as const;
+const marks = { end: 0, text: 1, list: 2, name: 3, call: 4, node: 5, other: 6, place: 7, digest: 8 } as const;
 const key = new KeyText();
 
 /** Spells a tree briefly, and so that no two trees are spelled alike. */
@@ -123,8 +134,14 @@ class KeyWriter {
       const field = fields.get(name) ?? newField(name);
       key.number(field.code);
       if (lifts && field.isLifted) this.#condition(value as Expr, field.isLifted);
+      else if (field.mayLast && digests.has(value as object)) this.#digest(value as object);
       else this.any(value, lifts && field.leadsToQueries);
     }
+  }
+
+  #digest(clause: object): void {
+    key.mark(marks.digest);
+    key.text(digests.get(clause) as string);
   }
 
   #condition(expr: Expr, isLifted: IsLifted): void {
@@ -149,7 +166,7 @@ class KeyWriter {
     key.number(place);
   }
 
-  keyOf(query: Query, lifts: boolean): string {
+  keyOf(query: object, lifts: boolean): string {
     try {
       this.any(query, lifts);
     } catch (error) {
@@ -166,6 +183,13 @@ export function liftConstants(query: Query): Lifted {
   const shape = writer.keyOf(query, true);
   if (writer.hasNamedLambda) return { key: writer.keyOf(query, false), constants: [] };
   return { key: shape, constants: [...writer.places.keys()] };
+}
+
+/** For a SELECT with no named lambda, whose clauses many queries will share. Their keys then cost little. */
+export function expectReuse(select: Select): Select {
+  for (const clause of lastingClauses.flatMap((name) => (select[name] ? [select[name]] : [])))
+    digests.set(clause, hash('md5', new KeyWriter().keyOf(clause, false), 'binary'));
+  return select;
 }
 
 /** Swaps nodes by their identity, wherever they are. All that holds none of them stays the same object. */

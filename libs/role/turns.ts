@@ -4,7 +4,7 @@
  */
 
 /** Many enough to share the cost of a turn, and few enough that one lasts about a millisecond or two. */
-const startsPerTurnMax = 16;
+const startsPerTurnMax = 10;
 
 export class Turns {
   /** About one for each connection. */

@@ -1,6 +1,6 @@
 /** The statements that are running, on this server and on the others. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { progressOf, QueryError, type ReadCounts } from '#common';
+import { type Cancellation, progressOf, QueryError, type ReadCounts } from '#common';
 import { settingText } from '#planner';
 import type { Method } from '#rpc';
 import type { Setting } from '#sql';
@@ -19,7 +19,7 @@ export interface StatementInfo {
 export interface Running extends Omit<StatementInfo, 'settings'> {
   /** By `performance.now()`. */
   readonly startedMs: number;
-  readonly controller: AbortController;
+  readonly controller: Cancellation;
   /** Filled in once they are known. */
   settings: readonly Setting[];
 }

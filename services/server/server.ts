@@ -1,6 +1,6 @@
 /** The server: binds each statement to a snapshot, hands the work to workers, and commits what they wrote. */
 import type { Catalog, Part, Table, Version } from '#catalog';
-import { asQueryError, log, onceAborted, type Progress, QueryError, withProgress } from '#common';
+import { asQueryError, type Cancellation, log, onceAborted, type Progress, QueryError, withProgress } from '#common';
 import type { CompiledEngine } from '#engine';
 import type { FormatInfo, Kernel } from '#kernel';
 import type { Schemas } from '#parts';
@@ -103,7 +103,7 @@ const databaseOf = (request: Pick<Request, 'database'>, session: Session | undef
 const finished = new QueryError('QUERY_WAS_CANCELLED', 'The statement is over');
 
 /** Covers queues, the compiled engine and waits for storage, which the kernel's own timer does not see. */
-function startDeadline(controller: AbortController, settings: readonly Setting[]): void {
+function startDeadline(controller: Cancellation, settings: readonly Setting[]): void {
   const seconds = Number(findSetting(settings, 'max_execution_time'));
   if (!(seconds > 0 && seconds < 2 ** 21) || findSetting(settings, 'timeout_overflow_mode') === 'break') return;
   const expire = () =>

@@ -1,6 +1,6 @@
 /** Gathers what the query log says of one statement. */
 import type { Part, Table } from '#catalog';
-import type { QueryError } from '#common';
+import { Cancellation, type QueryError } from '#common';
 import { findSetting, isOn, type QueryResult, type ReadStatistics } from '#planner';
 import { update } from '#sql';
 import type { Outcome } from './context.ts';
@@ -23,7 +23,7 @@ export class StatementRecord {
   #cuboids: string[] | undefined;
 
   constructor(info: Omit<StatementInfo, 'settings'>) {
-    this.running = { settings: [], startedMs: performance.now(), controller: new AbortController(), ...info };
+    this.running = { settings: [], startedMs: performance.now(), controller: new Cancellation(), ...info };
   }
 
   noteRead({ database, name }: Table, parts: readonly Part[]): void {

@@ -1,7 +1,7 @@
 /** The SELECT that answers a question from a cuboid, alone or together with raw rows. */
 import type { Table } from '#catalog';
 import { present } from '#common';
-import { decline, distinct, named, renumbered, tablesIn } from '#planner';
+import { decline, distinct, expectReuse, named, renumbered, tablesIn } from '#planner';
 import { type Call, call, conjunctsOf, type Expr, identifier, integerLiteral, printExpr, type Select } from '#sql';
 import { starTable } from '../cuboid.ts';
 import { allOf, rolledUp, rowCount } from '../measures.ts';
@@ -32,7 +32,7 @@ export class Rewrite {
   constructor(question: Question, match: Match) {
     this.question = question;
     this.match = match;
-    this.#alone = question.over(match.rows, [...match.keys, ...valuesOf(match)]);
+    this.#alone = expectReuse(question.over(match.rows, [...match.keys, ...valuesOf(match)]));
     const columns = distinct(match.keys.filter(({ kind }) => kind === 'identifier'));
     this.#isStaged = question.hasSubtotals && columns.length < match.keys.length;
   }

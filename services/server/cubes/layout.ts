@@ -1,6 +1,6 @@
 /** Works out what a cube stores. */
 import type { CubeField, CubeLayout, Snapshot, Table, TableSchema } from '#catalog';
-import { log, present, QueryError } from '#common';
+import { eitherSignal, log, present, QueryError } from '#common';
 import {
   blindEstimates,
   type Cube,
@@ -107,7 +107,7 @@ export async function studyCube(
     ...sets.map(({ sql }) => call('tuple', ...childrenOf(parseExpression(sql)))),
   ];
   const needsSample = insists && hasDrifted(0, rows, smallTableRows);
-  const deadline = AbortSignal.any([signal, AbortSignal.timeout(sampleMsMax[needsSample ? 'needed' : 'optional'])]);
+  const deadline = eitherSignal(signal, AbortSignal.timeout(sampleMsMax[needsSample ? 'needed' : 'optional']));
   const sampling = rows > 0 ? sampleOf(model, exprs, desk, snapshot, deadline) : undefined;
   const sample = await sampling?.catch((error) => {
     if (needsSample || signal.aborted) throw error;

@@ -12,7 +12,7 @@ import {
   visitDeep,
   withConstants,
 } from '#planner';
-import { type Expr, mapSelect, type Query, type Select } from '#sql';
+import { type Expr, mapChildren, mapSelect, type Query, type Select, update } from '#sql';
 import type { Context } from '../context.ts';
 import { type Planned, planBound } from '../statements/plan.ts';
 
@@ -30,11 +30,26 @@ const unprunedPartsMax = 16;
 /** A cuboid is sorted for its filters, so a query reads little of a smaller one. */
 const sharedRowsMin = 20_000_000;
 
+export const withSwaps = (expr: Expr, swaps: Routed['swaps']): Expr =>
+  swaps.get(expr) ?? mapChildren(expr, (child) => withSwaps(child, swaps));
+
+/** If the whole query now reads one cuboid and nothing else, which is what dashboards send. */
+function soleChoiceOf({ bound, choices }: Pick<Routed, 'bound' | 'choices'>): Choice | undefined {
+  const choice = choices.get(bound.query as Select);
+  const isAlone =
+    choice?.select.from?.source.kind === 'table' && !choice.select.joins && !choice.option.question.hasSubqueries;
+  return isAlone ? choice : undefined;
+}
+
 function queryOf({ bound, choices, swaps, nowMs }: Routed): Query {
   let { query } = bound;
   for (const [original, { select }] of choices)
     query = query === original ? select : mapDeep(query, { select: (it) => (it === original ? select : it) });
-  query = withConstants(query, swaps);
+  const only = soleChoiceOf({ bound, choices })?.select;
+  const swapped = (condition: Expr | undefined) => condition && withSwaps(condition, swaps);
+  query = only
+    ? update(only, { where: swapped(only.where), having: swapped(only.having) })
+    : withConstants(query, swaps);
   if (nowMs === undefined) return query;
   // A column with no alias is named after its expression, which must then stay as it is.
   const freeze = (select: Select) =>
@@ -61,11 +76,10 @@ function readsOf(query: Query, tables: readonly Table[]): BoundQuery['reads'] {
 
 const wholeScans = new WeakMap<TableScan, readonly TableScan[]>();
 
-/** The plan of a query that reads a few parts of one cuboid and nothing else, which is what dashboards send. */
-function simplePlan({ bound, choices }: Routed, query: Query, context: Context): Planned | undefined {
-  const choice = choices.get(bound.query as Select);
-  if (choice?.select.from?.source.kind !== 'table' || choice.select.joins || choice.option.question.hasSubqueries)
-    return undefined;
+function simplePlan(routed: Routed, query: Query, context: Context): Planned | undefined {
+  const { bound } = routed;
+  const choice = soleChoiceOf(routed);
+  if (!choice) return undefined;
   const { table, scan } = choice.coverage;
   if (table.parts.length > unprunedPartsMax) return undefined;
   const own = { query, reads: [{ table }], lookups: bound.lookups, settings: bound.settings, hasSharedAliases: false };

@@ -27,11 +27,11 @@ import {
   isOn,
   type QueryResult,
 } from '#planner';
-import { type Expr, mapChildren, printExpr, type Query, quoteString, type Select } from '#sql';
+import { type Expr, printExpr, type Query, quoteString, type Select } from '#sql';
 import { keyOf } from '../cache/key.ts';
 import { runPlanned } from '../compute/run.ts';
 import type { Context } from '../context.ts';
-import { planRouted, type Routed } from './route-plan.ts';
+import { planRouted, type Routed, withSwaps } from './route-plan.ts';
 import { type Analyzing, analyzerOf, type Offer, Shape } from './route-shape.ts';
 
 export interface Routing {
@@ -94,10 +94,9 @@ export class Router {
     if (routables.length === 0) return { shape, routables };
     const offer = shape.offerIn(routables, context);
     const swaps = new Map(shape.constants.map((constant, index) => [constant, present(constants[index])]));
-    const swapped = (expr: Expr): Expr => swaps.get(expr) ?? mapChildren(expr, swapped);
     let nowMs: number | undefined;
     const actual = (constant: Expr) => {
-      const value = swapped(constant);
+      const value = withSwaps(constant, swaps);
       if (!hasClock(value)) return value;
       nowMs ??= Date.now();
       return atTimeThroughout(value, nowMs);

@@ -1,4 +1,5 @@
 import type { NewPart, Part, Table } from '#catalog';
+import { eitherSignal } from '#common';
 import { tableScan } from '#parts';
 import { place } from '../compute/placement.ts';
 import { rowsToSplitMin } from '../compute/two-stage.ts';
@@ -18,7 +19,7 @@ export async function preload(
   }: { readonly table: Table; readonly parts: readonly Part[]; readonly signal: AbortSignal },
   merged: readonly NewPart[],
 ): Promise<void> {
-  const signal = AbortSignal.any([given, AbortSignal.timeout(preloadMsMax)]);
+  const signal = eitherSignal(given, AbortSignal.timeout(preloadMsMax));
   const added = merged.map((part) => ({ ...part, version: table.dataVersion }));
   const [inputs, outputs] = [new Set(parts), new Set(added)];
   const after = [...table.parts.filter((part) => !inputs.has(part)), ...added];
