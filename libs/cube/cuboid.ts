@@ -39,13 +39,17 @@ export interface Cuboid {
   readonly table: Table;
 }
 
-/** States are large, so few rows make a granule. */
-const tableSettings = 'allow_nullable_key = 1, index_granularity = 1024';
+/** States are slow to read, so fewer of them make a granule. */
+const granuleRows = { ofNumbers: 1024, ofStates: 128 };
+
+export const holdsStates = ({ type }: CubeField) => type.startsWith('AggregateFunction');
 
 function schemaOf(dimensions: readonly Field[], measures: readonly Field[]): TableSchema {
   const columns = [...dimensions, ...measures].map(({ name, type }, index) => ({ id: index + 1, name, type }));
   const list = columns.map(({ name, type }) => `${name} ${type}`).join(', ');
   const key = `tuple(${dimensions.map(({ name }) => name).join(', ')})`;
+  const granule = measures.some(holdsStates) ? granuleRows.ofStates : granuleRows.ofNumbers;
+  const tableSettings = `allow_nullable_key = 1, index_granularity = ${granule}`;
   return { columns, definition: `(${list}) ENGINE = MergeTree ORDER BY ${key} SETTINGS ${tableSettings}` };
 }
 

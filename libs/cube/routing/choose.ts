@@ -6,6 +6,7 @@ import { definitionOf, keyElements, namesIn } from '#parts';
 import { type Constants, columnParts, Declined, decline, orReason } from '#planner';
 import { conjunctsOf, type Expr, type Select } from '#sql';
 import { type Cube, factOf } from '../cube.ts';
+import { holdsStates } from '../cuboid.ts';
 import { columnsIn } from '../model.ts';
 import { type WholeBuckets, wholeBuckets } from './buckets.ts';
 import { type Coverage, coverageOf, rowsIn } from './coverage.ts';
@@ -27,8 +28,10 @@ export interface Choice extends Candidate {
 }
 
 const costs = {
-  /** Of a further branch, or of a join to the cuboid. */
+  /** Of a further branch or join. */
   extraStep: 200_000,
+  /** Of any statement on the kernel, which joins to a cuboid and merges states, and of each row there. */
+  kernel: { statement: 2_000_000, row: 5 },
   rawRow: 2,
   /** The share of sorted rows that a filter on the first column of their order is taken to leave. */
   pruned: 0.05,
@@ -46,10 +49,13 @@ const filters = (conditions: readonly Expr[], place: number, name: string | unde
 
 function candidateOf(option: Option, cube: Cube, vocabulary: Vocabulary): Candidate {
   const coverage = coverageOf(cube, option, vocabulary);
-  const { cuboid, rows, range, pairing } = option.match;
+  const { cuboid, rows, range, pairing, aggregates } = option.match;
   const conditions = [...conjunctsOf(rows.where), ...(range ? [range.bucketing.value] : [])];
   const share = filters(conditions, 0, cuboid.dimensions[0]?.name) ? costs.pruned : 1;
-  const steps = (rows.joins?.length ?? 0) + (coverage.rest ? 1 : 0);
+  const read = new Set(
+    aggregates.flatMap(({ inputs }) => inputs.flatMap(({ column }) => columnParts(column)?.name ?? [])),
+  );
+  const isOnKernel = rows.joins !== undefined || cuboid.measures.some((it) => holdsStates(it) && read.has(it.name));
 
   const fact = factOf(cube);
   const [firstKey] = keyElements(definitionOf(fact.schema).orderBy).flatMap(namesIn);
@@ -57,7 +63,9 @@ function candidateOf(option: Option, cube: Cube, vocabulary: Vocabulary): Candid
   const ofRaw = (parts: readonly Part[]) => costs.rawRow * rawShare * rowsIn(parts);
   const scanned = share * rowsIn(coverage.table.parts) + ofRaw(coverage.rest?.parts ?? []);
   if (scanned > costs.negligible + ofRaw(fact.parts)) decline("the table's own order suits the query better");
-  return { option, cube, coverage, cost: scanned + costs.extraStep * steps };
+  const cost = isOnKernel ? costs.kernel.statement + costs.kernel.row * scanned : scanned;
+  const steps = (rows.joins?.length ?? 0) + (coverage.rest ? 1 : 0);
+  return { option, cube, coverage, cost: cost + costs.extraStep * steps };
 }
 
 /** The options that can serve in a snapshot, cheapest first. `refuse` hears of the others. */
