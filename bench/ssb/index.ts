@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import type { Session } from 'chdb';
 import { present } from '#common';
+import { httpRequest, type Reply, runLoad } from '../load.ts';
 import { checkAnswer, figure, geometricMean, median, printTable, timed } from '../measure.ts';
 import { buildCube, type Cubehouse, startCubehouse } from '../systems.ts';
 import { cubes } from './cubes.ts';
@@ -22,15 +23,14 @@ interface Runs {
   readonly timed: number;
 }
 
-const runsOn = { cube: { warmUp: 50, timed: 101 }, flat: { warmUp: 2, timed: 5 }, star: { warmUp: 1, timed: 3 } };
+/** The two scales take turns, so that both meet the same noise. The first round warms them up. */
+const onCubes = { rounds: 4, runs: 250 };
+const runsOn = { flat: { warmUp: 2, timed: 5 }, star: { warmUp: 1, timed: 3 } };
 
-/** The median time of each piece of work. They take turns, so that all meet the same noise. */
-async function mediansOf(runs: Runs, works: readonly (() => Promise<unknown>)[]): Promise<number[]> {
-  const times = works.map((): number[] => []);
-  for (let run = 0; run < runs.warmUp + runs.timed; run++) {
-    for (const [index, work] of works.entries()) times[index]?.push((await timed(work)).ms);
-  }
-  return times.map((all) => median(all.slice(runs.warmUp)));
+async function medianOf(runs: Runs, work: () => Promise<unknown>): Promise<number> {
+  const times: number[] = [];
+  for (let run = 0; run < runs.warmUp + runs.timed; run++) times.push((await timed(work)).ms);
+  return median(times.slice(runs.warmUp));
 }
 
 /** At a small scale, the narrowest query can find no rows. */
@@ -84,11 +84,18 @@ export async function benchSsb(session: Session, { home, scratch, scale, only }:
     servers.push(cubehouse);
     await loadCubehouse(cubehouse, files);
     await buildCubes(cubehouse, factor);
-    return async (query: SsbQuery) => {
-      const answer = await cubehouse.send(query.star);
-      check(`Cubehouse, ${query.name} at scale ${factor},`, answer, present(answers.get(query)));
-      if (cubehouse.route() !== 'cube') throw new Error(`${query.name} took the route ${cubehouse.route()}, not cube`);
-      return answer;
+    // Node's own HTTP client would take longer than the query.
+    return async (query: SsbQuery, runs: number) => {
+      const replies: Reply[] = [];
+      const requests = new Array<Buffer>(runs).fill(httpRequest(query.star, { use_result_cache: '0' }));
+      const load = { url: cubehouse.url, requests, connections: 1, seconds: 60, isOnePass: true };
+      const { latenciesMs } = await runLoad({ ...load, onReply: (reply) => replies.push(reply) });
+      const answer = present(answers.get(query));
+      for (const { body, route } of replies) {
+        check(`Cubehouse, ${query.name} at scale ${factor},`, body, answer);
+        if (route !== 'cube') throw new Error(`${query.name} took the route ${route}, not cube`);
+      }
+      return { latenciesMs, answer };
     };
   }
 
@@ -96,14 +103,21 @@ export async function benchSsb(session: Session, { home, scratch, scale, only }:
     const asks = [await prepare(scale / 10, 'ssb_tenth'), await prepare(scale, 'ssb')] as const;
     const results = [];
     for (const query of chosen) {
-      const { ms: first, value: answer } = await timed(() => asks[1](query));
-      const [tenth = 0, cube = 0] = await mediansOf(
-        runsOn.cube,
-        asks.map((ask) => () => ask(query)),
-      );
+      const {
+        latenciesMs: [first = 0],
+        answer,
+      } = await asks[1](query, 1);
+      const times = asks.map((): number[] => []);
+      for (let round = 0; round < onCubes.rounds; round++) {
+        for (const [index, ask] of asks.entries()) {
+          const { latenciesMs } = await ask(query, onCubes.runs);
+          if (round > 0) times[index]?.push(...latenciesMs);
+        }
+      }
+      const [tenth = 0, cube = 0] = times.map(median);
       const scanMs = async (form: 'star' | 'flat') => {
         const work = async () => check(`ClickHouse, ${query.name} ${form},`, await scan(query[form]), answer);
-        return present((await mediansOf(runsOn[form], [work]))[0]);
+        return medianOf(runsOn[form], work);
       };
       const [star, flat] = [await scanMs('star'), await scanMs('flat')];
       const figures = [cube, star, flat, Math.min(star, flat) / cube, star / cube, tenth, cube / tenth, first];
