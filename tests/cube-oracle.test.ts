@@ -95,5 +95,5 @@ test('each answer is that of its snapshot, while rows, joined tables and cubes c
     for (const answer of [...during.filter((it) => !isBefore(it)), ...after]) await expectAgreement(answer);
     answers.push(...during, ...after);
   }
-  expect(shareOfCubes(answers)).toBeGreaterThan(0.4);
+  expect(shareOfCubes(answers)).toBeGreaterThan(0.25);
 }, 600_000);

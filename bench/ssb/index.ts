@@ -101,12 +101,16 @@ export async function benchSsb(session: Session, { home, scratch, scale, only }:
 
   try {
     const asks = [await prepare(scale / 10, 'ssb_tenth'), await prepare(scale, 'ssb')] as const;
+    const firsts = [];
+    for (const query of chosen) firsts.push(await asks[1](query, 1));
+    // The first queries would otherwise pay for warming up the server's own code.
+    for (const query of chosen) for (const ask of asks) await ask(query, onCubes.runs);
     const results = [];
-    for (const query of chosen) {
+    for (const [place, query] of chosen.entries()) {
       const {
         latenciesMs: [first = 0],
         answer,
-      } = await asks[1](query, 1);
+      } = present(firsts[place]);
       const times = asks.map((): number[] => []);
       for (let round = 0; round < onCubes.rounds; round++) {
         for (const [index, ask] of asks.entries()) {

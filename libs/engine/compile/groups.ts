@@ -123,7 +123,14 @@ function carryingCount(accumulators: readonly Accumulator[], rows: number): Accu
   return accumulators.map((accumulator) => (accumulator === carrier ? { ...accumulator, countBits } : accumulator));
 }
 
-export function groupSink(scan: GroupScan, lowering: Lowering, view: DataView, rows: number): Sink {
+/** It can take `rows`, and is laid out for `expectedRows`. */
+export function groupSink(
+  scan: GroupScan,
+  lowering: Lowering,
+  view: DataView,
+  rows: number,
+  expectedRows: number,
+): Sink {
   const keys = scan.keys.map((term) => {
     const value = lowering.number(term);
     return keyOf(lowering, ordinalOf(lowering, value), value.isNull, false);
@@ -138,14 +145,14 @@ export function groupSink(scan: GroupScan, lowering: Lowering, view: DataView, r
   const groups =
     keys.length === 0
       ? new Totals(accumulators, distincts.length)
-      : new KeyedTable(packing.words, carryingCount(accumulators, rows), distincts.length, arrayBytesMax(rows));
+      : new KeyedTable(packing.words, carryingCount(accumulators, rows), distincts.length, arrayBytesMax(expectedRows));
   const { layout } = groups;
   const counters = distincts.map(({ value, skipsZero }, index) =>
     distinctOperator(
       lowering,
       value,
       { groups, tally: present(layout.tallies[index]), skipsZero },
-      arrayBytesMax(rows),
+      arrayBytesMax(expectedRows),
     ),
   );
 

@@ -12,7 +12,7 @@ import type { Loaded } from '../columns/loader.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { BoundPlan } from '../plan/plans.ts';
 import type { OutputOptions } from '../result/finish.ts';
-import { type Errand, type Report, withDictionaries } from './messages.ts';
+import { bytesToCopy, type Errand, type Report, withDictionaries } from './messages.ts';
 
 interface Standing {
   readonly briefId: number;
@@ -29,13 +29,14 @@ const finished = new Counter({
 });
 
 const waits = { first: 4, max: 1 << 16 };
-/** A brief copies its dictionaries. */
-const stringsMax = 20_000;
+/** Copying this much of a brief takes as long as one query, so a larger one waits for more runs. */
+const bytesPerRun = 20_000;
+const briefBytesMax = 4 << 20;
 
-const stringsIn = ({ leaves }: Loaded) =>
-  [...leaves.values()]
-    .flatMap((leaf) => (leaf.kind === 'lookup' ? [leaf, leaf.column] : [leaf]))
-    .reduce((sum, { dictionary }) => sum + (dictionary?.strings.length ?? 0), 0);
+function firstWait(loaded: Loaded): number {
+  const bytes = bytesToCopy(loaded);
+  return bytes > briefBytesMax ? Number.POSITIVE_INFINITY : waits.first + bytes / bytesPerRun;
+}
 
 export class Deputy {
   readonly #heap: Heap;
@@ -61,7 +62,7 @@ export class Deputy {
     );
     const standing = memoize(ofPlan, `${format} ${isPartial} ${valuesMax} ${quotesWideIntegers} ${bytesMax}`, () => ({
       briefId: this.#nextId++,
-      wait: stringsIn(loaded) > stringsMax ? Number.POSITIVE_INFINITY : waits.first,
+      wait: firstWait(loaded),
       penalty: waits.first,
       isBriefed: false,
     }));

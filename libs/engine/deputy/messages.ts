@@ -20,7 +20,15 @@ export type Errand = readonly [briefId: number, brief: Brief | 0, elapsedMs: num
 /** The body is a byte string. Null if the deputy could not finish it. */
 export type Report = readonly [body: string, rowsRead: number, bytesRead: number] | null;
 
-export const briefsMax = 512;
+const vectorOverheadBytes = 200;
+
+export function bytesToCopy({ leaves }: Loaded): number {
+  const ofInput = ({ pieces, dictionary }: LoadedInput) =>
+    pieces.reduce((sum, { values }) => sum + vectorOverheadBytes + values.zones.byteLength, dictionary?.bytes ?? 0);
+  const ofLeaf = (leaf: LoadedInput | LoadedLookup) =>
+    leaf.kind === 'input' ? ofInput(leaf) : ofInput(leaf.column) + (leaf.dictionary?.bytes ?? 0);
+  return [...leaves.values()].reduce((sum, leaf) => sum + ofLeaf(leaf), 0);
+}
 
 /** A copy that refers to nothing of the column cache. Leaves that were one object stay one. */
 export function withDictionaries({ slices, leaves }: Loaded, copy: (dictionary: Dictionary) => Dictionary): Loaded {

@@ -4,10 +4,14 @@ import { LRUCache } from 'lru-cache';
 import { Heap } from '../columns/heap.ts';
 import { finish } from '../result/finish.ts';
 import { Executor } from '../runtime/executor.ts';
-import { type Brief, briefsMax, type Errand, type Report, revived, withDictionaries } from './messages.ts';
+import { type Brief, bytesToCopy, type Errand, type Report, revived, withDictionaries } from './messages.ts';
 
 const executor = new Executor(new Heap(workerData), 0);
-const briefs = new LRUCache<number, Brief>({ max: briefsMax });
+const briefs = new LRUCache<number, Brief>({
+  max: 1000,
+  maxSize: 64 << 20,
+  sizeCalculation: ({ loaded }) => 1 + bytesToCopy(loaded),
+});
 const { signal } = new AbortController();
 
 async function run([briefId, given, elapsedMs, ...values]: Errand): Promise<Report> {

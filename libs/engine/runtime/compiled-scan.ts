@@ -24,31 +24,30 @@ export interface CompiledScan extends MorselSource {
   readonly sliceWords: readonly number[];
   readonly rowBytes: number;
   readonly readsNothing: boolean;
-  /** Whether it has an array that would take longer to clear and search than a few rows take to hash. */
-  readonly hasLargeArray: boolean;
+  /** Of its largest array, which each run must clear and search. */
+  readonly arrayBytes: number;
   /** The same scan, laid out for a few rows. */
   forFewRows?: CompiledScan;
   /** False if it points into what one query's lease holds. */
   readonly reusable: boolean;
 }
 
-const largeArrayBytes = 1 << 17;
-
-/** The tables are laid out for a scan of at most `rowsMax`. */
+/** The tables are laid out for a scan of `expectedRows`, or else of all. */
 export async function compileScan(
   plan: Plan,
   columns: Columns,
   heap: Heap,
   modules: Modules,
-  rowsMax = columns.loaded.slices.reduce((sum, slice) => sum + slice.rows, 0),
+  expectedRows?: number,
 ): Promise<CompiledScan> {
   const { loaded } = columns;
   const { slices } = loaded;
+  const rows = slices.reduce((sum, slice) => sum + slice.rows, 0);
   const lowering = new Lowering(columns, heap);
   const filter = lowering.holds(plan.filter);
   const sink =
     plan.scan.kind === 'groups'
-      ? groupSink(plan.scan, lowering, heap.view, rowsMax)
+      ? groupSink(plan.scan, lowering, heap.view, rows, expectedRows ?? rows)
       : topRowsSink(plan.scan, lowering, heap, loaded);
   const { program, pool } = await modules.programFor(filter, sink.operators);
   const { inputs, parameters } = lowering;
@@ -66,8 +65,9 @@ export async function compileScan(
     order: sink.priority && boundsOf(sink.priority, inputs),
     rowBytes,
     readsNothing: rowBytes === 0 && sink.operators.every((operator) => operator.nodes.length === 0),
-    hasLargeArray: sink.operators.some(
-      ({ table }) => table.kind === 'array' && table.stride * table.capacity > largeArrayBytes,
+    arrayBytes: Math.max(
+      0,
+      ...sink.operators.map(({ table }) => (table.kind === 'array' ? table.stride * table.capacity : 0)),
     ),
     reusable: !lowering.usesLease,
   };

@@ -27,6 +27,8 @@ export interface ScanLimits {
 const rowsPerThreadMin = 125_000;
 /** Up to this many, making and reading the tables can cost more than the scan. */
 const fewRowsMax = 16_384;
+/** Such an array takes longer to clear and search than its rows take to hash. */
+const largeArray = { bytesMin: 1 << 17, bytesPerRow: 128 };
 const stepRows = { usual: 16_384, forFewRows: 512 };
 
 export class Executor {
@@ -59,7 +61,7 @@ export class Executor {
     const isShort = scan.readsNothing || rows < 2 * rowsPerThreadMin;
     if (limits.mustBeShort && !isShort) decline('its scan is long');
     const areFew = rows <= fewRowsMax;
-    if (areFew && scan.hasLargeArray) {
+    if (scan.arrayBytes > Math.max(largeArray.bytesMin, areFew ? 0 : rows * largeArray.bytesPerRow)) {
       scan.forFewRows ??= await compileScan(plan, columns, heap, this.#modules, fewRowsMax);
       scan = scan.forFewRows;
       scan.parameters.set(values);
