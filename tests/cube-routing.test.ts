@@ -194,6 +194,10 @@ test('the smallest cuboid answers, unless cubes are off', async () => {
 });
 
 test('a shape that was routed is matched again when a value decides', async () => {
+  for (const least of [5, 3]) {
+    const sql = `SELECT shop, shop > 3, count() FROM sales GROUP BY ROLLUP(1, 2) HAVING shop > ${least} ORDER BY ALL`;
+    expect(await routeOf(sql)).toBe('cube');
+  }
   for (const least of [3, 5, 3]) {
     const sql = `SELECT shop, shop > 3, count() FROM sales GROUP BY 1, 2 HAVING shop > ${least} ORDER BY 1`;
     expect(await routeOf(sql)).toBe('cube');

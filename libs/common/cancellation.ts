@@ -33,6 +33,8 @@ export class Cancellation extends EventTarget implements Pick<AbortSignal, 'abor
 
 /** Aborts with the first of the two. */
 export function eitherSignal(given: AbortSignal, own: AbortSignal): AbortSignal {
+  // Node collects a timeout's signal that nothing listens to, and it then never aborts.
+  own.addEventListener('abort', () => undefined, { once: true });
   if (!(given instanceof Cancellation)) return AbortSignal.any([given, own]);
   const controller = new AbortController();
   if (given.aborted) controller.abort(given.reason);

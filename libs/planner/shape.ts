@@ -188,7 +188,7 @@ export function liftConstants(query: Query): Lifted {
 /** For a SELECT with no named lambda, whose clauses many queries will share. Their keys then cost little. */
 export function expectReuse(select: Select): Select {
   for (const clause of lastingClauses.flatMap((name) => (select[name] ? [select[name]] : [])))
-    digests.set(clause, hash('md5', new KeyWriter().keyOf(clause, false), 'binary'));
+    digests.set(clause, hash('sha256', new KeyWriter().keyOf(clause, false), 'binary'));
   return select;
 }
 

@@ -46,6 +46,7 @@ export class Deputy {
   #unsent: Errand[] = [];
   #worker: Worker | undefined;
   #isReady = false;
+  #isClosed = false;
   #nextId = 0;
 
   constructor(heap: Heap) {
@@ -67,7 +68,7 @@ export class Deputy {
       isBriefed: false,
     }));
     // A pattern is a function, which no message can hold.
-    if (standing.wait-- > 0 || values.some((value) => typeof value === 'object')) return undefined;
+    if (this.#isClosed || standing.wait-- > 0 || values.some((value) => typeof value === 'object')) return undefined;
     this.#worker ??= this.#start();
     if (!this.#isReady) return undefined;
 
@@ -99,7 +100,9 @@ export class Deputy {
   }
 
   async close(): Promise<void> {
+    this.#isClosed = true;
     await this.#worker?.terminate();
+    for (const settle of this.#waiting.splice(0)) settle(null);
   }
 
   readonly #send = () => {

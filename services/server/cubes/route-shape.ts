@@ -47,11 +47,15 @@ const cubesStampOf = (snapshot: Snapshot) =>
 
 const literalsIn = (expr: Expr): Expr[] => (expr.kind === 'literal' ? [expr] : childrenOf(expr).flatMap(literalsIn));
 
-/** A rewrite puts a column in place of each of these, and their constants are gone. */
+/**
+ * What may be a key within HAVING, where a rewrite puts a column in its place. In a subtotal that differs from computing
+ * it, so there even a condition that only another constant would make a key counts.
+ */
 function keysInHaving({ options: [option] }: Routable): Expr[] {
-  const { keys = [], star } = option?.question ?? {};
-  const texts = keys.map(printExpr);
-  return star?.clauses.having ? callsIn(star.clauses.having).filter((it) => texts.includes(printExpr(it))) : [];
+  const having = option?.question.star.clauses.having;
+  if (!having) return [];
+  const texts = option.question.keys.map(printExpr);
+  return callsIn(having).filter((it) => option.question.hasSubtotals || texts.includes(printExpr(it)));
 }
 
 export class Shape {
