@@ -19,11 +19,13 @@ interface Section {
   readonly hasInserts?: boolean;
   /** A few queries are repeated, and both systems cache results. */
   readonly isCached?: boolean;
+  /** A shared machine's speed drifts, so the two systems take this many turns. */
+  readonly turns?: number;
 }
 
 /** In the order in which they run. Inserts change the table, so they are the last on their server. */
 export const sections = {
-  single: { label: 'one process', mix: 'dashboard', connections: 32 },
+  single: { label: 'one process', mix: 'dashboard', connections: 32, turns: 5 },
   crowd: { label: 'one process', mix: 'dashboard', connections: 1000 },
   grafana: { label: 'ranges that cut through hours', mix: 'grafana', connections: 32 },
   cache: { label: 'result cache on, every query a repeat', mix: 'dashboard', connections: 32, isCached: true },
@@ -70,8 +72,7 @@ class Bench {
   readonly #ours: string[][] = [];
   readonly #theirs: string[][] = [];
   readonly #trials: string[][] = [];
-  readonly #peerRates = new Map<string, number>();
-  #tuned: Setup | undefined;
+  readonly #peerSetups = new Map<string, Setup>();
   #seed = 0;
 
   constructor(peer: Peer, domain: Domain, seconds: number) {
@@ -131,6 +132,7 @@ class Bench {
     this.#ours.push([
       label,
       perSecond(result).toFixed(0),
+      peerRate?.toFixed(0) ?? '',
       peerRate ? `${(perSecond(result) / peerRate).toFixed(1)}x` : '',
       ...latencies(result),
       ...[result.errors, faults.length - result.errors, checked.length].map(String),
@@ -144,6 +146,7 @@ class Bench {
       [
         'Cubehouse, through HTTP',
         'queries/s',
+        "ClickHouse's",
         'v ClickHouse',
         ...times,
         'errors',
@@ -171,29 +174,30 @@ class Bench {
   async #peerRate(section: Section): Promise<number> {
     const { mix, isCached = false } = section;
     const name = isCached ? 'cached results' : mix;
-    const known = this.#peerRates.get(name);
-    if (known !== undefined) return known;
-
     const draw = (seconds: number) => this.#draw(section, seconds * ratesMax.clickhouse);
-    const trialSeconds = trialShare * this.#seconds;
     const cached = (setup: Setup) =>
       isCached ? { ...setup, settings: { ...setup.settings, use_query_cache: 1 } } : setup;
-    const trial = async (setup: Setup) => {
-      await this.#peer.run(cached(setup), draw(trialSeconds), trialSeconds / 2);
-      return this.#peer.run(cached(setup), draw(trialSeconds), trialSeconds);
+    const runWarm = async (setup: Setup, seconds: number, queries = draw(seconds)) => {
+      await this.#peer.run(cached(setup), draw(seconds), seconds * warmUpShare);
+      return this.#peer.run(cached(setup), queries, seconds);
     };
-    const trials = await this.#peer.tune(sourcesFor[mix], trial, this.#tuned);
-    const best = present(trials[0]).setup;
-    if (name === 'dashboard') {
-      this.#tuned = best;
-      this.#trials.push(...trials.map(({ setup, rate }) => [describeSetup(setup), rate.toFixed(0)]));
-    }
+    const known = this.#peerSetups.get(name);
+    const best = known ?? (await this.#tune(name, mix, (setup) => runWarm(setup, trialShare * this.#seconds)));
     const queries = draw(this.#seconds);
-    const result = await this.#peer.run(cached(best), queries, this.#seconds);
+    const result = await runWarm(best, this.#seconds, queries);
     await this.#peer.check('ClickHouse', queries, result.answers);
-    this.#theirs.push([name, perSecond(result).toFixed(0), ...latencies(result), describeSetup(cached(best))]);
-    this.#peerRates.set(name, perSecond(result));
+    if (!known)
+      this.#theirs.push([name, perSecond(result).toFixed(0), ...latencies(result), describeSetup(cached(best))]);
     return perSecond(result);
+  }
+
+  async #tune(name: string, mix: Mix, trial: Parameters<Peer['tune']>[1]): Promise<Setup> {
+    const trials = await this.#peer.tune(sourcesFor[mix], trial, this.#peerSetups.get('dashboard'));
+    if (name === 'dashboard')
+      this.#trials.push(...trials.map(({ setup, rate }) => [describeSetup(setup), rate.toFixed(0)]));
+    const { setup } = present(trials[0]);
+    this.#peerSetups.set(name, setup);
+    return setup;
   }
 }
 
@@ -220,7 +224,7 @@ export async function benchDashboards(files: Files, directory: string, options: 
         await addCube(cubehouse, 'traffic');
         for (const section of own) {
           if (section.mix === 'states') await addCube(cubehouse, 'spread');
-          await bench.measure(cubehouse, section);
+          for (let turn = 0; turn < (section.turns ?? 1); turn++) await bench.measure(cubehouse, section);
           if (section.mix === 'states') await cubehouse.send('DROP CUBE spread');
         }
       } finally {
