@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import type { Part } from '#catalog';
+import { rowsIn } from '#common';
 import { randomOf, rounds, seed } from '../../../tests/support/random.ts';
-import { combined, inBatches, rowsIn, type Summary, stillValid, summariesWanted } from './summaries.ts';
+import { combined, inBatches, type Summary, stillValid, summariesWanted } from './summaries.ts';
 
 test('few summaries hold each row once, under inserts, merges and deletes', () => {
   const { below, chance } = randomOf(seed);
