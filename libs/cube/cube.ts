@@ -1,8 +1,8 @@
 /** The cubes of a snapshot, ready for use. */
 import type { Database, Part, Piece, Snapshot, Table, TableSchema } from '#catalog';
-import { memoize, present, QueryError } from '#common';
+import { groupBy, memoize, present, QueryError } from '#common';
 import type { Vocabulary } from '#kernel';
-import { cubeDefinitionOf, findTable, visitDeep } from '#planner';
+import { cubeDefinitionOf, findTable, isCube, visitDeep } from '#planner';
 import type { TableName } from '#sql';
 import { type Cuboid, cuboidsOf } from './cuboid.ts';
 import { type CubeModel, joinedStampOf, layoutStampOf, modelOf } from './model.ts';
@@ -23,9 +23,7 @@ const cubesBySnapshot = new WeakMap<Snapshot, readonly Table[]>();
 
 export function cubesIn(snapshot: Snapshot): readonly Table[] {
   const cubesOf = (database: Database) =>
-    memoize(cubesByDatabase, database, () =>
-      [...database.tables.values()].filter(({ schema }) => schema.kind === 'cube'),
-    );
+    memoize(cubesByDatabase, database, () => [...database.tables.values()].filter(isCube));
   return memoize(cubesBySnapshot, snapshot, () => [...snapshot.databases.values()].flatMap(cubesOf));
 }
 
@@ -101,8 +99,7 @@ const contents = new WeakMap<Table, Contents>();
 
 function contentsOf(table: Table): Contents {
   return memoize(contents, table, () => {
-    const pieces = new Map<string, Piece[]>();
-    for (const piece of table.pieces ?? []) memoize(pieces, `${piece.cuboid} ${piece.joined}`, () => []).push(piece);
+    const pieces = groupBy(table.pieces ?? [], ({ cuboid, joined }) => `${cuboid} ${joined}`);
     return { pieces, parts: new Map(table.parts.map((part) => [part.id, part])) };
   });
 }

@@ -23,6 +23,5 @@ export { followingTables } from './editing/follow.ts';
 export { allOf, type Measure, measureOf, rowCount } from './measures.ts';
 export { asCubeError, type CubeModel, columnsIn, digest, joinKeysOf, layoutStampOf, modelOf } from './model.ts';
 export { type Candidate, type Choice, candidatesOf, choose } from './routing/choose.ts';
-export { rowsIn } from './routing/coverage.ts';
 export { type Alignment, plainYears, secondsPerDay } from './routing/grains.ts';
 export { type Matcher, type Option, type Routable, routablesOf } from './routing/options.ts';

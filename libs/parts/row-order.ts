@@ -1,4 +1,5 @@
 /** When a statement must meet rows in the order of their commits. */
+import { rowsIn } from '#common';
 import { integerLiteral, type Setting } from '#sql';
 import { engineOf } from './engines.ts';
 import type { QueryUses } from './query-uses.ts';
@@ -22,6 +23,6 @@ export function orderOf(
 /** Several threads would return a log's inserts in any order, and ClickHouse reads so few rows on one. */
 export function orderSettings(scans: readonly TableScan[]): Setting[] {
   if (!scans.some(({ schema, parts }) => parts.length > 1 && engineOf(schema)?.family === 'log')) return [];
-  const rows = scans.flatMap(({ parts }) => parts).reduce((sum, part) => sum + part.rows, 0);
+  const rows = rowsIn(scans.flatMap(({ parts }) => parts));
   return rows <= smallRowsMax ? [{ name: 'max_threads', value: integerLiteral(1) }] : [];
 }

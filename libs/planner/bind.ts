@@ -1,6 +1,6 @@
 /** Checks a query against the allow lists, and points its table names at one snapshot. */
 import type { Table } from '#catalog';
-import { memoize, QueryError } from '#common';
+import { memoize, QueryError, rowsIn } from '#common';
 import type { Vocabulary } from '#kernel';
 import { definitionOf, engineOf, type Lookup, localDatabase, lookupFunctions } from '#parts';
 import {
@@ -134,7 +134,7 @@ class Binder {
   #inArrivalOrder(query: Query, settings: readonly Setting[]): Query {
     const [read, other] = this.#reads;
     if (!read || other || read.soleReader !== query || engineOf(read.table.schema)?.family !== 'log') return query;
-    const rows = read.table.parts.reduce((sum, part) => sum + part.rows, 0);
+    const rows = rowsIn(read.table.parts);
     const isSet = findSetting([...settings, ...this.#settings], 'max_threads') !== undefined;
     if (isSet || read.table.parts.length < 2 || rows > serialRowsMax) return query;
     read.soleReader = {

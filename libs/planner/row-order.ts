@@ -1,3 +1,4 @@
+import { rowsIn } from '#common';
 import type { TableScan } from '#parts';
 import type { Select, Setting } from '#sql';
 import { callsIn } from './outline.ts';
@@ -16,8 +17,7 @@ const isOnOneThread = (settings: readonly Setting[]) => findSetting(settings, 'm
 export function checkOrderIsOpen(select: Select, settings: readonly Setting[], { parts }: TableScan): void {
   const isUnordered = (select.distinct || select.groupBy) && !select.orderBy?.length;
   if (!isUnordered || !isOnOneThread(settings)) return;
-  if (parts.reduce((sum, part) => sum + part.rows, 0) <= smallRowsMax)
-    decline('on one thread, its few rows have an order');
+  if (rowsIn(parts) <= smallRowsMax) decline('on one thread, its few rows have an order');
 }
 
 const orderedAggregate = /^(groupArray|groupConcat|any|first_value|last_value|argMin|argMax)/;

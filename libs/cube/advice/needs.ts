@@ -1,5 +1,5 @@
 /** What a cube must have to answer one SELECT. */
-import { present } from '#common';
+import { present, rowsIn } from '#common';
 import type { Vocabulary } from '#kernel';
 import { callsIn, decline, distinct, isPure, renumbered, type Star, type StarTable, tablesIn } from '#planner';
 import { type Call, call, childrenOf, type Expr, printExpr, type Select, stringLiteral } from '#sql';
@@ -21,7 +21,7 @@ export interface Need {
 export const unknownValue = (type: string) => call('defaultValueOfTypeName', stringLiteral(type));
 const hasUnknown = (expr: Expr) => callsIn(expr).some(({ name }) => name === unknownValue('').name);
 
-const rowsOf = ({ table }: StarTable) => table.parts.reduce((sum, { rows }) => sum + rows, 0);
+const rowsOf = ({ table }: StarTable) => rowsIn(table.parts);
 
 /** Starts from the largest table, and gives each inner join its keys. The other conditions filter. */
 function fromFact(star: Star) {

@@ -1,11 +1,11 @@
 /** Finds the coarsest bucket that serves all that a query does with a time column. */
 import { memoize, present } from '#common';
 import { scalarType } from '#kernel';
-import { type Constants, columnParts, columnsOf, mirrored, type StarTable, unlessDeclined } from '#planner';
+import { type Constants, columnParts, type StarTable, unlessDeclined } from '#planner';
 import { call, childrenOf, type Expr, printExpr } from '#sql';
-import { type Inequality, type TimeBound, wholeBuckets } from '../routing/buckets.ts';
+import { boundIn } from '../routing/bounds.ts';
+import { type TimeBound, wholeBuckets } from '../routing/buckets.ts';
 import { type Alignment, alignmentsOf, followsFrom, type Grain, grainOf, lengthOf } from '../routing/grains.ts';
-import { subqueriesIn } from '../routing/subqueries.ts';
 
 export interface Clocks {
   readonly constants: Constants;
@@ -64,13 +64,9 @@ export class TimeUses {
 
   /** Whether the condition is one end of a range of time. */
   noteBound(condition: Expr): boolean {
-    const [a, b] =
-      condition.kind === 'call' && /^(less|greater)(OrEquals)?$/.test(condition.name) ? condition.args : [];
-    if (!a || !b || condition.kind !== 'call') return false;
-    const name = condition.name as Inequality;
-    const [column, constant, comparison] = columnParts(a) ? [a, b, name] : [b, a, mirrored[name] as Inequality];
-    if (!this.#typeOf(column) || columnsOf(constant).size > 0 || subqueriesIn(constant).length > 0) return false;
-    this.#useOf(column).bounds.push({ comparison, constant });
+    const bounded = boundIn(condition);
+    if (!bounded || !this.#typeOf(bounded.column)) return false;
+    this.#useOf(bounded.column).bounds.push(bounded.bound);
     return true;
   }
 

@@ -1,6 +1,6 @@
 /** Picks the cheapest of a SELECT's options, for one snapshot and one query's constants. */
 import type { Part } from '#catalog';
-import { memoize, present } from '#common';
+import { memoize, present, rowsIn } from '#common';
 import type { Vocabulary } from '#kernel';
 import { definitionOf, keyElements, namesIn } from '#parts';
 import { type Constants, columnParts, Declined, decline, orReason } from '#planner';
@@ -9,7 +9,7 @@ import { type Cube, factOf } from '../cube.ts';
 import { holdsStates } from '../cuboid.ts';
 import { columnsIn } from '../model.ts';
 import { type WholeBuckets, wholeBuckets } from './buckets.ts';
-import { type Coverage, coverageOf, rowsIn } from './coverage.ts';
+import { type Coverage, coverageOf } from './coverage.ts';
 import { lengthOf, secondsPerDay } from './grains.ts';
 import type { Range } from './match.ts';
 import type { Option, Routable } from './options.ts';

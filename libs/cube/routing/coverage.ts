@@ -1,6 +1,6 @@
 /** What one cuboid holds of the fact table in one snapshot, and how a query gets the rest. */
 import type { Part, Piece, Table } from '#catalog';
-import { memoize, present } from '#common';
+import { memoize, present, rowsIn } from '#common';
 import type { Vocabulary } from '#kernel';
 import { engineOf, rangeTerms, type TableScan, tableScan } from '#parts';
 import { canBeTrue, columnParts, decline, guardDecimalSums, selectParts } from '#planner';
@@ -25,8 +25,6 @@ export interface Coverage {
 
 /** Computing these takes some tens of milliseconds, once. */
 const computedMax = { parts: 64, rows: 500_000 };
-
-export const rowsIn = (parts: readonly Part[]) => parts.reduce((sum, part) => sum + part.rows, 0);
 
 /** Its parts are no version of any table, which pruning would otherwise tell the worker. */
 const standIn = (table: Table, parts: readonly Part[]): Table => ({ ...table, parts, dataVersion: -1 });

@@ -1,13 +1,13 @@
 /** Writes expressions over a cube's raw rows as expressions over one cuboid's dimensions. */
 import { present } from '#common';
 import { type ScalarType, scalarType } from '#kernel';
-import { columnOf, columnParts, columnsOf, Declined, isComparison, mirrored } from '#planner';
+import { columnOf, columnParts, Declined } from '#planner';
 import { type Expr, mapChildren } from '#sql';
 import type { Cuboid } from '../cuboid.ts';
 import type { CubeModel } from '../model.ts';
-import type { Inequality, TimeBound } from './buckets.ts';
+import { boundIn } from './bounds.ts';
+import type { TimeBound } from './buckets.ts';
 import { followsFrom, type Grain, grainOf, isBucketing, lengthOf, startOf } from './grains.ts';
-import { subqueriesIn } from './subqueries.ts';
 import { textOf } from './text.ts';
 
 /** The cuboid lacks a column of the cube's table at `place`. */
@@ -81,14 +81,11 @@ export class Dimensions {
 
   /** For a condition that compares a bucketed time column with a constant. */
   boundOf(condition: Expr): { bucketing: Bucketing; bound: TimeBound } | undefined {
-    const name = condition.kind === 'call' ? condition.name : '';
-    const [a, b] = condition.kind === 'call' ? condition.args : [];
-    if (!a || !b || !isComparison(name) || !/^(less|greater)/.test(name)) return undefined;
-    const [column, constant, comparison] = columnParts(a) ? [a, b, name] : [b, a, mirrored[name]];
-    const [bucketing] = this.#bucketingsOf(column);
-    if (!bucketing || columnsOf(constant).size > 0 || subqueriesIn(constant).length > 0) return undefined;
+    const bounded = boundIn(condition);
+    const [bucketing] = bounded ? this.#bucketingsOf(bounded.column) : [];
+    if (!bounded || !bucketing) return undefined;
     this.derivations.push({ bucket: bucketing.grain, grain: bucketing.grain });
-    return { bucketing, bound: { comparison: comparison as Inequality, constant } };
+    return { bucketing, bound: bounded.bound };
   }
 
   #bucketingsOf(column: Expr): Bucketing[] {

@@ -54,7 +54,7 @@ export const laneOf = (node: Node) => node.lane as Storage;
 export const isFloatNode = (node: Node) => isFloat(laneOf(node));
 export const isAlways = (node: Node, value: boolean) => node.op === 'always' && node.value === value;
 
-const exactInDouble = 2n ** 53n;
+export const exactInDouble = 2n ** 53n;
 const smallest = (values: readonly bigint[]) => values.reduce((a, b) => (a < b ? a : b));
 const largest = (values: readonly bigint[]) => values.reduce((a, b) => (a > b ? a : b));
 

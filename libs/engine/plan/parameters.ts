@@ -3,6 +3,7 @@ import { present } from '#common';
 import type { ScalarType } from '#kernel';
 import { atTimeThroughout, type Constants, isPlainMember, listItems } from '#planner';
 import type { Expr } from '#sql';
+import { exactInDouble } from '../compile/ir.ts';
 
 /** A condition on the strings of a dictionary. Equal keys mean equal conditions. */
 export interface Matcher {
@@ -30,7 +31,6 @@ export interface Evaluation {
 
 /** A longer list is cheaper as a lookup. */
 export const listItemsMax = 16;
-const exactInDouble = 2n ** 53n;
 
 /** Lists are filled up to a power of two, so that few plans serve all lengths. Zero for one that is too long. */
 export function listWidth(list: Expr): number {

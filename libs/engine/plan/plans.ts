@@ -1,6 +1,6 @@
 /** Plans, kept by the shape of their query. */
 import { LRUCache } from 'lru-cache';
-import { QueryError } from '#common';
+import { QueryError, rowsIn } from '#common';
 import type { Kernel } from '#kernel';
 import type { Mounts, Schemas, TableScan } from '#parts';
 import { Constants, Declined, type Describer, decline, type Lifted, liftConstants, unlessDeclined } from '#planner';
@@ -28,7 +28,7 @@ interface KnownShape {
 const bytesMax = 32 << 20;
 
 const isSmall = ({ parts, computed }: TableScan) =>
-  [...parts, ...(computed?.tables[0]?.parts ?? [])].reduce((sum, { rows }) => sum + rows, 0) <= dictionaryEntriesMax;
+  rowsIn([...parts, ...(computed?.tables[0]?.parts ?? [])]) <= dictionaryEntriesMax;
 
 function planKey({ id, fixed }: KnownShape, constants: readonly Expr[]): string {
   return fixed.length === 0 ? `${id}` : `${id} ${fixed} ${JSON.stringify(fixed.map((index) => constants[index]))}`;

@@ -1,4 +1,5 @@
 /** A plan made ready for one set of loaded columns. It can be run again and again with other arguments. */
+import { rowsIn } from '#common';
 import type { Heap } from '../columns/heap.ts';
 import { bytesOf } from '../columns/storage.ts';
 import type { ConstantPool } from '../compile/constants.ts';
@@ -42,7 +43,7 @@ export async function compileScan(
 ): Promise<CompiledScan> {
   const { loaded } = columns;
   const { slices } = loaded;
-  const rows = slices.reduce((sum, slice) => sum + slice.rows, 0);
+  const rows = rowsIn(slices);
   const lowering = new Lowering(columns, heap);
   const filter = lowering.holds(plan.filter);
   const sink =

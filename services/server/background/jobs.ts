@@ -1,7 +1,7 @@
 /** The background work that is running or has lately ended, on this server and on the others. */
 import { randomUUID } from 'node:crypto';
 import type { Table } from '#catalog';
-import { memoize, QueryError, unlessAborted } from '#common';
+import { memoize, onceAborted, QueryError, unlessAborted } from '#common';
 import type { Method } from '#rpc';
 import type { AskServers } from '../peers.ts';
 
@@ -41,7 +41,7 @@ export class Cancelled extends QueryError {
   }
 }
 
-interface Cancellation {
+interface CancelRequest {
   readonly ids: readonly string[];
   /** The statement that asks for it. */
   readonly by: string;
@@ -69,11 +69,9 @@ export class Jobs {
     const info: JobInfo = { ...plan, ...counts, table, id: randomUUID(), state: 'running', startedMs: Date.now() };
     const controller = new AbortController();
     const { signal } = controller;
-    const abort = () => controller.abort(given.reason);
-    given.addEventListener('abort', abort);
-    if (given.aborted) abort();
+    const stopFollowing = onceAborted(given, () => controller.abort(given.reason));
     const end = (state: JobInfo['state'], error?: Error) => {
-      given.removeEventListener('abort', abort);
+      stopFollowing();
       this.#running.delete(info);
       const ended = memoize(this.#ended, info.kind, () => []);
       if (ended.push({ ...info, state, error: error?.message, endedMs: Date.now() }) > endedPerKindMax) ended.shift();
@@ -91,15 +89,15 @@ export class Jobs {
     return (await this.#askServers?.<JobInfo[]>('listJobs', null, signal))?.flat() ?? this.#listOwn();
   }
 
-  async cancel(cancellation: Cancellation, signal: AbortSignal): Promise<void> {
-    await (this.#askServers?.('cancelJobs', cancellation, signal) ?? this.#cancelOwn(cancellation));
+  async cancel(request: CancelRequest, signal: AbortSignal): Promise<void> {
+    await (this.#askServers?.('cancelJobs', request, signal) ?? this.#cancelOwn(request));
   }
 
   /** What other servers call. */
   get methods(): Record<string, Method> {
     return {
       listJobs: async () => ({ value: this.#listOwn() }),
-      cancelJobs: async (cancellation: Cancellation) => ({ value: await this.#cancelOwn(cancellation) }),
+      cancelJobs: async (request: CancelRequest) => ({ value: await this.#cancelOwn(request) }),
     };
   }
 
@@ -107,7 +105,7 @@ export class Jobs {
     return [...[...this.#ended.values()].flat(), ...this.#running.keys()];
   }
 
-  async #cancelOwn({ ids, by, waits }: Cancellation): Promise<void> {
+  async #cancelOwn({ ids, by, waits }: CancelRequest): Promise<void> {
     const victims = [...this.#running].flatMap(([{ id }, job]) => (ids.includes(id) ? job : []));
     for (const { controller } of victims) controller.abort(new Cancelled(by));
     const allEnded = Promise.allSettled(victims.map(({ ended }) => ended));

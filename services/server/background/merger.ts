@@ -1,5 +1,5 @@
 import type { Part, Table, TableSchema } from '#catalog';
-import { log } from '#common';
+import { log, rowsIn } from '#common';
 import { allTables } from '#planner';
 import type { Services } from '../context.ts';
 import { interestsIn, sparingCubes } from '../cubes/build/sparing-merges.ts';
@@ -96,7 +96,7 @@ export class Merger {
         const unpin = await catalog.pin(catalog.latest());
         const job = { warehouse, table, parts, client: 'merges', signal };
         const { rows, bytes } = sizeOf(await merge(this.#services, job).finally(unpin));
-        Object.assign(info, { stepsDone: 1, readRows: sizeOf(parts).rows, writtenRows: rows, writtenBytes: bytes });
+        Object.assign(info, { stepsDone: 1, readRows: rowsIn(parts), writtenRows: rows, writtenBytes: bytes });
       });
       this.#failing.delete(table.id);
       metrics.merges.inc({ outcome: 'ok' });

@@ -7,7 +7,7 @@ import type { Context } from '../context.ts';
 const printed = new WeakMap<readonly Setting[], string>();
 const matters = ({ name }: Setting) => name !== 'use_result_cache' && !settingsWithoutEffect.test(name);
 
-export function scopeOf(context: Context): string {
+function scopeOf(context: Context): string {
   const { snapshot, database, temporaryDatabase = '', format, settings } = context;
   // Sessions without temporary tables share their results.
   const hiding = snapshot.databases.has(temporaryDatabase) ? temporaryDatabase : '';

@@ -61,8 +61,8 @@ export function stillValid(
   const blanks = parts
     .flatMap(({ mergedFrom = [] }) => mergedFrom.filter((id) => prunedIds.has(id)))
     .map((id): Summary => ({ sources: [id], rows: 0, route: 'kernel', chunks: [] }));
-  const { pieces, uncovered } = coverOf(parts, [...summaries, ...blanks]);
   const owners = ownersOf(parts);
+  const { pieces, uncovered } = coverOf(parts, [...summaries, ...blanks], owners);
   const groups = new Map<Part, { readonly parts: Set<Part>; readonly members: Summary[] }>();
   for (const piece of pieces) {
     const own = piece.sources.map((id) => present(owners.get(id)));

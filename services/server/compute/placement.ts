@@ -1,7 +1,7 @@
 /** Rendezvous hashing with a cap on load: a part keeps its worker, and so its warm caches, as others come and go. */
 import { hash } from 'node:crypto';
 import type { Part } from '#catalog';
-import { memoize, present } from '#common';
+import { memoize, present, rowsIn } from '#common';
 import { type Slice, slicesOf } from '#parts';
 
 /** What one worker reads of the table that is shared out. */
@@ -45,7 +45,7 @@ export function byPreference<Worker extends { readonly name: string }>(
 
 /** One share for each name, which may be empty. Parts keep their order. */
 export function place(parts: readonly Part[], workerNames: readonly string[]): Share[] {
-  const evenRows = parts.reduce((sum, part) => sum + part.rows, 0) / workerNames.length;
+  const evenRows = rowsIn(parts) / workerNames.length;
   const units = parts.flatMap((part): Unit[] => {
     const own = memoize(partHashes, part, () => hashOf(part.id));
     if (part.rows <= evenRows * wholePartShareMax) return [{ part, rows: part.rows, hash: own }];

@@ -1,7 +1,7 @@
 /** Takes a sample of a cube's joined rows on a read worker. It reads a bounded part of the fact table. */
 import { buffer } from 'node:stream/consumers';
 import type { Part, Snapshot } from '#catalog';
-import { groupBy, present, QueryError } from '#common';
+import { groupBy, present, QueryError, rowsIn } from '#common';
 import { allOf, type CubeModel, rawRows, type Sample } from '#cube';
 import { localDatabase, type Slice, slicesOf, type TableScan, tableScan } from '#parts';
 import { columnOf, type Fragment, tableAlias } from '#planner';
@@ -14,8 +14,6 @@ const windowSlicesMax = 16;
 const sampleRows = 16_384;
 /** A join can multiply rows. */
 const resultRowsMax = 4 * sampleRows;
-
-const rowsIn = (slices: readonly Slice[]) => slices.reduce((sum, { rows }) => sum + rows, 0);
 
 /** Runs of slices, spread evenly over the table's rows. A small table is one run. */
 function runsOf(parts: readonly Part[]): Slice[][] {

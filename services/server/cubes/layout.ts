@@ -1,6 +1,6 @@
 /** Works out what a cube stores. */
 import type { CubeField, CubeLayout, Snapshot, Table, TableSchema } from '#catalog';
-import { eitherSignal, log, present, QueryError } from '#common';
+import { eitherSignal, log, present, QueryError, rowsIn } from '#common';
 import {
   blindEstimates,
   type Cube,
@@ -38,7 +38,7 @@ const cubeSchema = (statement: string, layout?: CubeLayout): TableSchema => ({
   layout,
 });
 
-const rowsOf = ({ table }: StarTable) => sizeOf(table.parts).rows;
+const rowsOf = ({ table }: StarTable) => rowsIn(table.parts);
 
 const hasDrifted = (then: number, now: number, rowsMin: number) =>
   Math.max(then, now, rowsMin) >= driftMax * Math.max(Math.min(then, now), rowsMin);

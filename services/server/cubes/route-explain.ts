@@ -1,6 +1,6 @@
 /** What EXPLAIN says of each cube over a table that the query reads. */
-import { present, QueryError } from '#common';
-import { type Choice, type Option, openCube, rowsIn } from '#cube';
+import { present, QueryError, rowsIn } from '#common';
+import { type Choice, type Option, openCube } from '#cube';
 import { findTableById } from '#planner';
 import { type Query, toByteString } from '#sql';
 import type { Context } from '../context.ts';

@@ -1,7 +1,7 @@
 /** Turns the cuboids that were chosen for a query into the plan that reads them. */
 import type { Table } from '#catalog';
-import { memoize, present } from '#common';
-import { type Choice, factOf, rowsIn } from '#cube';
+import { memoize, present, rowsIn } from '#common';
+import { type Choice, factOf } from '#cube';
 import { localDatabase, type TableScan } from '#parts';
 import {
   atTimeThroughout,

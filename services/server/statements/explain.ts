@@ -1,4 +1,4 @@
-import { present } from '#common';
+import { present, rowsIn } from '#common';
 import { Declined, orReason } from '#planner';
 import { type Statement, toByteString } from '#sql';
 import { canShare, enterWarehouse, usesEngine } from '../compute/run.ts';
@@ -18,7 +18,7 @@ export async function explain(
   const reads = fragment.tables.map(({ id, parts }) => ({
     table: tableRead(bound, id),
     parts: parts.length,
-    rows: parts.reduce((sum, part) => sum + part.rows, 0),
+    rows: rowsIn(parts),
   }));
   if (mode === 'ESTIMATE') {
     const rows = reads.map(({ table, parts, rows }) => [table.database, table.name, parts, rows]);

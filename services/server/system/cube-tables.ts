@@ -1,6 +1,6 @@
 /** The system tables that show cubes, and the jobs that build them. */
 import type { Table } from '#catalog';
-import { present, QueryError } from '#common';
+import { present, QueryError, rowsIn } from '#common';
 import { type Cube, cubesIn, factOf, openCube, tablesNamedBy } from '#cube';
 import { showName, toByteString } from '#sql';
 import type { Context } from '../context.ts';
@@ -36,8 +36,8 @@ function coverageOf({ parts = [] }: Partial<Table> = {}, holdings: readonly Hold
 const coverageColumns: Columns<ReturnType<typeof coverageOf>> = {
   'covered_parts UInt64': ({ covered }) => covered.length,
   'total_parts UInt64': ({ parts }) => parts.length,
-  'covered_rows UInt64': ({ covered }) => sizeOf(covered).rows,
-  'total_rows UInt64': ({ parts }) => sizeOf(parts).rows,
+  'covered_rows UInt64': ({ covered }) => rowsIn(covered),
+  'total_rows UInt64': ({ parts }) => rowsIn(parts),
 };
 
 function stateOf({ cube }: Surveyed, isCovered: boolean, stopped: boolean, status: Partial<BuildStatus> = {}) {

@@ -1,5 +1,5 @@
 import type { Change, NewPart, Snapshot, Table, Version } from '#catalog';
-import { QueryError } from '#common';
+import { QueryError, rowsIn } from '#common';
 import { findTableById } from '#planner';
 import { fromByteString } from '#sql';
 import type { Storage } from '../context.ts';
@@ -108,6 +108,5 @@ export function sameTable(table: Table, snapshot: Snapshot): Table {
 }
 
 export function sizeOf(parts: readonly NewPart[]): { rows: number; bytes: number } {
-  const total = (size: 'rows' | 'objectBytes') => parts.reduce((sum, part) => sum + part[size], 0);
-  return { rows: total('rows'), bytes: total('objectBytes') };
+  return { rows: rowsIn(parts), bytes: parts.reduce((sum, part) => sum + part.objectBytes, 0) };
 }

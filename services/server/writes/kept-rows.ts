@@ -1,6 +1,6 @@
 import type { NewPart, TableSchema } from '#catalog';
+import { rowsIn } from '#common';
 import { definitionOf, engineOf, lacksColumn, storedColumns } from '#parts';
-import { sizeOf } from './commit.ts';
 
 /** These engines drop rows in a merge, if anything, as DEDUPLICATE and CLEANUP do. The others compute new values. */
 const onlyDrops = /^(Replacing|Collapsing|VersionedCollapsing)?MergeTree$/;
@@ -12,7 +12,7 @@ export function keptEveryRow(
   [merged, another]: readonly NewPart[],
   appliesTtl: boolean,
 ): boolean {
-  if (!merged || another || merged.rows !== sizeOf(inputs).rows) return false;
+  if (!merged || another || merged.rows !== rowsIn(inputs)) return false;
   const { columns, ttl = [] } = definitionOf(schema);
   const ttlSetsValues = columns.some((column) => column.ttl) || ttl.some(({ kind }) => kind === 'groupBy');
   // A default that is not frozen may give another value now than it did when the part was last read.

@@ -1,5 +1,5 @@
 import type { NewPart, Part, Snapshot, Table } from '#catalog';
-import { memoize } from '#common';
+import { groupBy } from '#common';
 import { definitionOf, expiriesOf, predates, tableScan } from '#parts';
 import { type MergeRequest, wholeNumber } from '#planner';
 import type { Storage } from '../context.ts';
@@ -66,7 +66,5 @@ export function requireInputs(table: Table, inputs: readonly Part[]): void {
 }
 
 export function partitionsOf({ parts }: Table): Map<string, Part[]> {
-  const partitions = new Map<string, Part[]>();
-  for (const part of parts) memoize(partitions, part.partitionId, () => []).push(part);
-  return partitions;
+  return groupBy(parts, ({ partitionId }) => partitionId);
 }

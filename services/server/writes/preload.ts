@@ -1,10 +1,9 @@
 import type { NewPart, Part, Table } from '#catalog';
-import { eitherSignal } from '#common';
+import { eitherSignal, rowsIn } from '#common';
 import { tableScan } from '#parts';
 import { place } from '../compute/placement.ts';
 import { rowsToSplitMin } from '../compute/two-stage.ts';
 import type { Storage } from '../context.ts';
-import { sizeOf } from './commit.ts';
 
 /** Preloading only saves time, so it may not take much. */
 const preloadMsMax = 30_000;
@@ -24,7 +23,7 @@ export async function preload(
   const [inputs, outputs] = [new Set(parts), new Set(added)];
   const after = [...table.parts.filter((part) => !inputs.has(part)), ...added];
   // A small table is read whole, by whichever worker is least busy.
-  const isShared = sizeOf(after).rows >= rowsToSplitMin;
+  const isShared = rowsIn(after) >= rowsToSplitMin;
   const active = [...catalog.latest().warehouses.values()].filter(
     ({ role, suspended }) => role === 'read' && !suspended,
   );

@@ -1,6 +1,6 @@
 /** Turns the needs of logged queries into cubes that are worth having. */
 import type { Table, TableSchema } from '#catalog';
-import { groupBy, present } from '#common';
+import { groupBy, present, rowsIn } from '#common';
 import {
   cuboidsOf,
   definitionFor,
@@ -15,7 +15,6 @@ import {
 } from '#cube';
 import { distinct } from '#planner';
 import { type CubeDefinition, type Expr, printCube, printExpr } from '#sql';
-import { sizeOf } from '../../writes/commit.ts';
 import { type Desk, plannedSchema, studyCube } from '../layout.ts';
 import { type Demand, unlessCallersFault } from './workload.ts';
 
@@ -103,7 +102,7 @@ async function proposalsFor(demands: readonly Demand[], desk: Desk): Promise<Pro
 
 /** Those that would have saved most time come first. */
 export async function proposalsIn(all: readonly Demand[], desk: Desk): Promise<Proposal[]> {
-  const demands = all.filter((it) => sizeOf(factOf(it).parts).rows >= smallTableRows);
+  const demands = all.filter((it) => rowsIn(factOf(it).parts) >= smallTableRows);
   const stars = [...groupBy(demands, ({ need }) => starKeyOf(need)).values()]
     .map(repeatedIn)
     .filter(({ length }) => length > 0)

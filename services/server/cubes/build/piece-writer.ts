@@ -1,7 +1,7 @@
 /** Has write workers make a task's pieces. */
 import { LRUCache } from 'lru-cache';
 import type { NewPart, Part, Piece } from '#catalog';
-import { memoizeAsync, present } from '#common';
+import { memoizeAsync, present, rowsIn } from '#common';
 import { type Cube, type Cuboid, coverOf, factOf, isWithin, partsOf, piecesOf } from '#cube';
 import { tableScan } from '#parts';
 import type { Fragment } from '#planner';
@@ -83,7 +83,7 @@ export class PieceWriter {
       : await this.#joinsOf(cuboid, parts, sources, made);
 
     const [{ info }, { rows, bytes }] = [this.#job, sizeOf(parts)];
-    info.readRows += origin[0] ? 0 : sizeOf(sources).rows;
+    info.readRows += origin[0] ? 0 : rowsIn(sources);
     info.writtenRows += rows;
     info.writtenBytes += bytes;
     metrics.cubePieces.inc({ from: origin[0] ? 'pieces' : 'rows' });
@@ -108,7 +108,7 @@ export class PieceWriter {
     const { tables, filter } = this.#cube.model;
     const uniqueJoins = await this.#uniqueJoins();
     if (uniqueJoins.length < tables.length - 1 || filter.length > 0) return { uniqueJoins, keepsRows: false };
-    const keepsRows = tables.length === 1 || (await this.#count(rowsCounted(cuboid, parts))) === sizeOf(sources).rows;
+    const keepsRows = tables.length === 1 || (await this.#count(rowsCounted(cuboid, parts))) === rowsIn(sources);
     return { uniqueJoins, keepsRows };
   }
 

@@ -1,6 +1,6 @@
 /** What a cube's builder has to do next. It follows from the catalog and the time alone. */
 import { datesFrom, type Part, type Piece } from '#catalog';
-import { memoize } from '#common';
+import { memoize, rowsIn } from '#common';
 import { sizeOf } from '../../writes/commit.ts';
 import { ageOf, byLifeExpectancy, chooseRollup, largePartRows } from './rollups.ts';
 import { batchRowsMax, fitsLeaf, type Holding, idsOf, type Survey, sourcesKey } from './stock.ts';
@@ -150,7 +150,7 @@ class Planner {
     const areRipe =
       syncBlock !== undefined ||
       small.length >= ripe.parts ||
-      sizeOf(small).rows >= ripe.rows ||
+      rowsIn(small) >= ripe.rows ||
       small.some((part) => ageOf(part, nowMs) >= ripe.ageMs);
     return areRipe ? parts : parts.filter(({ rows }) => rows >= ripe.rows);
   }
@@ -175,7 +175,7 @@ export function dueTasks(survey: Survey, occasion: Occasion): Task[] {
   for (const { kind, sources, ...step } of survey.holdings.flatMap((holding) => planner.wantsOf(holding))) {
     const { steps } = memoize(tasks, sourcesKey(idsOf(sources)), () => {
       const isLarge =
-        kind === 'rollup' ? sources.every(({ rows }) => rows >= largePartRows) : sizeOf(sources).rows >= ripe.rows;
+        kind === 'rollup' ? sources.every(({ rows }) => rows >= largePartRows) : rowsIn(sources) >= ripe.rows;
       return { kind, sources, steps: [], isUrgent: isLarge || occasion.syncBlock !== undefined };
     });
     if (steps.at(-1)?.cuboid !== step.cuboid) steps.push(step);

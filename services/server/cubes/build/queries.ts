@@ -1,6 +1,6 @@
 /** The queries that a build has write workers run, each with the parts that it reads. */
 import type { NewPart, Part, Table } from '#catalog';
-import { present } from '#common';
+import { present, rowsIn } from '#common';
 import {
   allOf,
   type Cube,
@@ -16,7 +16,6 @@ import type { Vocabulary } from '#kernel';
 import { type TableScan, tableScan } from '#parts';
 import { type Fragment, guardDecimalSums } from '#planner';
 import { call, type Expr, identifier, integerLiteral, type Select } from '#sql';
-import { sizeOf } from '../../writes/commit.ts';
 
 /** A piece up to this size is one part. Larger ones are sorted first, so that their parts do not overlap. */
 const partRowsMax = 4_000_000;
@@ -51,7 +50,7 @@ const fragmentOf = (query: Select, tables: readonly TableScan[]): Fragment => ({
 });
 
 function filling(cuboid: Cuboid, query: Select, tables: readonly TableScan[], vocabulary: Vocabulary): Fragment {
-  const mayBeLarge = sizeOf(present(tables[0]).parts).rows > partRowsMax / 4 && cuboid.layout.rows > partRowsMax / 16;
+  const mayBeLarge = rowsIn(present(tables[0]).parts) > partRowsMax / 4 && cuboid.layout.rows > partRowsMax / 16;
   const orderBy = cuboid.dimensions.map(({ name }) => ({ expr: identifier(name), descending: false }));
   const sorted = mayBeLarge && orderBy.length > 0 ? { ...query, orderBy } : query;
   const columns = tables.flatMap(({ schema }) => schema.columns);

@@ -1,6 +1,6 @@
 /** Which pieces to roll up, so that a query reads few rows and few parts however many the fact table has. */
 import type { Part, Piece } from '#catalog';
-import { memoize } from '#common';
+import { groupBy } from '#common';
 import type { Survey } from './stock.ts';
 
 /** A piece costs a query as much to open as this many rows cost to read. */
@@ -44,11 +44,10 @@ export function chooseRollup(pieces: readonly Piece[], rowsMax: number, isFull: 
 
 /** A rollup is lost with any one of its sources, so pieces are rolled up with others that will last as long. */
 export function byLifeExpectancy(pieces: readonly Piece[], nowMs: number, survey: Survey): Piece[][] {
-  const tiers = new Map<'large' | 'settled' | 'young', Piece[]>();
-  for (const piece of pieces) {
+  const tiers = groupBy(pieces, (piece) => {
     const small = survey.factPartsOf(piece).filter(({ rows }) => rows < largePartRows);
     const isSettled = small.every((part) => ageOf(part, nowMs) >= settlingMs);
-    memoize(tiers, small.length === 0 ? 'large' : isSettled ? 'settled' : 'young', () => []).push(piece);
-  }
+    return small.length === 0 ? 'large' : isSettled ? 'settled' : 'young';
+  });
   return [...tiers].flatMap(([tier, own]) => (tier !== 'young' || own.length >= youngPiecesMin ? [own] : []));
 }

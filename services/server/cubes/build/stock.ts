@@ -3,7 +3,7 @@
  * Leaves stay beneath the rollups, which are made from them again when a fact part changes.
  */
 import type { NewPart, Part, Piece } from '#catalog';
-import { groupBy, memoize, present } from '#common';
+import { groupBy, memoize, present, rowsIn } from '#common';
 import { type Cover, coverOf, digest, ownersOf } from '#cube';
 import { sizeOf } from '../../writes/commit.ts';
 
@@ -29,7 +29,7 @@ export const sourcesKey = (sources: readonly string[]) => digest(sources.toSorte
 export const pieceIdOf = ({ cuboid, joined, sources }: Pick<Piece, 'cuboid' | 'joined' | 'sources'>) =>
   digest(cuboid, joined, sourcesKey(sources));
 
-export const fitsLeaf = (parts: readonly Part[]) => parts.length === 1 || sizeOf(parts).rows <= batchRowsMax;
+export const fitsLeaf = (parts: readonly Part[]) => parts.length === 1 || rowsIn(parts) <= batchRowsMax;
 
 export interface Holding {
   readonly cuboid: Stock['cuboids'][number];

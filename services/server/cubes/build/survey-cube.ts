@@ -1,8 +1,7 @@
 import type { NewPart, Piece, Table } from '#catalog';
-import { present, QueryError } from '#common';
+import { present, QueryError, rowsIn } from '#common';
 import { type Cube, factOf } from '#cube';
 import { cubeDefinitionOf, wholeNumber } from '#planner';
-import { sizeOf } from '../../writes/commit.ts';
 import { Survey } from './stock.ts';
 
 export const budgetOf = ({ schema }: Table) => wholeNumber(present(cubeDefinitionOf(schema)).settings, 'max_bytes');
@@ -25,7 +24,7 @@ export function surveyOf(table: Table, cube: Cube | QueryError, built = nothingB
   };
   if (cube instanceof QueryError) return new Survey({ ...stored, factParts: [], cuboids: [], joined: '' });
   const { parts: factParts } = factOf(cube);
-  const growth = Math.max(1, sizeOf(factParts).rows / Math.max(1, table.schema.layout?.factRows ?? 0));
+  const growth = Math.max(1, rowsIn(factParts) / Math.max(1, table.schema.layout?.factRows ?? 0));
   const cuboids = (cube.cuboids ?? [])
     .toSorted((a, b) => b.dimensions.length - a.dimensions.length)
     .map(({ id, layout }) => ({ id, rows: Math.max(1, layout.rows) * growth }));

@@ -1,6 +1,6 @@
 /** Which pieces a cube keeps. None of this needs a worker. */
 import type { Piece } from '#catalog';
-import { sizeOf } from '../../writes/commit.ts';
+import { rowsIn } from '#common';
 import { idsOf, pieceIdOf, type Survey } from './stock.ts';
 
 /** Above this share of the budget, leaves that a rollup stands for make room. */
@@ -12,7 +12,7 @@ function evict(kept: Set<Piece>, candidates: () => readonly Piece[], bytesMax: n
   let { bytes } = survey.sizeOf([...kept]);
   if (bytes <= bytesMax) return;
   // First those that are quickest to build again for the room that they free.
-  const worth = (piece: Piece) => sizeOf(survey.factPartsOf(piece)).rows / survey.sizeOf([piece]).bytes;
+  const worth = (piece: Piece) => rowsIn(survey.factPartsOf(piece)) / survey.sizeOf([piece]).bytes;
   for (const piece of candidates().toSorted((a, b) => worth(a) - worth(b))) {
     if (bytes <= bytesMax) return;
     if (kept.delete(piece)) bytes -= survey.sizeOf([piece]).bytes;
