@@ -16,6 +16,8 @@ export interface NativeColumn {
   /** For strings, indexes into `strings`. What stands under a NULL is arbitrary. */
   readonly values: NumericArray;
   readonly strings?: readonly string[];
+  /** The upper words of 128-bit decimals, if any of them needs one. */
+  readonly highs?: BigInt64Array;
   /** One where the row is NULL. */
   readonly nulls?: Uint8Array;
 }
@@ -76,9 +78,25 @@ class Reader {
   }
 }
 
+function readDoubleWords(reader: Reader, rows: number): Pick<NativeColumn, 'values' | 'highs'> {
+  const words = reader.array('i32', 4 * rows) as Int32Array;
+  const [lows, highs] = [new Int32Array(2 * rows), new Int32Array(2 * rows)];
+  let differences = 0;
+  for (let at = 0; at < 2 * rows; at += 2) {
+    const sign = (words[2 * at + 1] as number) >> 31;
+    for (let half = 0; half < 2; half++) {
+      lows[at + half] = words[2 * at + half] as number;
+      highs[at + half] = words[2 * at + half + 2] as number;
+      differences |= (highs[at + half] as number) ^ sign;
+    }
+  }
+  return { values: new BigInt64Array(lows.buffer), highs: differences ? new BigInt64Array(highs.buffer) : undefined };
+}
+
 function readColumn(reader: Reader, type: ScalarType, rows: number): NativeColumn {
   if (!type.lowCardinality) {
     const nulls = type.nullable ? (reader.array('u8', rows) as Uint8Array) : undefined;
+    if (type.isDoubleWord) return { type, nulls, ...readDoubleWords(reader, rows) };
     if (type.family !== 'string') return { type, nulls, values: reader.array(type.storage, rows) };
     const strings = Array.from({ length: rows }, () => reader.string());
     return { type, nulls, strings, values: Uint32Array.from(strings, (_, row) => row) };
@@ -115,22 +133,24 @@ export function decodeNative(bytes: Uint8Array): NativeColumn[][] {
   return blocks;
 }
 
-export function scalarAt({ type, values, strings, nulls }: NativeColumn, row: number): Scalar {
+export function scalarAt({ type, values, strings, highs, nulls }: NativeColumn, row: number): Scalar {
   if (nulls?.[row]) return null;
   const value = present(values[row]);
   if (strings) return present(strings[Number(value)]);
+  if (highs) return (present(highs[row]) << 64n) + BigInt.asUintN(64, BigInt(value));
   return type.family === 'float' ? value : BigInt(value);
 }
 
 function plainColumn(type: ScalarType, valueAt: OutputColumn['valueAt'], rows: number): Uint8Array[] {
   const nulls = new Uint8Array(type.nullable ? rows : 0);
-  const values = new arrayOf[type.storage](type.family === 'string' ? 0 : rows);
+  const values = new arrayOf[type.storage](type.family === 'string' ? 0 : type.isDoubleWord ? 2 * rows : rows);
   const isWide = type.storage === 'u64' || type.storage === 'i64';
   let strings = '';
   for (let row = 0; row < rows; row++) {
     const value = valueAt(row);
     if (value === null) nulls[row] = 1;
     if (type.family === 'string') strings += sized((value ?? '') as string);
+    else if (value !== null && type.isDoubleWord) values.set([BigInt(value), BigInt(value) >> 64n] as never, 2 * row);
     else if (value !== null) values[row] = (isWide ? BigInt(value) : Number(value)) as never;
   }
   return [nulls, new Uint8Array(values.buffer), Buffer.from(strings, 'latin1')];

@@ -7,17 +7,19 @@ export interface ScalarType {
   /** Without Nullable and LowCardinality. */
   readonly name: string;
   /** An `ordinal` is stored as an integer that sorts and groups as it does, and means something else. */
-  readonly family: 'integer' | 'float' | 'string' | 'date' | 'dateTime' | 'ordinal';
+  readonly family: 'integer' | 'float' | 'decimal' | 'string' | 'date' | 'dateTime' | 'ordinal';
   /** For a string, that of its dictionary code. */
   readonly storage: Storage;
+  /** A decimal of 128 bits. Its storage holds the low 64. */
+  readonly isDoubleWord: boolean;
   readonly nullable: boolean;
   readonly lowCardinality: boolean;
-  /** Digits after the second, in a DateTime64. */
+  /** Digits after the point, in a Decimal or DateTime64. */
   readonly scale: number;
   readonly utc: boolean;
 }
 
-/** An integer, date or ordinal as a bigint, a float as a number, a string as a byte string. */
+/** An integer, date, ordinal or a decimal's digits as a bigint, a float as a number, a string as a byte string. */
 export type Scalar = bigint | number | string | null;
 
 export const arrayOf = {
@@ -68,18 +70,19 @@ export function scalarType(type: string): ScalarType | undefined {
   const plain = unwrap(type, 'LowCardinality');
   const name = unwrap(plain, 'Nullable');
   const [, stem = '', args = ''] = /^(\w+)(?:\((.*)\))?$/s.exec(name) ?? [];
-  const firstArgument = Number.parseInt(args, 10);
-  const isNarrowDecimal = stem === 'Decimal' && firstArgument <= 18;
-  const layout = isNarrowDecimal ? (['ordinal', firstArgument <= 9 ? 'i32' : 'i64'] as const) : simpleTypes[stem];
+  const [precision = 0, decimals = 0] = args.split(',').map(Number);
+  const isDecimal = stem === 'Decimal' && precision <= 38;
+  const layout = isDecimal ? (['decimal', precision <= 9 ? 'i32' : 'i64'] as const) : simpleTypes[stem];
   if (!layout) return undefined;
   const timeZone = /'(.*)'/.exec(args)?.[1];
   return {
     name,
     family: layout[0],
     storage: layout[1],
+    isDoubleWord: isDecimal && precision > 18,
     nullable: name !== plain,
     lowCardinality: plain !== type,
-    scale: stem === 'DateTime64' ? firstArgument : 0,
+    scale: stem === 'DateTime64' ? precision : isDecimal ? decimals : 0,
     utc: timeZone === undefined || timeZone === 'UTC',
   };
 }

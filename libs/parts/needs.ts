@@ -74,7 +74,7 @@ export function narrowestColumns({ schema }: TableScan): string[] {
   const stored = storedColumns(schema);
   const widthOf = ({ type }: Column) => {
     const scalar = scalarType(type);
-    const isFixed = scalar && scalar.family !== 'string' && !scalar.lowCardinality;
+    const isFixed = scalar && scalar.family !== 'string' && !scalar.lowCardinality && !scalar.isDoubleWord;
     return isFixed ? arrayOf[scalar.storage].BYTES_PER_ELEMENT + Number(scalar.nullable) : Number.POSITIVE_INFINITY;
   };
   const [narrowest] = stored.toSorted((a, b) => widthOf(a) - widthOf(b) || 0);

@@ -144,7 +144,8 @@ export function rangeTerms(schema: TableSchema): readonly RangeTerm[] {
     const inKeys = new Set([...keyElements(partitionBy), ...keyElements(orderBy)].flatMap(namesIn));
     const term = (id: string, expr: Expr, typeName: string | undefined, inKey: boolean): RangeTerm[] => {
       const type = scalarType(typeName ?? '');
-      const isUseful = type && type.family !== 'ordinal' && (inKey || type.family !== 'string');
+      const isUseful =
+        type && type.family !== 'ordinal' && type.family !== 'decimal' && (inKey || type.family !== 'string');
       return isUseful ? [{ id, sql: printExpr(expr), type }] : [];
     };
     return [

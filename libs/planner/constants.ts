@@ -62,6 +62,8 @@ export class Constants {
       }
       case 'dateTime':
         return this.#comparedTime(constant, type);
+      case 'decimal':
+        return comparedDigits(constant, type);
       case 'ordinal':
         return undefined;
     }
@@ -80,6 +82,21 @@ export class Constants {
     if (isPlainDay) return ticks(value * secondsPerDay);
     return own.family === 'integer' && type.storage === 'u32' && value >= 0n ? value : undefined;
   }
+}
+
+/** A decimal meets a float as a float. Below this, no two decimals become the same one. */
+const distinctAsFloat = 2 ** 50;
+
+function comparedDigits({ value, type: own }: Constant, type: ScalarType): bigint | undefined {
+  if (typeof value === 'number') {
+    const digits = Math.round(value * 10 ** type.scale);
+    const isExact = Math.abs(digits) < distinctAsFloat && type.scale <= 18 && digits / 10 ** type.scale === value;
+    return isExact && own.name === 'Float64' ? BigInt(digits) : undefined;
+  }
+  if ((own.family !== 'integer' && own.family !== 'decimal') || own.scale > type.scale) return undefined;
+  const digits = (value as bigint) * 10n ** BigInt(type.scale - own.scale);
+  // ClickHouse reports an overflow for the others.
+  return BigInt.asIntN(type.storage === 'i32' ? 32 : 64, digits) === digits ? digits : undefined;
 }
 
 export function listItems(list: Expr): readonly Expr[] {

@@ -1,6 +1,7 @@
 /** Joins the blocks that the kernel sent into one array, with strings as dictionary codes. */
 import { invariant } from '#common';
 import { arrayOf, type NativeColumn, type NumericArray, type ScalarType } from '#kernel';
+import { decline } from '#planner';
 import type { Dictionary } from './dictionary.ts';
 
 export interface Assembled {
@@ -42,6 +43,7 @@ export function assemble(
   let start = 0;
   for (const block of blocks) {
     invariant(block.type.storage === type.storage, `The kernel sent ${block.type.name} for ${type.name}`);
+    if (block.highs) decline('a decimal needs more than 64 bits');
     const end = start + block.values.length;
     values.set(block.values as never, start);
     if (block.strings && dictionary)

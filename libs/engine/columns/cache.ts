@@ -20,12 +20,14 @@ export class Series {
   leases = 0;
   /** Of no use to later queries, so its pieces go as soon as they are unpinned. */
   isPrivate = false;
-  dictionaryBytesCharged = 0;
+  isDropped = false;
 
-  constructor(key: string, type: ScalarType) {
+  /** Given a dictionary, its values are codes of that one. */
+  constructor(key: string, type: ScalarType, borrowed?: Dictionary) {
     this.key = key;
     this.type = type;
-    this.dictionary = type.family === 'string' ? new Dictionary() : undefined;
+    this.dictionary = borrowed ?? (type.family === 'string' ? new Dictionary() : undefined);
+    if (this.dictionary) this.dictionary.use.series++;
   }
 
   get storage(): Storage {
@@ -70,8 +72,8 @@ export class ColumnCache {
     this.bytesMax = bytesMax;
   }
 
-  openSeries(key: string, type: ScalarType): Series {
-    const series = memoize(this.#series, key, () => new Series(key, type));
+  openSeries(key: string, type: ScalarType, borrowed?: Dictionary): Series {
+    const series = memoize(this.#series, key, () => new Series(key, type, borrowed));
     series.leases++;
     return series;
   }
@@ -117,9 +119,7 @@ export class ColumnCache {
 
   /** The new piece is pinned once. */
   add(series: Series, key: string, { values, nulls }: Assembled): Piece {
-    const dictionaryBytes = series.dictionary?.bytes ?? 0;
-    this.bytesUsed += dictionaryBytes - series.dictionaryBytesCharged;
-    series.dictionaryBytesCharged = dictionaryBytes;
+    if (series.dictionary) this.#charge(series.dictionary, series.dictionary.bytes);
     const stored = storeVector(this.heap, this.#allocate, values, (min, max) => {
       series.min = Math.min(series.min, min);
       series.max = Math.max(series.max, max);
@@ -192,10 +192,15 @@ export class ColumnCache {
   }
 
   #dropIfUnused(series: Series): void {
-    if (series.leases > 0 || series.pieces.size > 0) return;
+    if (series.leases > 0 || series.pieces.size > 0 || series.isDropped) return;
+    series.isDropped = true;
     if (this.#series.get(series.key) === series) this.#series.delete(series.key);
-    this.bytesUsed -= series.dictionaryBytesCharged;
-    series.dictionaryBytesCharged = 0;
+    if (series.dictionary && --series.dictionary.use.series === 0) this.#charge(series.dictionary, 0);
+  }
+
+  #charge({ use }: Dictionary, bytes: number): void {
+    this.bytesUsed += bytes - use.bytesCharged;
+    use.bytesCharged = bytes;
   }
 }
 
@@ -224,12 +229,13 @@ export class Lease {
     this.#shared.push(other.retain());
   }
 
-  series(key: string, type: ScalarType): Series {
-    return memoize(this.#series, key, () => this.cache.openSeries(key, type));
+  /** With a borrowed dictionary, the key must hold its id. */
+  series(key: string, type: ScalarType, borrowed?: Dictionary): Series {
+    return memoize(this.#series, key, () => this.cache.openSeries(key, type, borrowed));
   }
 
-  privateSeries(type: ScalarType): Series {
-    return Object.assign(this.series(`private ${privateCount++}`, type), { isPrivate: true });
+  privateSeries(type: ScalarType, borrowed?: Dictionary): Series {
+    return Object.assign(this.series(`private ${privateCount++}`, type, borrowed), { isPrivate: true });
   }
 
   /** Pins the piece if it is cached. */

@@ -10,8 +10,19 @@ export class Dictionary {
   readonly id = nextId++;
   readonly strings: string[] = [];
   bytes = 0;
+  /** The cache's account of it. */
+  readonly use = { series: 0, bytesCharged: 0 };
   readonly #codes = new Map<string, number>();
   #sorted: readonly number[] = [];
+
+  get size(): number {
+    return this.strings.length;
+  }
+
+  /** A column of NULLs has a code before its dictionary has a string for it. That reads as empty. */
+  at(code: number): string {
+    return this.strings[code] ?? '';
+  }
 
   intern(text: string): number {
     return memoize(this.#codes, text, () => {

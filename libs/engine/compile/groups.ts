@@ -1,7 +1,10 @@
 /** GROUP BY: turns keys and aggregates into tables, and reads the finished records back as values. */
 import { present } from '#common';
 import type { Scalar } from '#kernel';
-import type { Aggregate, GroupScan } from '../plan/plan.ts';
+import { decline } from '#planner';
+import type { Heap } from '../columns/heap.ts';
+import type { Aggregate } from '../plan/aggregates.ts';
+import type { GroupScan, Plan } from '../plan/plan.ts';
 import { distinctOperator } from './distinct.ts';
 import { isAlways, isFloatNode, type Node } from './ir.ts';
 import { KeyedTable } from './keyed-table.ts';
@@ -34,8 +37,10 @@ class Aggregation {
   readonly distincts: { readonly value: Key; readonly skipsZero: boolean }[] = [];
   readonly #lowering: Lowering;
   readonly #view: DataView;
+  readonly #rows: bigint;
 
-  constructor(lowering: Lowering, view: DataView) {
+  constructor(lowering: Lowering, view: DataView, rows: number) {
+    this.#rows = BigInt(rows);
     this.#lowering = lowering;
     this.#view = view;
   }
@@ -50,9 +55,11 @@ class Aggregation {
     if (name === 'uniqExact') return this.#distinct(value, counts);
 
     const isSum = name === 'sum' || name === 'avg';
-    const result = isSum
-      ? this.#sum(value.node, counts, present(argument).type.storage[0] === 'i')
-      : this.#extreme(value, counts, name === 'min');
+    const { family, storage, scale } = present(argument).type;
+    const sum = () =>
+      family === 'decimal' ? this.#unwrappedSum(value.node, counts) : this.#sum(value.node, counts, storage[0] === 'i');
+    const result = isSum ? sum() : this.#extreme(value, counts, name === 'min');
+    const unit = Number(`1e${scale}`);
     if (name === 'sum' && !type.nullable) return result;
     const count = this.#count(counts);
     const ofNoRows = type.nullable ? null : name === 'avg' ? Number.NaN : type.family === 'string' ? '' : 0;
@@ -61,7 +68,7 @@ class Aggregation {
       return (record) => {
         const rows = countAt(record) as number;
         if (rows === 0) return ofNoRows;
-        return name === 'avg' ? Number(resultAt(record)) / rows : resultAt(record);
+        return name === 'avg' ? Number(resultAt(record)) / unit / rows : resultAt(record);
       };
     };
   }
@@ -92,6 +99,24 @@ class Aggregation {
 
   #sum(node: Node, counts: Node, signed: boolean): Deferred<Scalar> {
     return this.#accumulate('sum', isFloatNode(node) ? this.#lowering.ir.cast(node, 'f64') : node, counts, signed);
+  }
+
+  /** A sum that goes on past 64 bits. Where it might, a sum of floats tells how often it has wrapped. */
+  #unwrappedSum(node: Node, counts: Node): Deferred<Scalar> {
+    const wrapped = this.#sum(node, counts, true);
+    const bound = this.#rows * (node.max > -node.min ? node.max : -node.min);
+    if (bound < 2n ** 63n) return wrapped;
+    // Each addition of floats may be off by the bound over 2^53.
+    if (this.#rows * bound >= 2n ** 114n) decline('a sum of decimals may be too large');
+    const rough = this.#sum(this.#lowering.ir.cast(node, 'f64'), counts, true);
+    return (layout) => {
+      const [wrappedAt, roughAt] = [wrapped(layout), rough(layout)];
+      return (record) => {
+        const low = wrappedAt(record) as Digit;
+        const wraps = Math.round(((roughAt(record) as number) - Number(low)) / 2 ** 64);
+        return wraps === 0 ? low : BigInt(low) + (BigInt(wraps) << 64n);
+      };
+    };
   }
 
   /** The minimum is the maximum in descending order. NaN comes first, so any number beats it. */
@@ -125,9 +150,9 @@ function carryingCount(accumulators: readonly Accumulator[], rows: number): Accu
 
 /** It can take `rows`, and is laid out for `expectedRows`. */
 export function groupSink(
-  scan: GroupScan,
+  { scan }: Plan & { readonly scan: GroupScan },
   lowering: Lowering,
-  view: DataView,
+  { view }: Heap,
   rows: number,
   expectedRows: number,
 ): Sink {
@@ -139,7 +164,7 @@ export function groupSink(
     lowering,
     keys.flatMap((key) => key.nodes),
   );
-  const aggregation = new Aggregation(lowering, view);
+  const aggregation = new Aggregation(lowering, view, rows);
   const aggregates = scan.aggregates.map((aggregate) => aggregation.add(aggregate));
   const { accumulators, distincts } = aggregation;
   const groups =

@@ -1,6 +1,6 @@
 /** Lowers terms to nodes, now that the ranges and dictionaries of their columns are known. */
 import { invariant, memoize, present } from '#common';
-import { type IntStorage, type ScalarType, type Storage, scalarType } from '#kernel';
+import type { IntStorage, ScalarType, Storage } from '#kernel';
 import { type Comparison, decline } from '#planner';
 import type { Lease } from '../columns/cache.ts';
 import { Dictionary } from '../columns/dictionary.ts';
@@ -29,7 +29,6 @@ export interface Columns {
 /** What an input node reads in each slice. A slice without a vector reads zeros. */
 export type InputVectors = readonly (Vector | undefined)[];
 
-const codeType = present(scalarType('UInt32'));
 const arithmeticOps = { plus: 'add', minus: 'sub', multiply: 'mul', divide: 'div' } as const;
 
 function boundsOf(storage: Storage, min: number, max: number): [bigint, bigint] {
@@ -73,22 +72,14 @@ export class Lowering {
     return this.ir.and(this.#asMask(node), this.ir.not(isNull));
   }
 
-  /** Each string's position in byte order. */
-  rank(codes: Node, dictionary: Dictionary): Node {
-    const { id, strings } = dictionary;
-    if (strings.length === 0) return codes;
-    const lease = this.#lease ?? decline('only the thread that holds the columns can rank their strings');
+  /** For tables that are made while lowering. The scan then serves only this query. */
+  lease(): Lease {
     this.usesLease = true;
-    // Many small dictionaries last for one query, and their ranks cost nothing to write again.
-    const isSmall = strings.length < 1000;
-    const series = isSmall ? lease.privateSeries(codeType) : lease.series(`ranks ${id}`, codeType);
-    const build = () => {
-      const values = new Uint32Array(strings.length);
-      for (const [rank, code] of dictionary.sortedCodes().entries()) values[code] = rank;
-      return lease.add(series, `${strings.length}`, { values });
-    };
-    const piece = lease.find(series, `${strings.length}`) ?? build();
-    return this.#asNumber(this.ir.lookup(codes, this.#table(piece.values, 0)));
+    return this.#lease ?? decline('only the thread that holds the columns can add a table');
+  }
+
+  lookedUp(index: Node, table: Vector): Node {
+    return this.#asNumber(this.ir.lookup(index, this.#table(table, 0)));
   }
 
   #lower(term: Term): Value {
@@ -173,6 +164,8 @@ export class Lowering {
       case 'multiply':
       case 'divide': {
         const [op, left, right] = [arithmeticOps[name], this.number(a).node, this.number(b).node];
+        if (op !== 'div' && type.family === 'decimal')
+          return { node: this.#exact(op, left, right, type), isNull: anyNull() };
         const isInteger = op !== 'div' && type.family === 'integer';
         const node = isInteger
           ? ir.integerArithmetic(op, left, right, type.storage as IntStorage)
@@ -189,6 +182,15 @@ export class Lowering {
       default:
         return { node: this.#compare(name, this.number(a), b), isNull: anyNull() };
     }
+  }
+
+  /** Where a decimal overflows, ClickHouse fails or wraps, depending on the row. The kernel decides. */
+  #exact(op: 'add' | 'sub' | 'mul', a: Node, b: Node, type: ScalarType): Node {
+    const { ir } = this;
+    const product = op === 'mul' && a.op === 'constant' && b.op === 'constant' && a.min * b.min;
+    const node = typeof product === 'bigint' ? ir.integer(product) : ir.integerArithmetic(op, a, b);
+    const [low, high] = rangeOf(type.storage as IntStorage);
+    return [a, b, node].every(({ min, max }) => low <= min && max <= high) ? node : decline('a decimal may overflow');
   }
 
   #compare(comparison: Comparison, { node: a, dictionary }: Value, other: Term): Node {

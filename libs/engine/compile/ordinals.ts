@@ -7,6 +7,7 @@ import type { Scalar } from '#kernel';
 import { bytesOf, intStorage } from '../columns/storage.ts';
 import { isAlways, isFloatNode, laneOf, type Node } from './ir.ts';
 import type { Lowering, Value } from './lower.ts';
+import { inByteOrder } from './strings.ts';
 
 export type Digit = number | bigint;
 /** Reads something from the record at an address. */
@@ -62,15 +63,11 @@ function floatOrdinal({ ir }: Lowering, node: Node, ordering: Ordering | undefin
 /** Equal values get equal ordinals. Given an ordering, the ordinals ascend in it. */
 export function ordinalOf(lowering: Lowering, { node, dictionary }: Value, ordering?: Ordering): Ordinal {
   if (isFloatNode(node)) return floatOrdinal(lowering, node, ordering);
-  const codes = dictionary && ordering ? lowering.rank(node, dictionary) : node;
-  const ordinal = integerOrdinal(lowering, codes, ordering?.descending ?? false);
+  const ranked = dictionary && ordering && inByteOrder(lowering, node, dictionary);
+  const ordinal = integerOrdinal(lowering, ranked?.node ?? node, ordering?.descending ?? false);
   if (!dictionary) return ordinal;
-  const byRank = ordering && dictionary.sortedCodes();
-  const decode = (digit: Digit) => {
-    const position = ordinal.decode(digit) as number;
-    return dictionary.strings[byRank ? (byRank[position] as number) : position] ?? '';
-  };
-  return { node: ordinal.node, decode };
+  const stringAt = ranked?.stringAt ?? ((code: number) => dictionary.at(code));
+  return { node: ordinal.node, decode: (digit) => stringAt(ordinal.decode(digit) as number) };
 }
 
 /** An ordinal that also tells NULL apart. */

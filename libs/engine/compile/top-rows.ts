@@ -121,7 +121,7 @@ export function topRowsSink(scan: TopRowsScan, lowering: Lowering, heap: Heap, l
       const row = view.getUint32(record + stride - 8, true);
       if (nulls && valueAt(heap, nulls, row)) return null;
       const value = valueAt(heap, values, row);
-      return dictionary ? present(dictionary.strings[value as number]) : value;
+      return dictionary ? dictionary.at(value as number) : value;
     };
   const compare = (a: number, b: number) => {
     for (let offset = 0; offset < stride; offset += 8) {

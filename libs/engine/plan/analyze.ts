@@ -3,7 +3,6 @@ import { present } from '#common';
 import type { KernelProcess, ScalarType, Vocabulary } from '#kernel';
 import { localName, type TableScan } from '#parts';
 import {
-  type AggregateCall,
   atTimeThroughout,
   type Constant,
   columnsOf,
@@ -14,9 +13,9 @@ import {
   unlessDeclined,
 } from '#planner';
 import { type Expr, identifier, type OrderItem, printExpr, quoteString, type Select } from '#sql';
-import { condition, FilterBuilder, type FilterScope } from './filter.ts';
+import { aggregateOf } from './aggregates.ts';
+import { FilterBuilder, type FilterScope } from './filter.ts';
 import {
-  type Aggregate,
   type Finish,
   fieldName,
   fieldStructure,
@@ -110,30 +109,9 @@ export class Analysis {
     }
     const [keys, aggregates] = await Promise.all([
       Promise.all(scan.keys.map((key) => this.#rows.build(key))),
-      Promise.all(scan.aggregates.map((aggregate) => this.#aggregate(aggregate))),
+      Promise.all(scan.aggregates.map((aggregate) => aggregateOf(aggregate, this.#rows, this.#aggregateTypes))),
     ]);
     return { kind: 'groups', keys, aggregates };
-  }
-
-  async #aggregate({ expr, name, ...given }: AggregateCall): Promise<Aggregate> {
-    const [typeName, argument, when] = await Promise.all([
-      this.#aggregateTypes(expr),
-      given.argument && this.#rows.build(given.argument),
-      condition(given.when, this.#rows),
-    ]);
-    const type = requireScalar(typeName, expr);
-    const { family, name: argumentType = '' } = argument?.type ?? {};
-    const addsUp = family === 'integer' || family === 'float';
-    // Over no rows, min and max give a type's default, and an Enum's is not zero.
-    const isExtreme = name === 'min' || name === 'max';
-    if (
-      ((name === 'sum' || name === 'avg') && !addsUp) ||
-      (isExtreme && argumentType.startsWith('Enum')) ||
-      argumentType === 'Nothing'
-    ) {
-      decline(`it takes ${name} of ${argumentType}`);
-    }
-    return { name, type, argument, when };
   }
 
   async #finish(finish: Shape['finish'], fieldTypes: readonly ScalarType[]): Promise<Finish> {

@@ -1,5 +1,6 @@
 import { printExpr, quoteString } from '#sql';
-import type { Aggregate, Plan, Term } from './plan.ts';
+import { aggregateText } from './aggregates.ts';
+import type { Plan, Term } from './plan.ts';
 
 function termText(term: Term): string {
   switch (term.kind) {
@@ -18,10 +19,6 @@ function termText(term: Term): string {
   }
 }
 
-function aggregateText({ name, argument, when }: Aggregate): string {
-  return `${name}(${argument ? termText(argument) : ''})${when ? ` if ${termText(when)}` : ''}`;
-}
-
 /** A plan's steps in the order in which they run. */
 export function explainPlan({ filter, scan, finish }: Plan): string[] {
   const step = (label: string, items: readonly string[]) => (items.length > 0 ? [`${label}: ${items.join(', ')}`] : []);
@@ -30,7 +27,13 @@ export function explainPlan({ filter, scan, finish }: Plan): string[] {
   return [
     ...step('Filter', filter ? [termText(filter)] : []),
     ...(scan.kind === 'groups'
-      ? [...step('Group by', scan.keys.map(termText)), ...step('Aggregate', scan.aggregates.map(aggregateText))]
+      ? [
+          ...step('Group by', scan.keys.map(termText)),
+          ...step(
+            'Aggregate',
+            scan.aggregates.map((it) => aggregateText(it, termText)),
+          ),
+        ]
       : step(
           `First ${scan.count} rows by`,
           scan.order.map((key) => termText(key.term) + direction(key)),

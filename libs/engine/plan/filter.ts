@@ -3,8 +3,8 @@ import type { ScalarType } from '#kernel';
 import { columnsOf, decline, isComparison, mirrored, unlessDeclined } from '#planner';
 import { type Call, childrenOf, type Expr, printExpr } from '#sql';
 import { argumentsFor, type Evaluation, listWidth, type Opening } from './parameters.ts';
-import type { Operation, Term } from './plan.ts';
-import { flag, isCondition, operation, requireScalar, type TermBuilder } from './terms.ts';
+import { type Operation, operation, type Term } from './plan.ts';
+import { flag, isCondition, requireScalar, type TermBuilder } from './terms.ts';
 
 export interface FilterScope extends Evaluation {
   /** The constants that may be left open. */

@@ -1,7 +1,8 @@
 /** What the compiled engine makes of a query. It depends on the schema, and not on the data. */
 import { fullTypeName, type Scalar, type ScalarType } from '#kernel';
-import type { Comparison, PlainAggregate, ResultColumn } from '#planner';
+import type { Comparison, ResultColumn } from '#planner';
 import type { Expr, OrderItem } from '#sql';
+import type { Aggregate } from './aggregates.ts';
 import type { Opening } from './parameters.ts';
 
 export type Arithmetic = 'plus' | 'minus' | 'multiply' | 'divide';
@@ -47,14 +48,6 @@ export type Term =
   | { readonly kind: 'constant'; readonly type: ScalarType; readonly value: Scalar }
   /** A column of the scan's result. */
   | { readonly kind: 'field'; readonly type: ScalarType; readonly index: number };
-
-export interface Aggregate {
-  readonly name: PlainAggregate;
-  readonly type: ScalarType;
-  readonly argument?: Term;
-  /** The condition of an -If form. */
-  readonly when?: Term;
-}
 
 export interface SortKey {
   readonly term: Term;
@@ -102,6 +95,13 @@ export interface Plan {
   readonly reusable: boolean;
 }
 
+export const operation = (name: Operation, type: ScalarType, args: readonly Term[]): Term => ({
+  kind: 'call',
+  name,
+  type,
+  args,
+});
+
 export const fieldName = (index: number) => `__field${index}`;
 
 export function fieldStructure(types: readonly ScalarType[]): string {
@@ -117,7 +117,7 @@ export function leavesOf(filter: Term | undefined, scan: Plan['scan']): (InputTe
   visit(filter);
   const terms =
     scan.kind === 'groups'
-      ? [...scan.keys, ...scan.aggregates.flatMap(({ argument, when }) => [argument, when])]
+      ? [...scan.keys, ...scan.aggregates.flatMap(({ operands }) => operands)]
       : [...scan.order.map((key) => key.term), ...scan.fields];
   terms.forEach(visit);
   return [...leaves.values()];

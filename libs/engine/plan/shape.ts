@@ -2,7 +2,6 @@
 import type { TableSchema } from '#catalog';
 import type { Vocabulary } from '#kernel';
 import {
-  type AggregateCall,
   callsIn,
   columnsOf,
   decline,
@@ -10,18 +9,18 @@ import {
   isClockCall,
   isPureCall,
   outlineOf,
-  plainAggregate,
   Resolver,
   substitution,
 } from '#planner';
 import { type Expr, identifier, type OrderItem, printExpr, type Select } from '#sql';
+import { type TakenAggregate, takenAggregate } from './aggregates.ts';
 import { type Finish, fieldName } from './plan.ts';
 
 /** Expressions in `scan` are over the table; those in `finish` are over the scan's fields. */
 export interface Shape {
   readonly filter?: Expr;
   readonly scan:
-    | { readonly kind: 'groups'; readonly keys: readonly Expr[]; readonly aggregates: readonly AggregateCall[] }
+    | { readonly kind: 'groups'; readonly keys: readonly Expr[]; readonly aggregates: readonly TakenAggregate[] }
     | {
         readonly kind: 'topRows';
         readonly order: readonly OrderItem[];
@@ -49,7 +48,7 @@ export function shapeOf(select: Select, schema: TableSchema, vocabulary: Vocabul
   }
 
   if (groups) {
-    const aggregates = groups.aggregates.map(plainAggregate);
+    const aggregates = groups.aggregates.map(takenAggregate);
     const rewrite = overFields([...groups.keys, ...groups.aggregates]);
     const sql = {
       columns: columns.map(rewrite),

@@ -15,8 +15,9 @@ import {
   unlessDeclined,
 } from '#planner';
 import { type Call, type Expr, printExpr } from '#sql';
+import { decimalArithmetic, inCommonUnits, isDecimal, rescaled } from './decimals.ts';
 import { listItemsMax } from './parameters.ts';
-import type { Operation, Term } from './plan.ts';
+import { type Arithmetic, type Operation, operation, type Term } from './plan.ts';
 
 export interface TermScope {
   readonly typeOf: TypeOf;
@@ -37,13 +38,6 @@ const others = ['if', 'multiIf', 'isNull', 'isNotNull', 'in', 'notIn'];
 const isNumber = ({ type }: Term) => type.family === 'integer' || type.family === 'float';
 const isNull = (term: Term) => term.kind === 'constant' && term.value === null;
 const isText = (term: Term): boolean => term.kind === 'constant' || (term.kind === 'call' && term.name === 'if');
-export const operation = (name: Operation, type: ScalarType, args: readonly Term[]): Term => ({
-  kind: 'call',
-  name,
-  type,
-  args,
-});
-
 export const isCondition = ({ type }: Term) => type.family === 'integer' && type.storage === 'u8';
 
 export function requireScalar(type: string, expr: Expr): ScalarType {
@@ -96,6 +90,8 @@ export class TermBuilder {
     if (isList) return this.#membership(name === 'notIn', type, a, args.slice(1));
     if (logic.includes(name)) return args.every(isCondition) ? operation(name as Operation, type, args) : undefined;
     if (arithmetic.includes(name)) {
+      if (b && args.some(isDecimal) && args.every((it) => isNumber(it) || isDecimal(it)))
+        return decimalArithmetic(name as Arithmetic, type, a, b, this.#scope.isResult);
       const fits = args.every(isNumber) && (type.family === 'integer' || type.name === 'Float64');
       return fits ? operation(name as Operation, type, args) : undefined;
     }
@@ -113,13 +109,17 @@ export class TermBuilder {
     if (a.kind === 'constant' && b.kind !== 'constant') return this.#compare(mirrored[name], type, b, a);
     // The order of dictionary codes says nothing about the order of their strings.
     const areCodes = a.type.family === 'string' && !this.#scope.isResult;
+    const inUnits = () => {
+      const operands = isDecimal(a) || isDecimal(b) ? inCommonUnits(a, b) : undefined;
+      return operands && operation(name, type, operands);
+    };
     if (b.kind !== 'constant') {
       const areAlike = (isNumber(a) && isNumber(b)) || (a.type.name === b.type.name && !areCodes);
-      return areAlike ? operation(name, type, [a, b]) : undefined;
+      return areAlike ? operation(name, type, [a, b]) : inUnits();
     }
     if (areCodes && name !== 'equals' && name !== 'notEquals') return undefined;
     const value = await this.#scope.constants.comparedValue(b, a.type);
-    if (value === undefined) return undefined;
+    if (value === undefined) return inUnits();
     return operation(name, type, [a, { kind: 'constant', type: isNumber(a) ? b.type : a.type, value }]);
   }
 
@@ -135,11 +135,15 @@ export class TermBuilder {
   #conditional(type: ScalarType, [condition, then, ...rest]: Term[]): Term | undefined {
     const otherwise = rest.length > 1 ? this.#conditional(type, rest) : rest[0];
     if (!condition || !then || !otherwise || !isCondition(condition)) return undefined;
-    const fits = (branch: Term) => {
-      if (isNull(branch)) return true;
-      if (type.family === 'integer' || type.family === 'float') return isNumber(branch);
-      return branch.type.name === type.name && (type.family !== 'string' || this.#scope.isResult || isText(branch));
+    const fitted = (branch: Term) => {
+      if (isNull(branch)) return branch;
+      if (type.family === 'integer' || type.family === 'float') return isNumber(branch) && branch;
+      if (type.family === 'decimal')
+        return (isDecimal(branch) || branch.type.family === 'integer') && rescaled(branch, type);
+      const isAlike = branch.type.name === type.name;
+      return isAlike && (type.family !== 'string' || this.#scope.isResult || isText(branch)) && branch;
     };
-    return fits(then) && fits(otherwise) ? operation('if', type, [condition, then, otherwise]) : undefined;
+    const [a, b] = [fitted(then), fitted(otherwise)];
+    return a && b ? operation('if', type, [condition, a, b]) : undefined;
   }
 }

@@ -46,6 +46,14 @@ function floatText(value: number): string {
   return Number.isNaN(value) ? 'nan' : value > 0 ? 'inf' : '-inf';
 }
 
+function decimalText(value: Scalar, scale: number): string {
+  const signed = `${value}`;
+  const sign = signed[0] === '-' ? '-' : '';
+  const digits = signed.slice(sign.length).padStart(scale + 1, '0');
+  const fraction = digits.slice(digits.length - scale).replace(/0+$/, '');
+  return `${sign}${digits.slice(0, digits.length - scale)}${fraction && '.'}${fraction}`;
+}
+
 /** One for each day that a Date can hold, filled in as they are met. */
 const dayTexts = new Array<string | undefined>(2 ** 16).fill(undefined);
 const twoDigits = Array.from({ length: 60 }, (_, number) => String(number).padStart(2, '0'));
@@ -69,6 +77,7 @@ export function cellWriter(type: ScalarType, syntax: Syntax, quotesWideIntegers:
     return isJson && quotesWideIntegers && type.storage.endsWith('64')
       ? (value) => `"${value}"`
       : (value) => `${value}`;
+  if (type.family === 'decimal') return (value) => decimalText(value, type.scale);
   if (type.name === 'Float64')
     return (value) => (isJson && !Number.isFinite(value) ? 'null' : floatText(value as number));
   if (type.name === 'String')

@@ -1,8 +1,9 @@
 /** Evaluates terms over the rows of a scan's result, which are few enough to take one at a time. */
 import { invariant, present } from '#common';
 import type { Scalar } from '#kernel';
-import { canBeTrue, compareRanges } from '#planner';
+import { canBeTrue, compareRanges, decline } from '#planner';
 import type { Reader } from '../compile/ordinals.ts';
+import { decimalBits } from '../plan/decimals.ts';
 import type { Argument } from '../plan/parameters.ts';
 import type { CallTerm, Term } from '../plan/plan.ts';
 
@@ -22,6 +23,7 @@ const integerOps = {
   plus: (a: bigint, b: bigint) => a + b,
   minus: (a: bigint, b: bigint) => a - b,
   multiply: (a: bigint, b: bigint) => a * b,
+  divide: (a: bigint, b: bigint) => (b === 0n ? decline('it divides a decimal by zero') : a / b),
 };
 
 function roundHalfEven(value: number): number {
@@ -73,6 +75,12 @@ function callEvaluator({ name, type }: CallTerm, args: readonly Reader<Scalar>[]
     case 'multiply':
     case 'divide':
     case 'round': {
+      if (type.family === 'decimal' && name !== 'round') {
+        const bits = decimalBits(type);
+        const checked = (value: bigint) =>
+          BigInt.asIntN(bits, value) === value ? value : decline('a decimal overflows');
+        return unlessNull((left, right) => checked(integerOps[name](checked(BigInt(left)), checked(BigInt(right)))));
+      }
       if (type.family === 'float' || name === 'divide' || name === 'round') {
         return unlessNull((left, right) => floatOps[name](Number(left), Number(right)));
       }

@@ -3,13 +3,12 @@ import { rowsIn } from '#common';
 import type { Heap } from '../columns/heap.ts';
 import { bytesOf } from '../columns/storage.ts';
 import type { ConstantPool } from '../compile/constants.ts';
-import { groupSink } from '../compile/groups.ts';
 import { laneOf } from '../compile/ir.ts';
 import { type Columns, Lowering } from '../compile/lower.ts';
 import type { Modules } from '../compile/modules.ts';
 import type { Sink } from '../compile/operator.ts';
 import type { Parameters } from '../compile/parameters.ts';
-import { topRowsSink } from '../compile/top-rows.ts';
+import { sinkOf } from '../compile/sinks.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Program, TableShape } from './job.ts';
 import type { MorselSource } from './morsels.ts';
@@ -46,10 +45,7 @@ export async function compileScan(
   const rows = rowsIn(slices);
   const lowering = new Lowering(columns, heap);
   const filter = lowering.holds(plan.filter);
-  const sink =
-    plan.scan.kind === 'groups'
-      ? groupSink(plan.scan, lowering, heap.view, rows, expectedRows ?? rows)
-      : topRowsSink(plan.scan, lowering, heap, loaded);
+  const sink = sinkOf(plan, lowering, heap, loaded, expectedRows ?? rows);
   const { program, pool } = await modules.programFor(filter, sink.operators);
   const { inputs, parameters } = lowering;
   const rowBytes = pool.nodes.reduce((sum, node) => sum + (node.op === 'input' ? bytesOf(laneOf(node)) : 0), 0);
