@@ -32,24 +32,33 @@ export function namesIn(line: string, separator: string, isCsv: boolean): string
 export function checkFields(
   process: KernelProcess,
   format: string,
-  { columns, settings }: DataInsert,
+  insert: DataInsert,
   signal: AbortSignal,
 ): ((quotedPath: string) => Promise<void>) | undefined {
-  // A client that sets this itself, either way, has said what it wants.
-  if (!formatsWithFields.test(format) || findSetting(settings, 'input_format_skip_unknown_fields')) return undefined;
+  if (!formatsWithFields.test(format) || takesAnyNames(insert)) return undefined;
   return async (path) => {
     const sql = `DESCRIBE file(${path}, ${quoteString(format)}) SETTINGS schema_inference_use_cache_for_file = 0,
       input_format_max_rows_to_read_for_schema_inference = ${sampledRows},
       input_format_max_bytes_to_read_for_schema_inference = ${headBytes}`;
     // What cannot be described is left to the insert, whose errors are better.
-    const names = (await process.rows(sql, { signal }).catch(() => [])).map(([name = '']) => name);
-    const remedy = '. To load it anyway, set input_format_skip_unknown_fields = 1';
-    refuseMisspelling(names, columns, remedy);
-    if (names.length === 0 || names.some(matcherOf(columns))) return;
-    throw refuse(
-      `The data (${names.slice(0, 10).join(', ')}) has none of the columns (${columns.join(', ')})${remedy}`,
+    const described = await process.rows(sql, { signal }).catch(() => []);
+    refuseStrangeNames(
+      described.map(([name = '']) => name),
+      insert,
     );
   };
+}
+
+/** A client that sets this itself, either way, has said what it wants. */
+const takesAnyNames = ({ settings }: DataInsert) => findSetting(settings, 'input_format_skip_unknown_fields');
+
+export function refuseStrangeNames(names: readonly string[], insert: DataInsert): void {
+  const { columns } = insert;
+  if (names.every((name) => columns.includes(name)) || takesAnyNames(insert)) return;
+  const remedy = '. To load it anyway, set input_format_skip_unknown_fields = 1';
+  refuseMisspelling(names, columns, remedy);
+  if (names.some(matcherOf(columns))) return;
+  throw refuse(`The data (${names.slice(0, 10).join(', ')}) has none of the columns (${columns.join(', ')})${remedy}`);
 }
 
 const refuse = (message: string) => new QueryError('INCORRECT_DATA', fromByteString(`${message} (at row 1)`));

@@ -13,6 +13,7 @@ export interface Batch {
   /** Where each row ends in `text`. */
   readonly ends: number[];
   readonly rowsBefore: number;
+  hasExpressions?: true;
 }
 
 interface Value {
@@ -124,6 +125,7 @@ class Checker {
 
   #printed({ text, isLiteral }: Value, column: number): string {
     if (isLiteral) return text;
+    this.batch.hasExpressions = true;
     try {
       return printExpr(checkStandalone(parseExpression(text), this.#vocabulary));
     } catch (error) {

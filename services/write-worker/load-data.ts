@@ -11,7 +11,7 @@ import { prepareDelimited } from './delimited.ts';
 import { loadBatch } from './load-values.ts';
 import type { Inlet } from './staging-tables.ts';
 
-const setting = (name: string, value: number): Setting => ({ name, value: integerLiteral(value) });
+export const setting = (name: string, value: number): Setting => ({ name, value: integerLiteral(value) });
 
 /** The kernel holds a few copies of a block while it sorts, so these bound an insert's memory. */
 export const blockLimits = [
@@ -24,10 +24,21 @@ export const blockLimits = [
 
 export const columnList = (columns: readonly string[]) => columns.map(quoteIdentifier).join(', ');
 
-const expressionsInValues = [
+export const expressionsInValues = [
   setting('input_format_values_interpret_expressions', 1),
   setting('input_format_values_deduce_templates_of_expressions', 1),
 ];
+
+export function insertStatement(
+  { name }: Inlet,
+  columns: readonly string[],
+  quotedPath: string,
+  chosen: readonly Setting[],
+  format: string,
+): string {
+  const settings = printSettings([...blockLimits, ...chosen]);
+  return `INSERT INTO ${name} (${columnList(columns)}) FROM INFILE ${quotedPath} SETTINGS ${settings} FORMAT ${format}`;
+}
 
 export interface Load {
   readonly staging: Inlet;
@@ -39,12 +50,10 @@ export interface Load {
 
 /** Returns the number of rows. After a failure the table may hold some of them. */
 export async function loadData({ staging, insert, format, vocabulary, signal }: Load, data: Bytes): Promise<number> {
-  const { process, name } = staging;
+  const { process } = staging;
   let rows = 0;
   const load = (bytes: Bytes, columns: readonly string[], chosen: readonly Setting[]) => {
-    const settings = printSettings([...blockLimits, ...chosen]);
-    const statement = (path: string) =>
-      `INSERT INTO ${name} (${columnList(columns)}) FROM INFILE ${path} SETTINGS ${settings} FORMAT ${format.name}`;
+    const statement = (path: string) => insertStatement(staging, columns, path, chosen, format.name);
     return streamInput(process, statement, bytes, {
       signal,
       database: insert.database,

@@ -55,7 +55,7 @@ export class Staging {
     await settleAll(this.#tables.stages.flatMap(({ local }) => (local ? mergeAll(local, this.#signal) : [])));
   }
 
-  /** The uploaded parts of each table, and the hashes by their tags. `isSmall` says that all the parts are. */
+  /** The uploaded parts of each table, and the hashes by their keys. `isSmall` says that all the parts are. */
   async finish(isSmall: boolean): Promise<{ parts: NewPart[][]; hashes: ReadonlyMap<string, string> }> {
     const { process, hashes: table } = this.#tables;
     const hashing = table ? hashesIn(process, table) : Promise.resolve(new Map<string, string>());

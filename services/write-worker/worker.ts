@@ -1,9 +1,6 @@
 /** The write worker: has the kernel sort and encode rows into parts in a staging table, then uploads them. */
-import { randomUUID } from 'node:crypto';
-import { Readable } from 'node:stream';
-import pLimit from 'p-limit';
 import type { NewPart } from '#catalog';
-import { type Bytes, present, QueryError, settleAll, untilAborted } from '#common';
+import { type Bytes, present, untilAborted } from '#common';
 import { type Kernel, outputClause } from '#kernel';
 import { engineOf, type Mount, type Mounts, mountReading } from '#parts';
 import {
@@ -19,10 +16,12 @@ import {
 } from '#planner';
 import { integerLiteral, printQuery, printSettings } from '#sql';
 import type { ObjectStore } from '#vfs';
-import { tagged } from './hash-rows.ts';
+import { newTag } from './hash-rows.ts';
 import { inlineDefaults } from './inline-defaults.ts';
 import { blockLimits, columnList, loadData } from './load-data.ts';
+import { GroupLoad } from './load-group.ts';
 import { mergeParts } from './merge.ts';
+import { isRowWise } from './row-wise.ts';
 import { Staging } from './staging.ts';
 import { type Blueprint, type Inlet, StagingTables } from './staging-tables.ts';
 import { viewSettings } from './view-settings.ts';
@@ -33,10 +32,6 @@ export interface WriteWorkerOptions {
   readonly mounts: Mounts;
   readonly store: ObjectStore;
 }
-
-const parallelLoads = 4;
-/** An insert can set these for itself, so passing one says nothing of its neighbours. */
-const ownLimits = ['MEMORY_LIMIT_EXCEEDED', 'TIMEOUT_EXCEEDED'];
 
 const inOrder = { name: 'max_insert_threads', value: integerLiteral(1) };
 
@@ -75,46 +70,42 @@ export class LocalWriteWorker implements WriteWorker {
     data: Bytes,
     signal: AbortSignal,
   ): Promise<Written> {
-    return this.#stage({ to: filling(to, insert.columns), inserts: [insert] }, signal, (staging, [own], mount) =>
-      staging.alongside(this.#load(inletOf(staging, mount), present(own), format, untilAborted(data, signal), signal)),
-    );
+    const { vocabulary } = this.#options.kernel;
+    return this.#stageAlone({ to: filling(to, insert.columns) }, insert, signal, (inlet, own) => {
+      const load = {
+        staging: inlet,
+        insert: own,
+        format: allowedFormat(vocabulary, format, 'input'),
+        vocabulary,
+        signal,
+      };
+      return loadData(load, untilAborted(data, signal));
+    });
   }
 
-  async insertGroup(to: Destination, inserts: readonly SmallInsert[], signal: AbortSignal): Promise<GroupResult> {
-    const outcomes: GroupResult['outcomes'] = inserts.map(() => 0);
-    const limit = pLimit(parallelLoads);
-    const loadEach = async (inlet: Inlet, [index, insert]: [number, SmallInsert]) => {
-      outcomes[index] = await this.#load(inlet, insert, insert.format, Readable.from([insert.data]), signal).catch(
-        (error) => {
-          const isOwnFault =
-            error instanceof QueryError && (error.isCallersFault || ownLimits.includes(error.codeName));
-          if (!isOwnFault) throw error;
-          return error;
-        },
-      );
+  async insertGroup(to: Destination, given: readonly SmallInsert[], signal: AbortSignal): Promise<GroupResult> {
+    const { vocabulary } = this.#options.kernel;
+    const job = { to: filling(to, present(given[0]).columns), inserts: given, isSmall: true };
+    const traits = {
+      canShare: given.length > 1 && isRowWise(to, vocabulary),
+      isHashed: Boolean(to.flow?.hashedColumns),
     };
-    const fill = async (staging: Staging, all: readonly SmallInsert[], mount: Mount | undefined) => {
-      if (all.length > 1 && !staging.isEmpty) await staging.clear();
-      const accepted = () => [...all.entries()].filter(([index]) => typeof outcomes[index] === 'number');
-      // A refused insert may have left rows behind, so the others start again without it.
-      for (let round = accepted(); round.length > 0; round = accepted()) {
-        await settleAll(round.map((entry) => limit(loadEach, inletOf(staging, mount), entry)));
-        if (accepted().length === round.length) break;
-        await staging.clear();
-      }
-      if (outcomes.filter((rows) => typeof rows === 'number' && rows > 0).length > 1) await staging.merge();
-    };
-    const destination = filling(to, present(inserts[0]).columns);
-    return { ...(await this.#stage({ to: destination, inserts, isSmall: true }, signal, fill)), outcomes };
+    let outcomes: GroupResult['outcomes'] = [];
+    const written = await this.#stage(job, signal, async (staging, inserts, mount) => {
+      const load = new GroupLoad({ ...traits, staging, inlet: inletOf(staging, mount), inserts, vocabulary, signal });
+      await load.run();
+      outcomes = load.outcomes;
+      return load.hashKeys;
+    });
+    return { ...written, outcomes };
   }
 
   async insertQuery(to: Destination, insert: DataInsert, source: Fragment, signal: AbortSignal): Promise<Written> {
-    return this.#stage({ to, source, inserts: [insert] }, signal, (staging, [own], mount) => {
-      const { process, name } = inletOf(staging, mount);
-      const settings = printSettings([...blockLimits, ...present(own).settings]);
+    return this.#stageAlone({ to, source }, insert, signal, ({ process, name }, own, mount) => {
+      const settings = printSettings([...blockLimits, ...own.settings]);
       const query = present(mount).localize(printQuery(source.query));
       const sql = `INSERT INTO ${name} (${columnList(insert.columns)}) SETTINGS ${settings} ${query}`;
-      return staging.alongside(process.run(sql, { signal, database: source.database }));
+      return process.run(sql, { signal, database: source.database });
     });
   }
 
@@ -124,9 +115,10 @@ export class LocalWriteWorker implements WriteWorker {
 
   async merge(to: Destination, request: MergeRequest, signal: AbortSignal): Promise<NewPart[]> {
     const purpose = { isStored: true, appliesTtl: request.appliesTtl };
-    const { parts } = await this.#stage({ to: { ...to, purpose }, inserts: [] }, signal, (staging) =>
-      mergeParts(staging.table, this.#options.store, to.table, request, signal),
-    );
+    const { parts } = await this.#stage({ to: { ...to, purpose }, inserts: [] }, signal, async (staging) => {
+      await mergeParts(staging.table, this.#options.store, to.table, request, signal);
+      return [];
+    });
     return parts.flat();
   }
 
@@ -138,25 +130,29 @@ export class LocalWriteWorker implements WriteWorker {
     return Object.fromEntries(rows.map(([id, count]) => [id, Number(count)]));
   }
 
-  async #load(
-    staging: Inlet,
+  /** For one insert of any size, whose parts are uploaded as they are written. */
+  #stageAlone(
+    job: Pick<Job<DataInsert>, 'to' | 'source'>,
     insert: DataInsert,
-    formatName: string,
-    data: Bytes,
     signal: AbortSignal,
-  ): Promise<number> {
-    const { vocabulary } = this.#options.kernel;
-    return loadData(
-      { staging, insert, format: allowedFormat(vocabulary, formatName, 'input'), vocabulary, signal },
-      data,
-    );
+    fill: (inlet: Inlet, insert: DataInsert, mount: Mount | undefined) => Promise<unknown>,
+  ): Promise<Written> {
+    return this.#stage({ ...job, inserts: [insert] }, signal, async (staging, [given], mount) => {
+      const { setting, keys } = newTag();
+      const settings = [...present(given).settings, ...(job.to.flow?.hashedColumns ? [setting] : [])];
+      await staging.alongside(fill(inletOf(staging, mount), { ...insert, settings }, mount));
+      return keys;
+    });
   }
 
-  /** Mounts what the statement reads, and gives `fill` the inserts with the settings that they must run with. */
+  /**
+   * Mounts what the statement reads, and gives `fill` the inserts with the settings that they must run with. It returns
+   * the keys of their hashes.
+   */
   async #stage<Insert extends DataInsert>(
     { to, source, inserts, isSmall = false }: Job<Insert>,
     signal: AbortSignal,
-    fill: (staging: Staging, inserts: readonly Insert[], mount: Mount | undefined) => Promise<unknown>,
+    fill: (staging: Staging, inserts: readonly Insert[], mount: Mount | undefined) => Promise<string[]>,
   ): Promise<Written> {
     const { kernel, mounts, store } = this.#options;
     const { tables: others = [], views = [], reading = source, hashedColumns } = to.flow ?? {};
@@ -178,16 +174,12 @@ export class LocalWriteWorker implements WriteWorker {
       staging = new Staging(tables, to, store, signal);
       const keepsOrder = blueprint.tables.some(({ schema }) => engineOf(schema)?.family === 'log');
       const added = [...(keepsOrder ? [inOrder] : []), ...(mount?.settings ?? [])];
-      const tags = inserts.map(() => randomUUID());
-      const own = inserts.map((insert, index) => ({
-        ...insert,
-        settings: [...insert.settings, ...added, ...(hashedColumns ? [tagged(present(tags[index]))] : [])],
-      }));
-      await fill(staging, own, mount);
+      const own = inserts.map((insert) => ({ ...insert, settings: [...insert.settings, ...added] }));
+      const keys = await fill(staging, own, mount);
       const { parts, hashes } = await staging.finish(isSmall);
       if (loan) loan.giveBack(parts.flat());
       else tables.drop();
-      return { parts, hashes: tags.map((tag) => hashes.get(tag) ?? '') };
+      return { parts, hashes: keys.map((key) => hashes.get(key) ?? '') };
     } catch (error) {
       await staging?.abandon();
       tables?.drop();
