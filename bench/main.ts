@@ -9,6 +9,7 @@ import { benchCold } from './cold.ts';
 import { benchDashboards, type DashboardOptions, sections } from './dashboards/index.ts';
 import { benchDoors } from './doors.ts';
 import { realRows, writeFlights } from './flights.ts';
+import { benchInserts } from './inserts.ts';
 import { benchLargeInsert, benchLoads } from './loads.ts';
 import { figure } from './measure.ts';
 import { benchScaling } from './scaling.ts';
@@ -17,7 +18,7 @@ import { benchSsb } from './ssb/index.ts';
 import { openClickHouse, openDuckDb, startCubehouse } from './systems.ts';
 
 const engineParts = ['memory', 'loads', 'scans', 'changes', 'cold', 'scaling', 'catalog'];
-const allParts = [...engineParts, 'doors', 'dashboards', 'ssb'];
+const allParts = [...engineParts, 'doors', 'inserts', 'dashboards', 'ssb'];
 const allSections = Object.keys(sections);
 program
   .name('npm run bench --')
@@ -77,6 +78,7 @@ try {
   if (parts.some((part) => engineParts.includes(part))) await benchEngines();
   if (parts.includes('doors'))
     await benchDoors(session, await writeFlights(session, home, 1), scratch, new RegExp(only));
+  if (parts.includes('inserts')) await benchInserts(session, scratch);
   if (parts.includes('dashboards')) await benchDashboards(await writeFlights(session, home, copies), scratch, options);
   if (parts.includes('ssb')) await benchSsb(session, { home, scratch, scale, only: new RegExp(only) });
 } finally {
