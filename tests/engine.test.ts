@@ -100,15 +100,6 @@ describe('with memory to spare', () => {
     }
   });
 
-  test('the first query of a large column does not wait for it to be loaded', async () => {
-    await warehouse.query(
-      'CREATE TABLE long ENGINE = MergeTree ORDER BY tuple() AS SELECT toUInt8(number) AS n FROM numbers(5000000)',
-    );
-    for (const route of ['kernel', 'compiled', 'compiled']) {
-      expect(await warehouse.request('SELECT sum(n) FROM long')).toMatchObject({ text: '637493856\n', route });
-    }
-  });
-
   test('blocks outside a range are not read', async () => {
     const { headers, text } = await warehouse.request(
       'SELECT count(), sum(items) > -1e9 FROM orders WHERE id BETWEEN 500000 AND 500009',
@@ -164,5 +155,31 @@ describe('with little memory', () => {
         names.slice(0, 3).map((y) => routeOf(warehouse, `SELECT max(${x} - ${y}), uniqExact(${x} % 50) FROM wide`)),
       ),
     );
+  });
+});
+
+describe('when queries do not wait for their columns', () => {
+  let warehouse;
+  const routeFor = async () => {
+    const { text, route } = await warehouse.request('SELECT sum(a) FROM long');
+    expect(text).toBe('499999500000\n');
+    return route;
+  };
+
+  beforeAll(async () => {
+    warehouse = await startWarehouse({ args: ['--load-wait-ms', '0'] });
+    await warehouse.query(`CREATE TABLE long ENGINE = MergeTree ORDER BY tuple()
+      AS SELECT number AS a FROM numbers(1000000)`);
+  });
+
+  afterAll(() => warehouse.stop());
+
+  test('the kernel answers the first, and the next has its columns', async () => {
+    for (const route of ['kernel', 'compiled', 'compiled']) expect(await routeFor()).toBe(route);
+  });
+
+  test('a few new rows load at once', async () => {
+    await warehouse.query('INSERT INTO long VALUES (0)');
+    expect(await routeFor()).toBe('compiled');
   });
 });

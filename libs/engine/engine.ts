@@ -31,6 +31,8 @@ export interface EngineOptions {
   readonly threads: number;
   /** For columns and the tables of running scans together. */
   readonly memoryBytesMax: number;
+  /** A query whose columns would take longer to load runs on the kernel. Without it, every query waits. */
+  readonly loadWaitMsMax?: number;
 }
 
 export type RunOptions = ReadOptions & Pick<OutputOptions, 'valuesMax'> & { readonly nowMs?: number };
@@ -62,7 +64,7 @@ export class CompiledEngine {
     const bytes = Math.min(options.memoryBytesMax, heapBytesMax - zeroBytes);
     const heap = Heap.create(bytes);
     this.#options = options;
-    this.#cache = new ColumnCache(heap, columnShare * bytes);
+    this.#cache = new ColumnCache(heap, columnShare * bytes, options.loadWaitMsMax);
     this.#loader = mounts instanceof Mounts ? new Loader(kernel, mounts, threads) : undefined;
     this.#executor = new Executor(heap, threads);
     this.#deputy = threads > 1 ? new Deputy(heap) : undefined;

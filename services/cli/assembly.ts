@@ -21,6 +21,7 @@ export interface Flags extends ListenerOptions {
   readonly cacheDir?: string;
   readonly cacheSize?: number;
   readonly engineMemory?: number;
+  readonly loadWaitMs?: number;
   readonly kernelMemory?: number;
   readonly threads?: number;
   readonly leaseSeconds?: number;
@@ -98,8 +99,8 @@ export class Assembly {
   }
 
   engine({ kernel }: Base, mounts: Mounts | Schemas): CompiledEngine {
-    const { threads = availableParallelism(), engineMemory = memoryBytes / 4 } = this.#flags;
-    return this.own(new CompiledEngine({ kernel, mounts, threads, memoryBytesMax: engineMemory }));
+    const { threads = availableParallelism(), engineMemory = memoryBytes / 4, loadWaitMs: loadWaitMsMax } = this.#flags;
+    return this.own(new CompiledEngine({ kernel, mounts, threads, memoryBytesMax: engineMemory, loadWaitMsMax }));
   }
 
   readWorker(base: Base, mounts: Mounts, engine = this.engine(base, mounts)): LocalReadWorker {

@@ -67,6 +67,10 @@ export const cacheSizeFlag = () =>
   flag('--cache-size <size>', 'limit of cached parts (default: half the free disk)').argParser(size);
 export const engineMemoryFlag = () =>
   flag('--engine-memory <size>', "the compiled engine's memory, at most 4GB (default: 25% of RAM)").argParser(size);
+export const loadWaitFlag = () =>
+  flag('--load-wait-ms <n>', 'a first query runs on the kernel if its columns would take longer to load')
+    .argParser(wholeNumber(0, 1e9))
+    .default(2);
 export const resultCacheSizeFlag = () =>
   flag('--result-cache-size <size>', 'memory for the results of queries; 0 keeps none')
     .argParser((text) => (text === '0' ? 0 : size(text)))

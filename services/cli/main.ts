@@ -11,6 +11,7 @@ import {
   demoFlag,
   engineMemoryFlag,
   flag,
+  loadWaitFlag,
   memberFlags,
   portFlag,
   processFlags,
@@ -72,6 +73,7 @@ addRole<ServerFlags & { demo?: boolean }>('serve', {
     tcpPortFlag(),
     cacheSizeFlag(),
     engineMemoryFlag(),
+    loadWaitFlag(),
     resultCacheSizeFlag(),
     ...upkeepFlags(),
     demoFlag(),
@@ -91,7 +93,7 @@ addRole<ServerFlags>('server', {
 addRole<WorkerFlags>('read-worker', {
   title: 'The read worker',
   description: 'Run a worker that answers queries',
-  options: [...inCluster(0), warehouseFlag('default'), cacheSizeFlag(), engineMemoryFlag()],
+  options: [...inCluster(0), warehouseFlag('default'), cacheSizeFlag(), engineMemoryFlag(), loadWaitFlag()],
   start: (assembly, flags) => startWorker('read-worker', assembly, flags),
 });
 addRole<WorkerFlags>('write-worker', {

@@ -10,10 +10,13 @@ export const cli = fileURLToPath(new URL('../../dist/services/cli/main.js', impo
 
 export const temporaryFolder = () => mkdtemp(join(tmpdir(), 'cubehouse-test-'));
 
-/** Starts the command, and resolves with the address that it prints once ready. It keeps results only if `args` say so. */
+/**
+ * Starts the command, and resolves with the address that it prints once ready. Unless `args` say otherwise, it keeps
+ * no results, and its queries wait for their columns.
+ */
 export async function startCommand(args: string[], env = {}, program = cli) {
   const child = spawn(process.execPath, [program, ...args], {
-    env: { ...process.env, CUBEHOUSE_RESULT_CACHE_SIZE: '0', ...env },
+    env: { ...process.env, CUBEHOUSE_RESULT_CACHE_SIZE: '0', CUBEHOUSE_LOAD_WAIT_MS: '1000000', ...env },
   });
   const exited = once(child, 'exit');
   let output = '';

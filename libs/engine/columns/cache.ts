@@ -4,6 +4,7 @@ import { memoize, present } from '#common';
 import type { ScalarType, Storage } from '#kernel';
 import { Declined } from '#planner';
 import type { Assembled } from './assemble.ts';
+import { Backlog } from './backlog.ts';
 import { Dictionary } from './dictionary.ts';
 import type { Heap } from './heap.ts';
 import { narrowestStorage, restoreVector, storeVector, type Vector, valuesOf, vectorBytes } from './vector.ts';
@@ -42,6 +43,8 @@ export interface Piece {
   readonly values: Vector;
   readonly nulls?: Vector;
   pins: number;
+  /** When a query last read it. For one that a kept lease holds, that may be later. */
+  usedMs: number;
 }
 
 export class OverBudget extends Declined {
@@ -57,19 +60,50 @@ const keptLeasesMax = 512;
 
 const vectorsOf = ({ values, nulls }: Piece) => (nulls ? [values, nulls] : [values]);
 
+/** With their dictionaries. */
+function bytesIn(pieces: readonly Piece[]): number {
+  const dictionaries = new Set(pieces.map(({ series }) => series.dictionary));
+  const sizes = [...pieces.flatMap(vectorsOf).map(vectorBytes), ...[...dictionaries].map((it) => it?.bytes ?? 0)];
+  return sizes.reduce((sum, bytes) => sum + bytes, 0);
+}
+
 export class ColumnCache {
   readonly heap: Heap;
   readonly bytesMax: number;
+  readonly backlog: Backlog;
   bytesUsed = 0;
   readonly #series = new Map<string, Series>();
   /** Unpinned pieces, oldest first. */
-  readonly #idle = new Set<Piece>();
+  #idle = new Set<Piece>();
   /** Leases that outlive their query, for the next one like it. Least recently used first. */
   readonly #kept = new Map<Lease, () => void>();
 
-  constructor(heap: Heap, bytesMax: number) {
+  constructor(heap: Heap, bytesMax: number, waitMsMax = Number.POSITIVE_INFINITY) {
     this.heap = heap;
     this.bytesMax = bytesMax;
+    this.backlog = new Backlog(waitMsMax);
+  }
+
+  /** Lends a lease for as long as `use` runs. */
+  borrow<T>(use: (lease: Lease) => T): T {
+    const lease = new Lease(this);
+    try {
+      return use(lease);
+    } finally {
+      lease.release();
+    }
+  }
+
+  /** What the series holds of these slices, and has not used after `sinceMs`. */
+  bytesUnusedSince({ pieces }: Series, slices: readonly { readonly key: string }[], sinceMs: number): number {
+    return bytesIn(slices.flatMap(({ key }) => pieces.get(key) ?? []).filter(({ usedMs }) => usedMs <= sinceMs));
+  }
+
+  bytesUsedSince(sinceMs: number): number {
+    if (sinceMs === Number.POSITIVE_INFINITY) return 0;
+    for (const lease of this.#kept.keys()) lease.stampPieces();
+    const pieces = [...this.#series.values()].flatMap((series) => [...series.pieces.values()]);
+    return bytesIn(pieces.filter(({ usedMs }) => usedMs > sinceMs));
   }
 
   openSeries(key: string, type: ScalarType, borrowed?: Dictionary): Series {
@@ -94,6 +128,7 @@ export class ColumnCache {
     const onDropped = present(this.#kept.get(lease));
     this.#kept.delete(lease);
     this.#kept.set(lease, onDropped);
+    lease.usedMs = performance.now();
   }
 
   /** Those who hold the series go on with it, and all others get a new one. */
@@ -137,7 +172,7 @@ export class ColumnCache {
 
   #install(series: Series, key: string, values: Vector, storeNulls: () => Vector | undefined): Piece {
     try {
-      const piece = { series, key, values, nulls: storeNulls(), pins: 1 };
+      const piece = { series, key, values, nulls: storeNulls(), pins: 1, usedMs: 0 };
       const replaced = series.pieces.get(key);
       if (replaced) this.#evict(replaced);
       series.pieces.set(key, piece);
@@ -158,6 +193,7 @@ export class ColumnCache {
       }
       if (this.#kept.size > 0) {
         this.#dropKept(0);
+        this.#idle = new Set([...this.#idle].sort((a, b) => a.usedMs - b.usedMs));
         continue;
       }
       const [oldest] = this.#idle;
@@ -171,6 +207,7 @@ export class ColumnCache {
       if (this.#kept.size <= leftMax) return;
       this.#kept.delete(lease);
       onDropped();
+      lease.stampPieces();
       lease.release();
     }
   }
@@ -209,6 +246,7 @@ let privateCount = 0;
 /** What one query holds of the cache. */
 export class Lease {
   readonly cache: ColumnCache;
+  usedMs = performance.now();
   readonly #series = new Map<string, Series>();
   readonly #pieces = new Map<Series, Map<string, Piece>>();
   readonly #shared: Lease[] = [];
@@ -257,6 +295,13 @@ export class Lease {
     return piece.values.storage === piece.series.storage ? piece : this.#hold(this.cache.widen(piece));
   }
 
+  /** Passes the time of its last use on to all that it holds. */
+  stampPieces(usedMs = this.usedMs): void {
+    for (const other of this.#shared) other.stampPieces(usedMs);
+    for (const pieces of this.#pieces.values())
+      for (const piece of pieces.values()) piece.usedMs = Math.max(piece.usedMs, usedMs);
+  }
+
   release(): void {
     if (--this.#holders > 0) return;
     for (const other of this.#shared) other.release();
@@ -274,6 +319,7 @@ export class Lease {
     const held = this.#heldOf(piece.series);
     const earlier = held.get(piece.key);
     held.set(piece.key, piece);
+    piece.usedMs = Math.max(piece.usedMs, this.usedMs);
     if (earlier) this.cache.unpin(earlier);
     return piece;
   }

@@ -1,16 +1,18 @@
 /** Brings the inputs and lookups of a plan into memory. */
 import { LRUCache } from 'lru-cache';
 import pLimit, { type LimitFunction } from 'p-limit';
-import { log, memoize, onceAborted, present, QueryError, rowsIn, settleAll, unlessAborted } from '#common';
+import { memoize, present, QueryError, rowsIn, settleAll, unlessAborted } from '#common';
 import type { Kernel, ScalarType, Storage } from '#kernel';
 import { type Mounts, type Slice, scannedSlices, type TableScan } from '#parts';
-import { Declined, decline } from '#planner';
+import { Declined, decline, unlessDeclined } from '#planner';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
 import { assemble, rowsOf, TooManyStrings } from './assemble.ts';
+import { type Chore, noRoom } from './backlog.ts';
 import { batchRowsMax, inBatches } from './batches.ts';
-import { Lease, OverBudget, type Piece, type Series } from './cache.ts';
+import { type ColumnCache, Lease, OverBudget, type Piece, type Series } from './cache.ts';
 import { type ComputedSlice, computedSlices, fetchComputed } from './computed.ts';
 import type { Dictionary } from './dictionary.ts';
+import { loadCostMs, Sizes } from './estimates.ts';
 import { type Fetched, fetchOver, fetchSlices } from './fetch.ts';
 import { WarmLoads } from './warm.ts';
 
@@ -48,6 +50,14 @@ interface Request {
   readonly slices: readonly AnySlice[];
   readonly lease: Lease;
   readonly signal: AbortSignal;
+  /** Declines once it is clear that the rest has no room. */
+  checkRoom(): void;
+}
+
+/** What a query reads of one table. */
+export interface Need {
+  readonly table: TableScan;
+  readonly terms: readonly Leaf[];
 }
 
 type AnySlice = Slice | ComputedSlice;
@@ -59,12 +69,12 @@ class Unloadable extends Declined {}
 
 type Leaf = InputTerm | LookupTerm;
 
-/** Loading a column costs several times what the kernel needs to scan it, so a query waits for no more than this. */
-const awaitedRowsMax = 4_000_000;
-
 const keysByTerms = new WeakMap<readonly Leaf[], string>();
 
 const seriesKey = (table: TableScan, sql: string) => `${table.id} ${table.schemaVersion} ${sql}`;
+const termsKey = (terms: readonly Leaf[]) =>
+  memoize(keysByTerms, terms, () => terms.map(({ kind, sql }) => `${kind} ${sql}`).join('\n'));
+const needKey = ({ table, terms }: Need) => seriesKey(table, termsKey(terms));
 
 /** The lease must hold the series' piece for each slice. */
 export function inputOf(series: Series, slices: readonly Pick<Slice, 'key'>[], lease: Lease): LoadedInput {
@@ -83,8 +93,8 @@ export class Loader {
   readonly #fetching: LimitFunction;
   /** One query at a time loads a series, so that nothing is fetched twice. Queries of cached columns never wait. */
   readonly #turns = new WeakMap<Series, LimitFunction>();
-  /** Series that are being loaded behind a query that did not wait for them. */
-  readonly #promised = new Set<string>();
+  readonly #parallelism: number;
+  readonly #sizes = new Sizes();
   /** Why a load failed, kept so that each query does not pay for finding out. */
   readonly #failures = new LRUCache<string, string>({ max: 10_000, ttl: 600_000 });
   readonly #warm = new WarmLoads<Loaded>();
@@ -94,14 +104,24 @@ export class Loader {
   constructor(kernel: Kernel, mounts: Mounts, parallelism: number) {
     this.#kernel = kernel;
     this.#mounts = mounts;
+    this.#parallelism = parallelism;
     // Twice the cores, since some fetches wait for storage.
     this.#fetching = pLimit(2 * parallelism);
   }
 
   /** `signal` must abort once the query is over, which is when a load that it declined to wait for begins. */
   load(table: TableScan, terms: readonly Leaf[], lease: Lease, signal: AbortSignal): Promise<Loaded> {
-    const key = memoize(keysByTerms, terms, () => terms.map(({ kind, sql }) => `${kind} ${sql}`).join('\n'));
-    return this.#warm.get(table, key, lease, (own) => this.#loadOrPromise(table, terms, own, signal));
+    const need = { table, terms };
+    lease.cache.backlog.notice(needKey(need), signal);
+    return this.#warm.get(table, termsKey(terms), lease, (own) => this.#loadOrDefer(need, own, signal));
+  }
+
+  /** For a query over several tables: declines as `load` would, but weighs them together and loads them all later. */
+  admit(needs: readonly Need[], lease: Lease, signal: AbortSignal): void {
+    lease.cache.backlog.admit(
+      needs.map((need) => this.#chore(need, lease.cache)),
+      signal,
+    );
   }
 
   /** The inputs that must be in memory for these terms, each once. */
@@ -113,27 +133,54 @@ export class Loader {
     return [...new Map(sources.map((term) => [term.sql, term])).values()];
   }
 
-  async #loadOrPromise(table: TableScan, terms: readonly Leaf[], lease: Lease, signal: AbortSignal): Promise<Loaded> {
-    const stored = scannedSlices(table);
-    const slices = table.computed ? [...stored, ...(await computedSlices(this.#mounts, table, terms, signal))] : stored;
-    const cold = this.#sourcesOf(table, terms).flatMap(({ sql, type }) => {
-      const series = lease.series(seriesKey(table, sql), type);
-      if (this.#promised.has(series.key) || this.#failures.has(series.key)) return [];
-      const rows = stored.reduce((sum, slice) => sum + (series.pieces.has(slice.key) ? 0 : slice.rows), 0);
-      return rows > awaitedRowsMax ? series.key : [];
-    });
-    if (cold.length === 0) return this.#load(terms, { table, slices, lease, signal });
+  /** The series that hold some of it, or will. Those that failed to load are left to `#load`. */
+  #seriesOf({ table, terms }: Need, lease: Lease): Series[] {
+    return this.#sourcesOf(table, terms)
+      .filter(({ sql }) => !this.#failures.has(seriesKey(table, sql)))
+      .map(({ sql, type }) => lease.series(seriesKey(table, sql), type));
+  }
 
-    for (const key of cold) this.#promised.add(key);
-    onceAborted(signal, async () => {
-      const own = new Lease(lease.cache);
-      await this.#load(terms, { table, slices, lease: own, signal: new AbortController().signal }).catch(
-        (error) => error instanceof Declined || log.warn(error),
-      );
-      own.release();
-      for (const key of cold) this.#promised.delete(key);
-    });
-    return decline('its columns are not in memory yet');
+  #chore(need: Need, cache: ColumnCache): Chore {
+    const slices = scannedSlices(need.table);
+    const sum = (measure: (series: Series) => number) =>
+      cache.borrow((lease) => this.#seriesOf(need, lease).reduce((total, series) => total + measure(series), 0));
+    const fits = (sparedSinceMs: number) => {
+      const spared = cache.bytesUsedSince(sparedSinceMs);
+      const held = (series: Series) => cache.bytesUnusedSince(series, slices, sparedSinceMs);
+      return spared + sum((series) => this.#sizes.missingBytes(series, slices) + held(series)) <= cache.bytesMax;
+    };
+    const run: Chore['run'] = async (pause, sparedSinceMs) => {
+      const lease = new Lease(cache);
+      const checkRoom = () => fits(sparedSinceMs) || decline(noRoom);
+      const request = { table: need.table, slices, lease, signal: new AbortController().signal, checkRoom };
+      await this.#loadInSteps(need.terms, request, pause).finally(() => lease.release());
+    };
+    return { key: needKey(need), costMs: sum((series) => loadCostMs(series, slices)) / this.#parallelism, fits, run };
+  }
+
+  async #loadInSteps(terms: readonly Leaf[], request: Request, pause: () => Promise<void>): Promise<void> {
+    const { table, lease } = request;
+    const batches = inBatches(request.slices.filter(isStored));
+    for (let at = 0; at < batches.length; at += this.#parallelism) {
+      const slices = batches.slice(at, at + this.#parallelism).flat();
+      for (const source of this.#sourcesOf(table, terms)) {
+        const series = lease.series(seriesKey(table, source.sql), source.type);
+        if (slices.some(({ key }) => !series.pieces.has(key))) await pause();
+        await unlessDeclined(this.#load([source], { ...request, slices }));
+      }
+    }
+    await pause();
+    await this.#load(terms, request);
+  }
+
+  async #loadOrDefer(need: Need, lease: Lease, signal: AbortSignal): Promise<Loaded> {
+    const { table, terms } = need;
+    const stored = scannedSlices(table);
+    const chore = this.#chore(need, lease.cache);
+    const sparedSinceMs = lease.cache.backlog.admit([chore], signal);
+    const slices = table.computed ? [...stored, ...(await computedSlices(this.#mounts, table, terms, signal))] : stored;
+    const checkRoom = () => chore.fits(sparedSinceMs) || decline(noRoom);
+    return this.#load(terms, { table, slices, lease, signal, checkRoom });
   }
 
   async #load(terms: readonly Leaf[], request: Request): Promise<Loaded> {
@@ -209,12 +256,15 @@ export class Loader {
           if (!lease.find(series, key)) lease.add(series, key, rowsOf(assembled, start, rows));
           start += rows;
         }
+        this.#sizes.learn(series);
       }
     };
     let failed = false;
     const fetchBatch = async (batch: readonly Slice[]) => {
       try {
-        if (!failed) add(await fetchSlices(this.#mounts, table, terms, batch, signal));
+        if (failed) return;
+        request.checkRoom();
+        add(await fetchSlices(this.#mounts, table, terms, batch, signal));
       } catch (error) {
         failed = true;
         throw error;
