@@ -6,6 +6,15 @@ import type { Session } from 'chdb';
 
 const seed = 1;
 
+export interface Table {
+  readonly name: string;
+  readonly columns: string;
+  /** What it is sorted by. */
+  readonly key: string;
+  /** Its rows, as Parquet. */
+  readonly files: readonly string[];
+}
+
 /** A list, or its members with commas between them. */
 type Words = readonly string[] | string;
 

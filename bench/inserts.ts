@@ -1,12 +1,10 @@
 /** Durable inserts of one row each, from many clients and from one, beside embedded ClickHouse. */
-import { fork } from 'node:child_process';
-import { once } from 'node:events';
 import { join } from 'node:path';
 import type { Session } from 'chdb';
 import { present } from '#common';
-import type { Done, Order } from './dashboards/peer-process.ts';
 import { httpRequest, runLoad, type Throughput } from './load.ts';
 import { checkAnswer, figure, percentile, perSecond, printTable } from './measure.ts';
+import { PeerProcess } from './peers.ts';
 import { type Cubehouse, startCubehouse } from './systems.ts';
 
 const clients = 64;
@@ -49,23 +47,6 @@ const setUps = [plain(2), plain(4), plain(16), plain(clients), asynchronous];
 /** Not a way to serve single rows, but the most that a queue of inserts in front of ClickHouse could reach. */
 const batched: SetUp = { ...plain(1), name: `given ${clients} rows in each statement`, rows: clients };
 
-/** ClickHouse in a process of its own, where each session can have a thread. */
-function startPeer(directory: string) {
-  const child = fork(new URL('./dashboards/peer-process.js', import.meta.url), [directory], {
-    env: { ...process.env, UV_THREADPOOL_SIZE: String(clients) },
-  });
-  const exited = once(child, 'exit');
-  const failed = exited.then(() => Promise.reject(new Error('ClickHouse stopped')));
-  failed.catch(() => undefined);
-  return {
-    async order(order: Order): Promise<Done> {
-      child.send(order);
-      return (await Promise.race([once(child, 'message'), failed]))[0];
-    },
-    close: () => child.kill('SIGKILL') && exited,
-  };
-}
-
 class Bench {
   readonly #session: Session;
   readonly #format: Format;
@@ -91,14 +72,15 @@ class Bench {
     return result;
   }
 
-  async onPeer(peer: ReturnType<typeof startPeer>, setUp: SetUp, seconds: number): Promise<Throughput> {
+  async onPeer(peer: PeerProcess, setUp: SetUp, seconds: number): Promise<Throughput> {
     const { settings, sessions, rows } = setUp;
+    const setup = `SET ${settings}`;
     const queries = Array.from({ length: Math.min(rowsMax / rows, 10_000 * seconds) }, (_, index) => {
       return `INSERT INTO events FORMAT ${this.#format} ${this.#rows.slice(index * rows, (index + 1) * rows).join('\n')}`;
     });
-    await peer.order({ settings, queries: anew(durable) });
-    const done = await peer.order({ settings, queries, timed: { sessions, seconds } });
-    const { answers } = await peer.order({ settings, queries: [digest('events'), 'DROP TABLE events SYNC'] });
+    await peer.ask({ setup, queries: anew(durable) });
+    const done = await peer.ask({ setup, queries, timed: { sessions, seconds } });
+    const { answers } = await peer.ask({ setup, queries: [digest('events'), 'DROP TABLE events SYNC'] });
     this.#check('ClickHouse', present(answers[0]).body, rows * done.latenciesMs.length);
     return { ...done, latenciesMs: done.latenciesMs.flatMap((ms) => Array<number>(rows).fill(ms)) };
   }
@@ -117,7 +99,7 @@ const cells = (result: Throughput) => [
 
 export async function benchInserts(session: Session, scratch: string): Promise<void> {
   const cubehouse = await startCubehouse(join(scratch, 'inserts'), ['serve'], { CUBEHOUSE_MERGES: undefined });
-  const peer = startPeer(join(scratch, 'inserts-peer'));
+  const peer = new PeerProcess('ClickHouse', join(scratch, 'inserts-peer'));
   const rows: string[][] = [];
   try {
     for (const format of formats) {

@@ -16,27 +16,41 @@ import { benchScaling } from './scaling.ts';
 import { benchScans } from './scans.ts';
 import { benchSsb } from './ssb/index.ts';
 import { openClickHouse, openDuckDb, startCubehouse } from './systems.ts';
+import { benchWorkloads, type WorkloadOptions, workloadNames } from './workloads/index.ts';
 
 const engineParts = ['memory', 'loads', 'scans', 'changes', 'cold', 'scaling', 'catalog'];
-const allParts = [...engineParts, 'doors', 'inserts', 'dashboards', 'ssb'];
+const ownParts = [...engineParts, 'doors', 'inserts', 'dashboards', 'ssb'];
+/** Some workloads need files from outside, so they run only when asked for. */
+const allParts = [...ownParts, 'workloads'];
 const allSections = Object.keys(sections);
 program
   .name('npm run bench --')
   .addArgument(new Argument('[parts...]', 'what to measure').choices(allParts))
-  .addOption(new Option('--parts <names...>', 'the same').choices(allParts).default(allParts))
+  .addOption(new Option('--parts <names...>', 'the same').choices(allParts).default(ownParts))
   .option('--copies <n>', 'times that the 3,000,000 real flights are repeated', Number, 5)
   .option('--only <pattern>', 'the queries to time', '')
   .option('--seconds <n>', 'dashboards: the length of each timed run', Number, 5)
   .addOption(new Option('--sections <names...>', 'dashboards: which to run').choices(allSections).default(allSections))
-  .option('--scale <n>', 'ssb: the scale factor, of 6,000,000 rows each', Number, 5)
+  .option('--scale <n>', 'ssb, workloads: the scale of the Star Schema Benchmark, of 6,000,000 rows each', Number, 5)
+  .option('--home <dir>', 'where generated and loaded data is kept between runs', '.bench')
+  .addOption(
+    new Option('--workloads <names...>', 'workloads: which to run').choices(workloadNames).default(workloadNames),
+  )
+  .option('--clickbench <dir>', "workloads: a copy of ClickHouse/ClickBench, for its queries and TPC-H's")
+  .option('--sample <file>', "workloads: real rows of ClickBench's table as Parquet, to generate more from")
+  .option('--hits <n>', "workloads: the rows in ClickBench's table", Number, 10_000_000)
+  .option('--tpch-scale <n>', 'workloads: the scale of TPC-H', Number, 1)
+  .option('--no-growth', 'workloads: leave out the runs on a tenth of the rows')
+  .option('--no-engine', 'workloads: run every query on the kernel')
+  .option('--chart <file>', 'workloads: write the speed-ups as SVG')
   .parse();
-const { copies, only, scale, ...options } = program.opts<
-  { copies: number; parts: string[]; only: string; scale: number } & DashboardOptions
+const { copies, only, ...options } = program.opts<
+  { copies: number; parts: string[]; only: string } & DashboardOptions & WorkloadOptions
 >();
 const parts = program.args.length > 0 ? program.args : options.parts;
 
 process.env.AWS_EC2_METADATA_DISABLED = 'true';
-const home = resolve('.bench');
+const home = resolve(options.home);
 const scratch = join(home, 'run');
 await rm(scratch, { recursive: true, force: true });
 await mkdir(scratch, { recursive: true });
@@ -80,7 +94,13 @@ try {
     await benchDoors(session, await writeFlights(session, home, 1), scratch, new RegExp(only));
   if (parts.includes('inserts')) await benchInserts(session, scratch);
   if (parts.includes('dashboards')) await benchDashboards(await writeFlights(session, home, copies), scratch, options);
-  if (parts.includes('ssb')) await benchSsb(session, { home, scratch, scale, only: new RegExp(only) });
+  if (parts.includes('ssb')) await benchSsb(session, { home, scratch, scale: options.scale, only: new RegExp(only) });
+  if (parts.includes('workloads'))
+    await benchWorkloads(session, scratch, new RegExp(only), {
+      ...options,
+      home,
+      sample: options.sample && resolve(options.sample),
+    });
 } finally {
   await clickhouse.close();
   await rm(scratch, { recursive: true, force: true });

@@ -34,7 +34,7 @@ export interface Cubehouse extends System {
   readonly readyMs: number;
   /** The route of the last query. */
   route(): string;
-  send(sql: string, body?: Readable): Promise<string>;
+  send(sql: string, body?: Readable, settings?: Readonly<Record<string, string>>): Promise<string>;
 }
 
 export async function startCubehouse(directory: string, command = ['serve'], variables = {}): Promise<Cubehouse> {
@@ -56,8 +56,8 @@ export async function startCubehouse(directory: string, command = ['serve'], var
   const agent = new Agent({ keepAlive: true });
   let route = '';
 
-  async function send(sql: string, body?: Readable): Promise<string> {
-    const parameters = new URLSearchParams({ use_result_cache: '0', ...(body && { query: sql }) });
+  async function send(sql: string, body?: Readable, settings = {}): Promise<string> {
+    const parameters = new URLSearchParams({ use_result_cache: '0', ...settings, ...(body && { query: sql }) });
     const outgoing = request(`${url}/?${parameters}`, { method: 'POST', agent });
     if (body instanceof Readable) body.pipe(outgoing);
     else outgoing.end(sql);

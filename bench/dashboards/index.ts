@@ -4,11 +4,11 @@ import { present } from '#common';
 import type { Files } from '../flights.ts';
 import { httpRequest, type Reply, runLoad, type Throughput } from '../load.ts';
 import { figure, percentile, perSecond, printTable } from '../measure.ts';
+import { Sample } from '../sample.ts';
 import { buildCube, type Cubehouse, startCubehouse } from '../systems.ts';
 import { checkAmidInserts, insertSteadily, insertsPerSecond, rowsPerInsert } from './arrivals.ts';
 import { type Domain, drawQueries, type Mix, type Query } from './panels.ts';
 import { describeSetup, Peer, type Setup } from './peer.ts';
-import { Sample } from './sample.ts';
 import { cubes, projections, raw, rollups, type Source } from './sources.ts';
 
 interface Section {

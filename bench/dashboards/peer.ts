@@ -1,6 +1,4 @@
 /** Embedded ClickHouse in processes of its own: the judge of every answer, and the peer at its best. */
-import { type ChildProcess, fork } from 'node:child_process';
-import { once } from 'node:events';
 import { cp } from 'node:fs/promises';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
@@ -8,8 +6,8 @@ import { present } from '#common';
 import { clickhouseTable } from '../flights.ts';
 import type { Throughput } from '../load.ts';
 import { checkAnswer, perSecond } from '../measure.ts';
+import { askAll, type Done, PeerProcess } from '../peers.ts';
 import type { Query } from './panels.ts';
-import type { Done, Order } from './peer-process.ts';
 import { projectionStatements, raw, rollupStatements, type Source } from './sources.ts';
 
 export interface Setup {
@@ -48,37 +46,16 @@ export function describeSetup({ source, settings, processes, sessions }: Setup):
 }
 
 const settingsOf = ({ source, settings }: Pick<Setup, 'source' | 'settings'>) =>
-  [source.settings, ...assignments({ use_query_cache: 0, use_query_condition_cache: 0, ...settings })].join(', ');
+  `SET ${[source.settings, ...assignments({ use_query_cache: 0, use_query_condition_cache: 0, ...settings })].join(', ')}`;
 
 const plainSettings = settingsOf({ source: raw, settings: defaults });
 
-const start = (directory: string) =>
-  fork(new URL('./peer-process.js', import.meta.url), [directory], {
-    env: { ...process.env, UV_THREADPOOL_SIZE: String(sessionsMax) },
-    serialization: 'advanced',
-  });
-
-function ask(child: ChildProcess, order: Order): Promise<Done> {
-  return new Promise((resolve, reject) => {
-    const onExit = () => reject(new Error("ClickHouse's process ended"));
-    child.once('exit', onExit).once('message', (done: Done) => {
-      child.off('exit', onExit);
-      resolve(done);
-    });
-    child.send(order);
-  });
-}
-
-async function stop(child: ChildProcess): Promise<void> {
-  if (!child.connected) return;
-  child.disconnect();
-  await once(child, 'exit');
-}
+const start = (directory: string) => new PeerProcess('ClickHouse', directory);
 
 export class Peer {
-  readonly #children: readonly ChildProcess[];
+  readonly #children: readonly PeerProcess[];
 
-  private constructor(children: readonly ChildProcess[]) {
+  private constructor(children: readonly PeerProcess[]) {
     this.#children = children;
   }
 
@@ -93,14 +70,14 @@ export class Peer {
       'OPTIMIZE TABLE flights FINAL',
       ...rollupStatements,
     ];
-    await ask(builder, { settings: plainSettings, queries }).finally(() => stop(builder));
+    await builder.ask({ setup: plainSettings, queries }).finally(() => builder.close());
     for (const other of others) await cp(first, other, { recursive: true, verbatimSymlinks: true });
     return new Peer([first, ...others].map(start));
   }
 
   /** With no projection, no rollup and no cache. */
   async query(sql: string): Promise<string> {
-    const { answers } = await ask(present(this.#children[0]), { settings: plainSettings, queries: [sql] });
+    const { answers } = await present(this.#children[0]).ask({ setup: plainSettings, queries: [sql] });
     return present(answers[0]).body;
   }
 
@@ -116,24 +93,13 @@ export class Peer {
     if (2 * filled < answers.length) throw new Error('Most of the queries found no rows');
   }
 
-  async run(setup: Setup, queries: readonly Query[], seconds: number): Promise<Done> {
-    const texts = queries.map((query) => query(setup.source));
-    const share = Math.ceil(texts.length / setup.processes);
-    const all = await Promise.all(
-      this.#children.slice(0, setup.processes).map(async (child, index) => {
-        const done = await ask(child, {
-          settings: settingsOf(setup),
-          queries: texts.slice(index * share, (index + 1) * share),
-          timed: { sessions: setup.sessions, seconds },
-        });
-        return { ...done, answers: done.answers.map((it) => ({ ...it, request: index * share + it.request })) };
-      }),
-    );
-    return {
-      answers: all.flatMap(({ answers }) => answers.slice(0, checkedPerProcess)),
-      latenciesMs: all.flatMap(({ latenciesMs }) => latenciesMs),
-      seconds: Math.max(...all.map((done) => done.seconds)),
+  run(setup: Setup, queries: readonly Query[], seconds: number): Promise<Done> {
+    const order = {
+      setup: settingsOf(setup),
+      queries: queries.map((query) => query(setup.source)),
+      timed: { sessions: setup.sessions, seconds },
     };
+    return askAll(this.#children.slice(0, setup.processes), order, checkedPerProcess);
   }
 
   /**
@@ -152,6 +118,6 @@ export class Peer {
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.#children.map(stop));
+    await Promise.all(this.#children.map((child) => child.close()));
   }
 }

@@ -96,7 +96,7 @@ function rowsOf(sample: string, total: number, first: number, count: number): st
     IsLink: view.chance(0.065),
     IsDownload: view.chance(0.001),
     DontCountHits: view.chance(0.1),
-    WindowClientWidth: `s.WindowClientWidth + if(isHome, ${view.between(0, 40)}, 0)`,
+    WindowClientWidth: `s.WindowClientWidth + if(isHome, ${view.between(0, 200)}, 0)`,
   };
   return `SELECT s.* EXCEPT place REPLACE (${Object.entries(columns)
     .map(([column, value]) => `${value} AS ${column}`)

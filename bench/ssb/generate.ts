@@ -1,7 +1,7 @@
 /** The benchmark's data, made by SQL. */
 import { join } from 'node:path';
 import type { Session } from 'chdb';
-import { array, drawsOf, writeParquet } from '../generate.ts';
+import { array, drawsOf, type Table, writeParquet } from '../generate.ts';
 import {
   address,
   buyer,
@@ -19,7 +19,7 @@ import {
   segments,
   shipModes,
 } from '../tpch/vocabulary.ts';
-import { type StarTable, starTables, tableNames } from './schema.ts';
+import { flatRows, flatTable, type StarTable, starTables, tableNames } from './schema.ts';
 
 /** Below scale 1, which the specification does not have, parts shrink in proportion. */
 export const sizesAt = (scale: number) => ({
@@ -74,10 +74,8 @@ function lines({ orders, customers, suppliers, parts }: ReturnType<typeof sizesA
       taxes AS tax, prices AS price, revenues AS revenue`;
 }
 
-export type SsbFiles = Readonly<Record<StarTable, string>>;
-
 /** A Parquet file for each table, kept for later runs. */
-export async function writeSsb(session: Session, directory: string, scale: number): Promise<SsbFiles> {
+export async function writeSsb(session: Session, directory: string, scale: number): Promise<Table[]> {
   const sizes = sizesAt(scale);
   const rows: Record<StarTable, string> = {
     date: dates,
@@ -86,8 +84,26 @@ export async function writeSsb(session: Session, directory: string, scale: numbe
     part: parts(sizes.parts),
     lineorder: lines(sizes),
   };
-  const folder = join(directory, `ssb-${scale}`);
-  const files = Object.fromEntries(tableNames.map((table) => [table, join(folder, `${table}.parquet`)])) as SsbFiles;
-  for (const table of tableNames) await writeParquet(session, files[table], starTables[table].columns, rows[table]);
-  return files;
+  const tables = [];
+  for (const name of tableNames) {
+    const file = join(directory, `ssb-${scale}`, `${name}.parquet`);
+    await writeParquet(session, file, starTables[name].columns, rows[name]);
+    tables.push({ name, ...starTables[name], files: [file] });
+  }
+  return tables;
+}
+
+export async function writeFlatSsb(session: Session, directory: string, scale: number): Promise<Table[]> {
+  const star = await writeSsb(session, directory, scale);
+  const sources = star.map(
+    ({ name, columns, files }) => `${name} AS (SELECT * FROM file('${files[0]}', Parquet, '${columns}'))`,
+  );
+  const file = join(directory, `ssb-flat-${scale}`, `${flatTable.name}.parquet`);
+  await writeParquet(
+    session,
+    file,
+    flatTable.columns,
+    `WITH ${sources.join(', ')} ${flatRows} SETTINGS query_plan_join_swap_table = 0`,
+  );
+  return [{ ...flatTable, files: [file] }];
 }

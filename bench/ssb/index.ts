@@ -5,9 +5,9 @@ import { present } from '#common';
 import { httpRequest, type Reply, runLoad } from '../load.ts';
 import { checkAnswer, figure, geometricMean, median, printTable, timed } from '../measure.ts';
 import { buildCube, type Cubehouse, startCubehouse } from '../systems.ts';
+import { clickhouseLoad, loadCubehouse } from '../tables.ts';
 import { cubes } from './cubes.ts';
-import { writeSsb } from './generate.ts';
-import { loadClickHouse, loadCubehouse } from './load.ts';
+import { writeFlatSsb, writeSsb } from './generate.ts';
 import { queries, type SsbQuery } from './queries.ts';
 
 interface Options {
@@ -76,13 +76,15 @@ export async function benchSsb(session: Session, { home, scratch, scale, only }:
 
   /** Gives a way to put a query to the cubes of that scale, which checks the answer and its route. */
   async function prepare(factor: number, database: string) {
-    const files = await writeSsb(session, home, factor);
-    await loadClickHouse(session, database, files);
+    const tables = await writeSsb(session, home, factor);
+    const both = [...tables, ...(await writeFlatSsb(session, home, factor))];
+    for (const sql of [`CREATE DATABASE ${database}`, `USE ${database}`, ...both.flatMap(clickhouseLoad)])
+      await scan(sql);
     const answers = new Map<SsbQuery, string>();
     for (const query of chosen) answers.set(query, await scan(query.star));
     const cubehouse = await startCubehouse(join(scratch, database));
     servers.push(cubehouse);
-    await loadCubehouse(cubehouse, files);
+    await loadCubehouse(cubehouse, tables);
     await buildCubes(cubehouse, factor);
     // Node's own HTTP client would take longer than the query.
     return async (query: SsbQuery, runs: number) => {

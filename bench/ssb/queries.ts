@@ -6,6 +6,8 @@ export interface SsbQuery {
   /** As the specification writes it. */
   readonly star: string;
   readonly flat: string;
+  /** The same with no function of ClickHouse's. */
+  readonly plainFlat: string;
 }
 
 interface Parts {
@@ -24,6 +26,7 @@ function query(name: string, { tables, select, where, dates, rest = '' }: Parts)
     name,
     star: text(['lineorder', ...tables], [...tables.map(joinCondition), where, dates?.[0]]),
     flat: text(['lineorder_flat'], [where, dates?.[1]]),
+    plainFlat: text(['lineorder_flat'], [where, dates?.[0]]),
   };
 }
 

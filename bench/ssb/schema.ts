@@ -36,9 +36,6 @@ export type Lookup = Exclude<StarTable, 'lineorder'>;
 
 export const tableNames = Object.keys(starTables) as StarTable[];
 
-export const createStatement = (table: StarTable) =>
-  `CREATE TABLE ${table} (${starTables[table].columns}) ENGINE = MergeTree ORDER BY ${starTables[table].key}`;
-
 const foreignKeys: Record<Lookup, string> = {
   date: 'lo_orderdate',
   customer: 'lo_custkey',
@@ -51,10 +48,18 @@ export const joinCondition = (table: Lookup) => `${foreignKeys[table]} = ${starT
 export const joined = (tables: readonly Lookup[]) =>
   ['lineorder', ...tables.map((table) => `${table} ON ${joinCondition(table)}`)].join(' JOIN ');
 
-/** Columns that no query reads are left out, which spares the load and makes no difference to a column store's scan. */
-export const flatRows = `SELECT lo_orderdate, lo_quantity, lo_extendedprice, lo_discount, lo_revenue, lo_supplycost,
-    d_year, d_yearmonthnum, d_yearmonth, d_weeknuminyear, c_city, c_nation, c_region, s_city, s_nation, s_region,
-    p_mfgr, p_category, p_brand1
-  FROM ${joined(['date', 'customer', 'supplier', 'part'])}`;
+const definitions = tableNames.flatMap((table) => starTables[table].columns.split(/,\s+/));
 
-export const flatStatement = `CREATE TABLE lineorder_flat ENGINE = MergeTree ORDER BY lo_orderdate EMPTY AS ${flatRows}`;
+/** Columns that no query reads are left out, which spares the load and makes no difference to a column store's scan. */
+const flatNames = `lo_orderdate lo_quantity lo_extendedprice lo_discount lo_revenue lo_supplycost d_year d_yearmonthnum
+  d_yearmonth d_weeknuminyear c_city c_nation c_region s_city s_nation s_region p_mfgr p_category p_brand1`.split(
+  /\s+/,
+);
+
+export const flatTable = {
+  name: 'lineorder_flat',
+  key: 'lo_orderdate',
+  columns: flatNames.map((name) => definitions.find((it) => it.startsWith(`${name} `))).join(', '),
+};
+
+export const flatRows = `SELECT ${flatNames.join(', ')} FROM ${joined(['date', 'customer', 'supplier', 'part'])}`;

@@ -1,7 +1,7 @@
 /** Rows with the distributions that TPC-H's specification gives. They are not those of dbgen, so answers differ from its. */
 import { join } from 'node:path';
 import type { Session } from 'chdb';
-import { array, type Draws, drawsOf, writeParquet } from '../generate.ts';
+import { array, type Draws, drawsOf, type Table, writeParquet } from '../generate.ts';
 import { type TpchTable, tpchTables } from './schema.ts';
 import {
   address,
@@ -39,7 +39,7 @@ const money = (cents: string) => `toDecimal64(${cents}, 2) / 100`;
 const today = `toDate('1995-06-17')`;
 const suppliersPerPart = 4;
 
-const sizesAt = (scale: number) => ({
+export const sizesAt = (scale: number) => ({
   orders: Math.round(1_500_000 * scale),
   customers: Math.round(150_000 * scale),
   suppliers: Math.round(10_000 * scale),
@@ -114,7 +114,7 @@ function sales(sizes: Sizes): Pick<Record<TpchTable, string>, 'orders' | 'lineit
 }
 
 /** A Parquet file for each table, kept for later runs. */
-export async function writeTpch(session: Session, directory: string, scale: number) {
+export async function writeTpch(session: Session, directory: string, scale: number): Promise<Table[]> {
   const sizes = sizesAt(scale);
   const rows: Record<TpchTable, string> = {
     region: places(regions),

@@ -1,4 +1,4 @@
-import { randomOf } from '../../tests/support/random.ts';
+import { randomOf } from '../tests/support/random.ts';
 
 const keptMax = 200;
 
