@@ -3,7 +3,6 @@ import type { Kernel, NativeColumn } from '#kernel';
 import { Mounts, type Schemas, type TableScan } from '#parts';
 import {
   checkOrderIsOpen,
-  columnsOf,
   Describer,
   decline,
   type Fragment,
@@ -11,14 +10,29 @@ import {
   isOn,
   meaningfulSetting,
   type ReadOptions,
-  varyingColumns,
+  together,
 } from '#planner';
-import { nullLiteral, parseExpression, type Select, type Setting, update } from '#sql';
+import {
+  type Expr,
+  identifier,
+  mapChildren,
+  mapSelect,
+  nullLiteral,
+  printExpr,
+  type Select,
+  type Setting,
+  update,
+} from '#sql';
 import { ColumnCache, Lease } from './columns/cache.ts';
 import { loadGiven } from './columns/given.ts';
 import { Heap, heapBytesMax, zeroBytes } from './columns/heap.ts';
 import { Loader } from './columns/loader.ts';
+import { checkSteady } from './columns/steady.ts';
 import { Deputy } from './deputy/deputy.ts';
+import { explainJoin } from './joins/explain.ts';
+import { Joins, type Opened } from './joins/joins.ts';
+import type { RunSubquery } from './joins/results.ts';
+import { explainPlan } from './plan/explain.ts';
 import type { Plan } from './plan/plan.ts';
 import { Plans } from './plan/plans.ts';
 import { type Answer, finish, type OutputOptions } from './result/finish.ts';
@@ -35,7 +49,11 @@ export interface EngineOptions {
   readonly loadWaitMsMax?: number;
 }
 
-export type RunOptions = ReadOptions & Pick<OutputOptions, 'valuesMax'> & { readonly nowMs?: number };
+export interface RunOptions extends ReadOptions, Pick<OutputOptions, 'valuesMax'> {
+  readonly nowMs?: number;
+  /** Without it, a query with joins or subqueries is declined. */
+  readonly runSubquery?: RunSubquery;
+}
 
 /** The rest of the memory is kept for the tables of running scans. */
 const columnShare = 0.75;
@@ -44,11 +62,24 @@ const busyQueriesMin = 3;
 interface Accepted {
   /** Without its settings. */
   readonly select: Select;
-  readonly table: TableScan;
+  readonly tables: readonly TableScan[];
   readonly settings: readonly Setting[];
+  /** Set if it reads this table, and needs no join for it. */
+  readonly table?: TableScan;
 }
 
-/** Runs scans, filters, groupings and top-N as generated WebAssembly. Throws `Declined` for anything else. */
+const readsOneTable = (select: Select) => {
+  let isPlain = select.from?.source.kind === 'table' && !select.joins?.length;
+  const visit = (expr: Expr): Expr => {
+    isPlain &&= expr.kind !== 'subquery';
+    return mapChildren(expr, visit);
+  };
+  const isCommon = select.with?.some(({ kind }) => kind === 'commonTable');
+  mapSelect(select, { expr: visit });
+  return isPlain && !isCommon;
+};
+
+/** Runs scans, joins, filters, groupings and top-N as generated WebAssembly. Throws `Declined` for anything else. */
 export class CompiledEngine {
   readonly #options: EngineOptions;
   readonly #cache: ColumnCache;
@@ -56,6 +87,7 @@ export class CompiledEngine {
   readonly #executor: Executor;
   readonly #describer = new Describer();
   readonly #plans: Plans;
+  readonly #joins: Joins | undefined;
   readonly #deputy: Deputy | undefined;
   #running = 0;
 
@@ -69,39 +101,47 @@ export class CompiledEngine {
     this.#executor = new Executor(heap, threads);
     this.#deputy = threads > 1 ? new Deputy(heap) : undefined;
     this.#plans = new Plans(kernel, mounts, this.#describer);
+    const [loader, plans, describer] = [this.#loader, this.#plans, this.#describer];
+    this.#joins =
+      loader && mounts instanceof Mounts ? new Joins({ kernel, mounts, describer, plans, loader }) : undefined;
   }
 
   /** `given` are blocks that stand in for the parts of the fragment's table. */
   async run(
     fragment: Fragment,
-    { format, isPartial, valuesMax, nowMs = Date.now() }: RunOptions,
+    { format, isPartial, valuesMax, nowMs = Date.now(), runSubquery }: RunOptions,
     signal: AbortSignal,
     given?: readonly NativeColumn[][],
   ): Promise<Answer & { readonly plan: Plan }> {
     const startedMs = performance.now();
-    const { select, table, settings } = this.#accept(fragment);
-    const bound = await this.#plans.find(select, table, nowMs);
+    const accepted = this.#accept(fragment);
+    const { table, settings } = accepted;
     if (settings.length > 0) await this.#checkValues(settings);
-    const { plan } = bound;
-    this.#checkSteady(plan, table);
     const limit = (name: string) => Number(findSetting(settings, name)) || Number.POSITIVE_INFINITY;
     const limits = { threadsMax: limit('max_threads'), bytesMax: limit('max_memory_usage') };
     const quotesWideIntegers = isOn(settings, 'output_format_json_quote_64bit_integers', false);
+    const output = { format, isPartial, valuesMax, quotesWideIntegers, startedMs };
     const lease = new Lease(this.#cache);
     this.#running++;
     try {
-      const { leaves } = plan;
-      const loaded = given
-        ? loadGiven(given, table.schema, leaves, lease)
-        : await present(this.#loader).load(table, leaves, lease, signal);
-      const output = { format, isPartial, valuesMax, quotesWideIntegers, startedMs };
+      const {
+        bound,
+        loaded,
+        statistics: earlier,
+      } = table
+        ? await this.#open(accepted.select, table, nowMs, { lease, signal }, given)
+        : await this.#joinsFor(runSubquery && !given).open(
+            { ...accepted, nowMs },
+            { lease, signal, runSubquery: present(runSubquery) },
+          );
+      const { plan } = bound;
       // With other queries waiting for this thread, the deputy's time is cheaper than its own.
-      const isBusy = this.#running >= busyQueriesMin && !given;
+      const isBusy = this.#running >= busyQueriesMin && table && !given;
       const delegated = isBusy && (await this.#deputy?.run(bound, loaded, limits.bytesMax, output));
       if (delegated) return { plan, kind: 'written', body: delegated.body, statistics: delegated.statistics };
       return await this.#executor.scan(bound, { loaded, lease }, limits, signal, (relation, statistics) => ({
         plan,
-        ...finish(bound, relation, statistics, output),
+        ...finish(bound, relation, earlier ? together(earlier, statistics) : statistics, output),
       }));
     } finally {
       this.#running--;
@@ -109,12 +149,18 @@ export class CompiledEngine {
     }
   }
 
-  async plan(fragment: Fragment): Promise<Plan> {
-    const { select, table, settings } = this.#accept(fragment);
-    const plan = await this.#plans.written(select, table);
-    this.#checkSteady(plan, table);
+  /** The plan that `run` would start with, and its steps in words. */
+  async explain(fragment: Fragment): Promise<{ readonly plan: Plan; readonly steps: string[] }> {
+    const accepted = this.#accept(fragment);
+    const { select, table, settings } = accepted;
     if (settings.length > 0) await this.#checkValues(settings);
-    return plan;
+    if (!table) {
+      const { way, plan } = await this.#joinsFor(true).written({ ...accepted, nowMs: Date.now() });
+      return { plan, steps: [...explainJoin(way), ...explainPlan(plan)] };
+    }
+    const plan = await this.#plans.written(select, table);
+    checkSteady(plan.leaves, table, this.#options.kernel.vocabulary);
+    return { plan, steps: explainPlan(plan) };
   }
 
   async close(): Promise<void> {
@@ -122,24 +168,36 @@ export class CompiledEngine {
   }
 
   #accept({ query, tables, lookups, settings: outer }: Fragment): Accepted {
-    const [table] = tables;
-    if (query.kind !== 'select' || !table || tables.length > 1) decline('it does not read one stored table');
+    if (query.kind !== 'select' || tables.length === 0) decline('it is no SELECT from a stored table');
     const select = update(query, { settings: undefined });
     const settings = query.settings ? [...outer, ...query.settings] : outer;
     const meaningful = meaningfulSetting(settings, { query, tables }, this.#options.kernel.vocabulary);
     if (meaningful) decline(`it sets ${meaningful}`);
 
     if (lookups?.length) decline('it uses a dictionary or a Join table');
+    const table = tables.length === 1 && readsOneTable(select) ? tables[0] : undefined;
     // The rows of a share, or of partial results, are not the table's own.
-    if (table.parts.length > 0 && !table.isShare) checkOrderIsOpen(select, settings, table);
-    return { select, table, settings };
+    if (table && table.parts.length > 0 && !table.isShare) checkOrderIsOpen(select, settings, table);
+    return { select, tables, table, settings };
   }
 
-  #checkSteady({ leaves }: Plan, table: TableScan): void {
-    for (const name of varyingColumns(table, this.#options.kernel.vocabulary)) {
-      if (leaves.some(({ sql }) => columnsOf(parseExpression(sql)).has(name)))
-        decline(`some rows show the default of ${name}, which can differ at each read`);
-    }
+  #joinsFor(canRunSubqueries: boolean | undefined): Joins {
+    return (canRunSubqueries && this.#joins) || decline('it has a join or a subquery');
+  }
+
+  async #open(
+    select: Select,
+    table: TableScan,
+    nowMs: number,
+    { lease, signal }: { readonly lease: Lease; readonly signal: AbortSignal },
+    given: readonly NativeColumn[][] | undefined,
+  ): Promise<Opened> {
+    const bound = await this.#plans.find(select, table, nowMs);
+    const { leaves } = bound.plan;
+    checkSteady(leaves, table, this.#options.kernel.vocabulary);
+    if (!given) return { bound, loaded: await present(this.#loader).load(table, leaves, lease, signal) };
+    const held = table.schema.columns.map(({ name }) => printExpr(identifier(name)));
+    return { bound, loaded: loadGiven(given, held, leaves, lease) };
   }
 
   /** A setting that means nothing to us can still have a value that the kernel refuses. */

@@ -1,5 +1,5 @@
 export { givenTable } from './columns/given.ts';
-export { CompiledEngine, type EngineOptions } from './engine.ts';
-export { explainPlan } from './plan/explain.ts';
+export { CompiledEngine, type EngineOptions, type RunOptions } from './engine.ts';
+export type { RunSubquery } from './joins/results.ts';
 export type { Plan } from './plan/plan.ts';
 export { type Answer, TooManyValues } from './result/finish.ts';

@@ -9,7 +9,7 @@ import {
   printExpr,
   printQuery,
   printSettings,
-  type Select,
+  type Query,
   type Setting,
 } from '#sql';
 import { castParts, listItems } from './constants.ts';
@@ -55,9 +55,12 @@ export class Describer {
   readonly #headers = new LRUCache<string, Promise<ResultColumn[]>>(cacheOptions);
   readonly #types = new LRUCache<string, Promise<string>>(cacheOptions);
 
-  header(process: KernelProcess, select: Select): Promise<ResultColumn[]> {
-    const shape = printQuery(select.where ? { ...select, where: shapeOf(select.where) } : select);
-    return memoizeAsync(this.#headers, shape, () => describe(process, printQuery(select)));
+  header(process: KernelProcess, query: Query, settings: readonly Setting[] = []): Promise<ResultColumn[]> {
+    const shape = printQuery(
+      query.kind === 'select' && query.where ? { ...query, where: shapeOf(query.where) } : query,
+    );
+    const key = settings.length > 0 ? `${shape} ${printSettings(settings)}` : shape;
+    return memoizeAsync(this.#headers, key, () => describe(process, printQuery(query), settings));
   }
 
   /** Types of expressions over `source`. Those asked for together cost one statement. */
@@ -71,9 +74,13 @@ export class Describer {
   }
 }
 
-async function describe(process: KernelProcess, query: string): Promise<ResultColumn[]> {
+async function describe(
+  process: KernelProcess,
+  query: string,
+  settings: readonly Setting[] = [],
+): Promise<ResultColumn[]> {
   const rows = await process.rows(
-    `DESCRIBE (${query}) SETTINGS print_pretty_type_names = 0, ${printSettings([anyFieldType])}`,
+    `DESCRIBE (${query}) SETTINGS print_pretty_type_names = 0, ${printSettings([anyFieldType, ...settings])}`,
   );
   return rows.map(([name = '', type = '']) => ({ name, type }));
 }

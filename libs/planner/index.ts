@@ -41,12 +41,14 @@ export {
   type AggregateCall,
   type Clauses,
   callsIn,
+  checkClauses,
   clausesOf,
   distinct,
   outlineOf,
   type PlainAggregate,
   plainAggregate,
   substitution,
+  withoutLiterals,
 } from './outline.ts';
 export { ParameterValues } from './parameter-values.ts';
 export { mapParameters, parametersIn, unsetParameter } from './parameters.ts';
@@ -66,7 +68,7 @@ export {
   storedNames,
   unlessDeclined,
 } from './resolve.ts';
-export { checkOrderIsOpen, checkSharesKeepOrder } from './row-order.ts';
+export { checkJoinOrderIsOpen, checkOrderIsOpen, checkSharesKeepOrder } from './row-order.ts';
 export {
   customSettings,
   ownSettings,
@@ -90,6 +92,7 @@ export { expectReuse, isComparing, type Lifted, liftConstants, withConstants } f
 export { type Split, splitQuery, structureOf, tableToShare, targetOf } from './split.ts';
 export { intoPlainAggregates, stagePrefix, stagesOf, stateStem } from './stages.ts';
 export { columnOf, columnParts, renumbered, type Star, type StarTable, starOf, tableAlias, tablesIn } from './star.ts';
+export { nothingRead, together } from './statistics.ts';
 export { cubeDefinitionOf, dictionaryOf, firstSource, relationKeywords, viewOf, viewsFedBy } from './stored-views.ts';
 export {
   awaitedSystemTable,

@@ -16,7 +16,7 @@ export interface Outline {
   readonly limit?: number;
 }
 
-function checkClauses(select: Select): void {
+export function checkClauses(select: Select): void {
   const { from, groupBy } = select;
   if (from?.final || from?.sample) decline('it has FINAL or SAMPLE');
   if ((groupBy && groupBy.kind !== 'keys') || select.withTotals) decline('it has grouping sets or totals');
@@ -75,6 +75,12 @@ export function clausesOf(select: Select, resolver: Resolver, vocabulary: Vocabu
   return { columns, filter, having, orderBy, key, aggregates: distinct(calls.filter(isAggregate)), plainColumns };
 }
 
+/** Beside other keys, a literal divides no group. */
+export function withoutLiterals(keys: readonly Expr[]): readonly Expr[] {
+  const others = keys.filter(({ kind }) => kind !== 'literal');
+  return others.length > 0 || keys.length === 0 ? others : decline('it groups by a constant');
+}
+
 export function outlineOf(select: Select, resolver: Resolver, vocabulary: Vocabulary): Outline {
   checkClauses(select);
   const { key, aggregates, plainColumns, ...clauses } = clausesOf(select, resolver, vocabulary);
@@ -85,7 +91,7 @@ export function outlineOf(select: Select, resolver: Resolver, vocabulary: Vocabu
   if (!isGrouped && !select.distinct) return rows;
 
   const written = select.groupBy?.kind === 'keys' ? select.groupBy.keys : [];
-  const keys = distinct(select.distinct || written === 'ALL' ? plainColumns : written.map(key));
+  const keys = withoutLiterals(distinct(select.distinct || written === 'ALL' ? plainColumns : written.map(key)));
   if (keys.some((it) => columnsOf(it).size === 0)) decline('it groups by a constant');
   return { ...rows, groups: { keys, aggregates } };
 }

@@ -16,8 +16,12 @@ const isOnOneThread = (settings: readonly Setting[]) => findSetting(settings, 'm
  */
 export function checkOrderIsOpen(select: Select, settings: readonly Setting[], { parts }: TableScan): void {
   const isUnordered = (select.distinct || select.groupBy) && !select.orderBy?.length;
-  if (!isUnordered || !isOnOneThread(settings)) return;
-  if (rowsIn(parts) <= smallRowsMax) decline('on one thread, its few rows have an order');
+  if (isUnordered) checkJoinOrderIsOpen(settings, parts);
+}
+
+/** The same goes for the rows of a join, which ClickHouse may take from either side. */
+export function checkJoinOrderIsOpen(settings: readonly Setting[], parts: TableScan['parts']): void {
+  if (isOnOneThread(settings) && rowsIn(parts) <= smallRowsMax) decline('on one thread, its few rows have an order');
 }
 
 const orderedAggregate = /^(groupArray|groupConcat|any|first_value|last_value|argMin|argMax)/;

@@ -29,6 +29,8 @@ export interface StarTable {
   readonly subquery?: Query;
   readonly isFinal: boolean;
   readonly isLeft: boolean;
+  /** Of a left join that never repeats a row of its left side. */
+  readonly strictness?: 'ANY' | 'SEMI' | 'ANTI';
   /** The conditions of its join. */
   readonly on: readonly Expr[];
 }
@@ -51,9 +53,13 @@ export interface StarOptions {
   readonly usesNulls?: boolean;
   /** Whether a subquery may be joined. Nothing is known of it but the names of its columns. */
   readonly joinsSubqueries?: boolean;
+  /** Whether a left join may be ANY, SEMI or ANTI. */
+  readonly takesStrictness?: boolean;
   /** Those of the SELECTs around it that it can see, with later ones winning. */
   readonly commonTables?: readonly CommonTable[];
 }
+
+type Reads = Pick<BoundQuery, 'reads'>;
 
 export const tableAlias = (place: number) => `_t${place}`;
 
@@ -127,7 +133,7 @@ function storedSource(
   from: TableExpr,
   place: number,
   isLeft: boolean,
-  { reads }: BoundQuery,
+  { reads }: Reads,
   vocabulary: Vocabulary,
 ): [Origin, Source] {
   const { source, alias } = from;
@@ -192,11 +198,15 @@ function writtenOut(from: TableExpr, commonTables: readonly CommonTable[]): [Tab
   ];
 }
 
-function joinsOf({ joins = [] }: Select): Join[] {
+const strictnessOf = (join: Join | undefined) =>
+  join?.type === 'LEFT' && join.strictness !== 'ALL' && join.strictness !== 'ASOF' ? join.strictness : undefined;
+
+function joinsOf({ joins = [] }: Select, { takesStrictness }: StarOptions): Join[] {
   return joins.map((join) => {
     if (join.kind === 'arrayJoin') decline('it has ARRAY JOIN');
     const isPlain = ['INNER', 'LEFT', 'CROSS', 'COMMA'].includes(join.type) && (join.strictness ?? 'ALL') === 'ALL';
-    return isPlain && !join.natural ? join : decline('it has a join that is neither a plain inner nor a left one');
+    const isTaken = isPlain || (takesStrictness && strictnessOf(join));
+    return isTaken && !join.natural ? join : decline('it has a join that is neither a plain inner nor a left one');
   });
 }
 
@@ -211,7 +221,7 @@ const projectionClauses = ['kind', 'columns', 'from', 'joins', 'where', 'with'];
 function throughProjection(
   select: Select,
   inner: Select,
-  bound: BoundQuery,
+  bound: Reads,
   vocabulary: Vocabulary,
   options: StarOptions,
 ): Star {
@@ -267,9 +277,9 @@ function throughProjection(
 }
 
 /** `select` is a part of `bound`. Subqueries in its expressions stay as they are. */
-export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary, options: StarOptions = {}): Star {
+export function starOf(select: Select, bound: Reads, vocabulary: Vocabulary, options: StarOptions = {}): Star {
   if (select.recursive) decline('it is recursive');
-  const joins = joinsOf(select);
+  const joins = joinsOf(select, options);
   const visible = [...(options.commonTables ?? []), ...(select.with ?? []).filter((it) => it.kind === 'commonTable')];
   const [from, commonTables] = writtenOut(select.from ?? decline('it reads no table'), visible);
   if (from.source.kind === 'subquery' && from.source.query.kind === 'select' && joins.length === 0) {
@@ -298,6 +308,7 @@ export function starOf(select: Select, bound: BoundQuery, vocabulary: Vocabulary
     ...origin,
     isFinal: written[place]?.final === true,
     isLeft: joins[place - 1]?.type === 'LEFT',
+    strictness: strictnessOf(joins[place - 1]),
   }));
   const keyOf = (key: Expr, place: number) => {
     const name = key.kind === 'identifier' ? key.path.join('.') : '';

@@ -1,7 +1,7 @@
 /** The read worker: runs a fragment on the compiled engine, or on the kernel when the engine declines. */
 import { writeFile } from 'node:fs/promises';
-import { invariant, QueryError } from '#common';
-import { type Answer, type CompiledEngine, explainPlan } from '#engine';
+import { invariant } from '#common';
+import { type Answer, type CompiledEngine, type RunOptions, TooManyValues } from '#engine';
 import { type Kernel, outputClause, streamQuery, withoutInternalNames } from '#kernel';
 import { type Mounts, mountReading, type TableScan } from '#parts';
 import {
@@ -9,16 +9,20 @@ import {
   type ExplainRequest,
   type Fragment,
   fileSource,
+  nothingRead,
   orReason,
   type QueryResult,
   type ReadOptions,
   type ReadStatistics,
   type ReadWorker,
+  together,
   unlessDeclined,
 } from '#planner';
 import { integerLiteral, printQuery, printSettings, printTableSource, toByteString } from '#sql';
 import { hasInnerQueries, InnerQueries, type Served } from './inner/inner-queries.ts';
 import { remainderOf } from './inner/remainder.ts';
+import { atOneTime } from './inner/surroundings.ts';
+import { isRefusal, subqueryRunner } from './subqueries.ts';
 
 type Output = AsyncGenerator<Uint8Array, ReadStatistics>;
 
@@ -33,11 +37,9 @@ async function* unlessRefused(rewritten: Output, written: () => Output): Output 
       yield next.value;
     }
   } catch (error) {
-    const isRefusal =
-      error instanceof QueryError && error.isCallersFault && !/TIMEOUT|LIMIT|CANCEL/.test(error.codeName);
-    if (hasOutput || !isRefusal) throw error;
+    if (hasOutput || !isRefusal(error)) throw error;
   } finally {
-    await rewritten.return({ rowsRead: 0, bytesRead: 0 });
+    await rewritten.return(nothingRead);
   }
   return yield* written();
 }
@@ -55,19 +57,8 @@ export class LocalReadWorker implements ReadWorker {
     this.#inner = new InnerQueries(engine, mounts, kernel.vocabulary);
   }
 
-  async select(fragment: Fragment, options: ReadOptions, signal: AbortSignal): Promise<QueryResult> {
-    const { format } = options;
-    const general = () => this.#onKernel(printQuery(fragment.query), fragment, format, signal);
-    if (!options.useCompiledEngine) return { route: 'kernel', body: general() };
-    if (!hasInnerQueries(fragment.query)) {
-      const answer = await unlessDeclined(this.#engine.run(fragment, options, signal));
-      return answer ? this.#answered(answer, fragment, format, signal) : { route: 'kernel', body: general() };
-    }
-    const served = await unlessDeclined(this.#inner.run(fragment, options, signal));
-    if (!served) return { route: 'kernel', body: general() };
-    const answer = served.results.get(served.query);
-    if (answer) return this.#answered({ ...answer, statistics: served.statistics }, fragment, format, signal);
-    return { route: 'compiled', body: unlessRefused(this.#remainder(served, fragment, format, signal), general) };
+  select(fragment: Fragment, options: ReadOptions, signal: AbortSignal): Promise<QueryResult> {
+    return this.#select(fragment, options, signal);
   }
 
   preload(table: TableScan, signal: AbortSignal): Promise<void> {
@@ -89,11 +80,7 @@ export class LocalReadWorker implements ReadWorker {
     const lines: string[] = [];
     if (mode === 'PLAN') {
       const steps = useCompiledEngine
-        ? await orReason(
-            hasInnerQueries(fragment.query)
-              ? this.#inner.explain(fragment)
-              : this.#engine.plan(fragment).then(explainPlan),
-          )
+        ? await orReason(this.#steps(fragment))
         : new Declined('use_compiled_engine is off');
       if (!(steps instanceof Declined))
         return ['Route: compiled', ...steps.map((step) => `  ${withoutInternalNames(step)}`)];
@@ -104,6 +91,35 @@ export class LocalReadWorker implements ReadWorker {
     const sql = `EXPLAIN ${mode} ${printSettings(options)} ${query} ${outputClause('TSV', [...fragment.settings, ...mount.settings])}`;
     const rows = await mount.process.rows(sql, { signal, database: fragment.database }).finally(mount.release);
     return [...lines, ...rows.map(([line = '']) => withoutInternalNames(line))];
+  }
+
+  /** `options` has a time and a limit only for a subquery. */
+  async #select(fragment: Fragment, options: RunOptions, signal: AbortSignal): Promise<QueryResult> {
+    const { query } = fragment;
+    const { format, nowMs = Date.now() } = options;
+    const general = () =>
+      this.#onKernel(printQuery(options.nowMs ? atOneTime(query, nowMs) : query), fragment, format, signal);
+    if (!options.useCompiledEngine) return { route: 'kernel', body: general() };
+    const runSubquery = subqueryRunner(fragment, (inner, valuesMax) =>
+      this.#select(inner, { format: 'Native', useCompiledEngine: true, isPartial: true, valuesMax, nowMs }, signal),
+    );
+    const own = { ...options, nowMs, runSubquery };
+    const whole = await orReason(this.#engine.run(fragment, own, signal));
+    if (!(whole instanceof Declined)) return this.#answered(whole, fragment, format, signal);
+    if (whole instanceof TooManyValues) throw whole;
+
+    const served = hasInnerQueries(query) && (await unlessDeclined(this.#inner.run(fragment, own, signal)));
+    if (!served) return { route: 'kernel', body: general() };
+    const answer = served.results.get(served.query);
+    if (answer) return this.#answered({ ...answer, statistics: served.statistics }, fragment, format, signal);
+    return { route: 'compiled', body: unlessRefused(this.#remainder(served, fragment, format, signal), general) };
+  }
+
+  async #steps(fragment: Fragment): Promise<string[]> {
+    const whole = await orReason(this.#engine.explain(fragment));
+    if (!(whole instanceof Declined)) return whole.steps;
+    if (hasInnerQueries(fragment.query)) return this.#inner.explain(fragment);
+    throw whole;
   }
 
   async *#onKernel(sql: string, fragment: Fragment, format: string, signal: AbortSignal): Output {
@@ -126,10 +142,7 @@ export class LocalReadWorker implements ReadWorker {
     const { fragment, release } = await remainderOf(whole, served, await this.#kernel.process());
     try {
       const own = yield* this.#onKernel(printQuery(fragment.query), fragment, format, signal);
-      const { rowsRead, bytesRead } = served.statistics;
-      return fragment.tables.length > 0
-        ? { rowsRead: rowsRead + own.rowsRead, bytesRead: bytesRead + own.bytesRead }
-        : served.statistics;
+      return fragment.tables.length > 0 ? together(served.statistics, own) : served.statistics;
     } finally {
       release();
     }

@@ -1,12 +1,11 @@
 /** Columns that are handed over with a query, and not read from parts: the results of a first stage or of inner queries. */
 import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { TableSchema } from '#catalog';
 import { memoize, present } from '#common';
 import { type NativeColumn, scalarType } from '#kernel';
 import { sliceRowsMax, type TableScan } from '#parts';
 import { decline, type ResultColumn, structureOf } from '#planner';
-import { identifier, printExpr } from '#sql';
+import { stringLiteral, type TableFunction } from '#sql';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
 import { assemble, rowsOf, TooManyStrings } from './assemble.ts';
 import type { Lease } from './cache.ts';
@@ -17,6 +16,17 @@ const tables = new LRUCache<string, TableScan>({
   sizeCalculation: (_, key) => 1024 + 8 * key.length,
 });
 
+const givenName = '__given';
+
+export const isGiven = ({ name, id }: TableScan) => name === givenName && !id.includes('-');
+
+/** What the kernel can describe a query over, with no table made for it. */
+export const emptySource = (columns: readonly ResultColumn[]): TableFunction => ({
+  kind: 'tableFunction',
+  name: 'null',
+  args: [stringLiteral(structureOf(columns))],
+});
+
 /** An empty table with these columns, over which the engine can plan. Undefined unless it can hold them all. */
 export function givenTable(fields: readonly ResultColumn[]): TableScan | undefined {
   const structure = structureOf(fields);
@@ -25,14 +35,14 @@ export function givenTable(fields: readonly ResultColumn[]): TableScan | undefin
   return memoize(tables, structure, () => {
     const columns = fields.map((field, index) => ({ id: index + 1, ...field }));
     const schema = { columns, definition: `(${structure}) ENGINE = MergeTree ORDER BY tuple()` };
-    return { id: hash('md5', structure), name: '__given', schemaVersion: 0, schema, parts: [] };
+    return { id: hash('md5', structure), name: givenName, schemaVersion: 0, schema, parts: [] };
   });
 }
 
-/** Each block has the schema's columns, in order. They leave the cache when the lease ends. */
+/** `held` is the SQL of each column of a block. They leave the cache when the lease ends. */
 export function loadGiven(
   blocks: readonly NativeColumn[][],
-  schema: TableSchema,
+  held: readonly string[],
   terms: readonly (InputTerm | LookupTerm)[],
   lease: Lease,
 ): Loaded {
@@ -42,7 +52,7 @@ export function loadGiven(
     return { key: String(index), start, rows: Math.min(sliceRowsMax, total - start) };
   });
   const load = (term: InputTerm | LookupTerm) => {
-    const index = schema.columns.findIndex(({ name }) => printExpr(identifier(name)) === term.sql);
+    const index = held.indexOf(term.sql);
     if (index < 0) decline(`only the kernel can compute ${term.sql}`);
     const series = lease.privateSeries(term.type);
     const assembled = assemble(

@@ -12,7 +12,8 @@ import {
   type TypeOf,
   unlessDeclined,
 } from '#planner';
-import { type Expr, identifier, type OrderItem, printExpr, quoteString, type Select } from '#sql';
+import { type Expr, identifier, type OrderItem, printExpr, printTableSource, quoteString, type Select } from '#sql';
+import { emptySource, isGiven } from '../columns/given.ts';
 import { aggregateOf } from './aggregates.ts';
 import { FilterBuilder, type FilterScope } from './filter.ts';
 import {
@@ -49,6 +50,10 @@ function sortKeys(items: readonly OrderItem[], builder: TermBuilder): Promise<So
   return Promise.all(items.map(sortKey));
 }
 
+function overEmptySource(select: Select, { name, schema }: TableScan): Select {
+  return { ...select, from: { source: emptySource(schema.columns), alias: select.from?.alias ?? name } };
+}
+
 export class Analysis {
   readonly #context: AnalysisContext;
   readonly #rowTypes: TypeOf;
@@ -59,9 +64,10 @@ export class Analysis {
 
   constructor(context: AnalysisContext) {
     const { describer, process, table, constants } = context;
+    const source = isGiven(table) ? printTableSource(emptySource(table.schema.columns)) : localName(table);
     this.#context = context;
-    this.#rowTypes = describer.over(process, localName(table));
-    this.#aggregateTypes = describer.over(process, localName(table));
+    this.#rowTypes = describer.over(process, source);
+    this.#aggregateTypes = describer.over(process, source);
     this.#filters = new FilterBuilder(context);
     this.#rows = new TermBuilder({
       typeOf: this.#rowTypes,
@@ -74,9 +80,9 @@ export class Analysis {
   }
 
   async plan(select: Select, shape: Shape): Promise<Plan> {
-    const { describer, process } = this.#context;
+    const { describer, process, table } = this.#context;
     const [header, filter, scan] = await Promise.all([
-      describer.header(process, select),
+      describer.header(process, isGiven(table) ? overEmptySource(select, table) : select),
       this.#filters.build(shape.filter, this.#rows),
       this.#scan(shape.scan),
     ]);

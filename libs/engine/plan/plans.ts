@@ -6,6 +6,7 @@ import type { Mounts, Schemas, TableScan } from '#parts';
 import { Constants, Declined, type Describer, decline, type Lifted, liftConstants, unlessDeclined } from '#planner';
 import type { Expr, Select } from '#sql';
 import { dictionaryEntriesMax } from '../columns/assemble.ts';
+import { isGiven } from '../columns/given.ts';
 import { Analysis } from './analyze.ts';
 import { type Argument, argumentsFor, classOf, type Evaluation } from './parameters.ts';
 import type { Plan } from './plan.ts';
@@ -100,7 +101,7 @@ export class Plans {
     const { vocabulary } = this.#kernel;
     try {
       const shape = shapeOf(select, table.schema, vocabulary);
-      const process = await this.#mounts.define(table);
+      const process = await (isGiven(table) ? this.#kernel.process() : this.#mounts.define(table));
       const context = { table, process, vocabulary, describer: this.#describer, lifted, isSmall: isSmall(table) };
       return await new Analysis({ ...context, ...evaluation }).plan(select, shape);
     } catch (error) {

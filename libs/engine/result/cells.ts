@@ -46,7 +46,7 @@ function floatText(value: number): string {
   return Number.isNaN(value) ? 'nan' : value > 0 ? 'inf' : '-inf';
 }
 
-function decimalText(value: Scalar, scale: number): string {
+export function decimalText(value: Scalar, scale: number): string {
   const signed = `${value}`;
   const sign = signed[0] === '-' ? '-' : '';
   const digits = signed.slice(sign.length).padStart(scale + 1, '0');

@@ -1,12 +1,22 @@
 /** Runs on the engine those SELECTs of a statement that it takes, from the inside out. */
 import { LRUCache } from 'lru-cache';
 import { present, settleAll } from '#common';
-import { type CompiledEngine, explainPlan, type Plan, TooManyValues } from '#engine';
+import { type CompiledEngine, type Plan, type RunOptions, TooManyValues } from '#engine';
 import { decodeNative, type Vocabulary } from '#kernel';
 import type { Mounts } from '#parts';
-import { Declined, Describer, decline, type Fragment, orReason, type ReadOptions, type ReadStatistics } from '#planner';
+import {
+  Declined,
+  Describer,
+  decline,
+  type Fragment,
+  nothingRead,
+  orReason,
+  type ReadStatistics,
+  together,
+} from '#planner';
 import { printQuery, type Query, type Select } from '#sql';
 import { parcelFormats } from '#wire';
+import { fragmentFor } from '../subqueries.ts';
 import { hasGroupingSets, overPlainGroups } from './grouping-sets.ts';
 import { overGiven, type StepResult } from './results.ts';
 import { hasSubqueries, type Step, type Steps, stepsOf } from './steps.ts';
@@ -35,7 +45,7 @@ type Attempt<T> = (fragment: Fragment, step: Step, inputs: readonly T[]) => Prom
 /** Tries each step as soon as its inputs are there. Declines if all of them do. */
 async function attemptAll<T extends { readonly plan: Plan }>(
   { query, steps, settings }: Steps,
-  { database, settings: outer }: Fragment,
+  whole: Fragment,
   attempt: Attempt<T>,
 ): Promise<Map<Step, T | Declined>> {
   const outcomes = new Map<Step, Promise<T | Declined>>();
@@ -47,16 +57,12 @@ async function attemptAll<T extends { readonly plan: Plan }>(
       inputs.push(input);
     }
     const plans = inputs.map(({ plan }) => plan);
-    const { select, table } = 'table' in step ? step : overGiven(step.select, plans, settings);
+    const { select, table } =
+      'inputs' in step ? overGiven(step.select, plans, settings) : { ...step, table: undefined };
     const own = select.with && { ...select, with: select.with.filter(({ kind }) => kind !== 'commonTable') };
     // The settings of a subquery must not shape the output.
-    const fragment = {
-      query: own ?? select,
-      tables: [table],
-      database,
-      settings: step.select === query ? outer : settings,
-    };
-    const outcome = await attempt(fragment, step, inputs);
+    const fragment = fragmentFor(own ?? select, whole, step.select === query ? whole.settings : settings);
+    const outcome = await attempt(table ? { ...fragment, tables: [table] } : fragment, step, inputs);
     const { header } = outcome.plan;
     const hasNamesakes = step.select !== query && new Set(header.map(({ name }) => name)).size < header.length;
     return hasNamesakes ? decline('two columns have one name') : outcome;
@@ -88,15 +94,19 @@ export class InnerQueries {
   }
 
   /** Declines if the engine served nothing. */
-  async run(fragment: Fragment, options: ReadOptions, signal: AbortSignal): Promise<Served> {
-    const [isCounted, nowMs] = [countsLimitedRows(options.format), Date.now()];
+  async run(fragment: Fragment, options: RunOptions, signal: AbortSignal): Promise<Served> {
+    const [isCounted, nowMs] = [countsLimitedRows(options.format), options.nowMs ?? Date.now()];
     const found = await this.#stepsOf(fragment, isCounted);
     const outcomes = await attemptAll<StepResult>(found, fragment, async (own, step, inputs) => {
       this.#checkSize(step.select);
       const blocks = inputs.flatMap((input) =>
         input.kind === 'written' ? decodeNative(input.body) : decline('the kernel finishes an input'),
       );
-      const wanted = { ...(step.select === found.query ? options : innerOptions), nowMs };
+      const wanted = {
+        ...(step.select === found.query ? options : innerOptions),
+        nowMs,
+        runSubquery: options.runSubquery,
+      };
       try {
         const answer = await this.#engine.run(own, wanted, signal, 'inputs' in step ? blocks : undefined);
         // Pages of a grouped subquery take their total from this count, which the kernel makes exact.
@@ -111,13 +121,11 @@ export class InnerQueries {
       }
     });
     const results = new Map<Query, StepResult>();
-    const statistics = { rowsRead: 0, bytesRead: 0 };
+    let statistics = nothingRead;
     for (const [step, outcome] of outcomes) {
       if (outcome instanceof Declined) continue;
       results.set(step.select, outcome);
-      if ('inputs' in step) continue;
-      statistics.rowsRead += outcome.statistics.rowsRead;
-      statistics.bytesRead += outcome.statistics.bytesRead;
+      if (!('inputs' in step)) statistics = together(statistics, outcome.statistics);
     }
     return { query: found.query, results, statistics, nowMs };
   }
@@ -125,19 +133,19 @@ export class InnerQueries {
   /** The steps that the engine would take. Declines if there are none. */
   async explain(fragment: Fragment): Promise<string[]> {
     const found = await this.#stepsOf(fragment, false);
-    const outcomes = await attemptAll<{ plan: Plan }>(found, fragment, async (own, step, inputs) => {
+    const outcomes = await attemptAll<{ plan: Plan; steps: string[] }>(found, fragment, async (own, step, inputs) => {
       this.#checkSize(step.select);
       if (inputs.some(({ plan }) => !plan.finish.columns || !plan.finish.selection))
         decline('the kernel finishes an input');
-      return { plan: await this.#engine.plan(own) };
+      return this.#engine.explain(own);
     });
     const numberOf = (step: Step) => found.steps.indexOf(step) + 1;
     const lines = [...outcomes].flatMap(([step, outcome]) => {
       const source =
-        'table' in step ? step.table.name : step.inputs.map((input) => `step ${numberOf(input)}`).join(', ');
-      const title = `Step ${numberOf(step)}, over ${source}`;
+        'inputs' in step ? step.inputs.map((input) => `step ${numberOf(input)}`) : step.tables.map(({ name }) => name);
+      const title = `Step ${numberOf(step)}, over ${source.join(', ')}`;
       if (outcome instanceof Declined) return `${title}: kernel, because ${outcome.message}`;
-      return [title, ...explainPlan(outcome.plan).map((line) => `  ${line}`)];
+      return [title, ...outcome.steps.map((line) => `  ${line}`)];
     });
     return found.steps.at(-1)?.select === found.query ? lines : [...lines, 'The kernel runs the rest'];
   }
@@ -148,7 +156,7 @@ export class InnerQueries {
     const isRewritten = hasGroupingSets(query) && !hasSubqueries(query);
     const fragment = isRewritten ? await overPlainGroups(written, query, context) : written;
     const found = stepsOf(fragment, this.#vocabulary, countsLimitedRows);
-    return found?.steps.length ? found : decline('no SELECT in it reads one stored table and can run by itself');
+    return found?.steps.length ? found : decline('no SELECT in it reads stored tables and can run by itself');
   }
 
   #checkSize(select: Select): void {

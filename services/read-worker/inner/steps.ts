@@ -1,15 +1,16 @@
 /** Finds the SELECTs of a statement that mean the same alone, and so can be offered to the engine one by one. */
 import { present, rowsIn } from '#common';
 import type { Vocabulary } from '#kernel';
-import { localDatabase, type TableScan } from '#parts';
+import type { TableScan } from '#parts';
 import type { Fragment } from '#planner';
 import type { CommonTable, Query, Select, Setting, TableExpr } from '#sql';
+import { fragmentFor } from '../subqueries.ts';
 import { maySkipRowsOf } from './filters.ts';
 import { canStopClock, type Surroundings, seesOutside, surroundingsOf } from './surroundings.ts';
 
-/** A SELECT over a stored table, or over the rows of earlier steps, end to end. */
+/** A SELECT over stored tables, or over the rows of earlier steps, end to end. */
 export type Step =
-  | { readonly select: Select; readonly table: TableScan }
+  | { readonly select: Select; readonly tables: readonly TableScan[] }
   | { readonly select: Select; readonly inputs: readonly Step[] };
 
 export interface Steps {
@@ -44,16 +45,14 @@ function tablesOf({ from, joins = [] }: Select): TableExpr[] {
 
 class StepFinder {
   readonly steps: Step[] = [];
-  readonly #top: Query;
-  readonly #tables: readonly TableScan[];
+  readonly #fragment: Fragment;
   readonly #around: Surroundings;
   readonly #vocabulary: Vocabulary;
   readonly #countsLimitedRows: boolean;
   readonly #ofCommonTables = new Map<CommonTable, Step[] | undefined>();
 
   constructor(fragment: Fragment, around: Surroundings, vocabulary: Vocabulary, countsLimitedRows: boolean) {
-    this.#top = fragment.query;
-    this.#tables = fragment.tables;
+    this.#fragment = fragment;
     this.#around = around;
     this.#vocabulary = vocabulary;
     this.#countsLimitedRows = countsLimitedRows;
@@ -76,23 +75,26 @@ class StepFinder {
     const [inputs] = tablesOf(select).map((table) => this.#table(table, select, isFiltered));
     if (
       !select.from ||
-      select.joins?.length ||
+      (inputs && select.joins?.length) ||
       (place.isFirst && select.with?.length) ||
-      (isLimited && this.#countsLimitedRows && select !== this.#top) ||
+      (isLimited && this.#countsLimitedRows && select !== this.#fragment.query) ||
       this.steps.length >= stepsMax ||
       seesOutside(select, this.#around)
     ) {
       return undefined;
     }
-    const step = inputs ? overSteps(select, inputs) : this.#overTable(select, select.from, isFiltered);
+    const step = inputs ? overSteps(select, inputs) : this.#overTables(select, isFiltered);
     if (step) this.steps.push(step);
     return step && [step];
   }
 
-  #overTable(select: Select, { source }: TableExpr, isFiltered: boolean): Step | undefined {
-    const table = this.#tables.find((scan) => source.kind === 'table' && source.database === localDatabase(scan));
-    if (!table || (isFiltered && rowsIn(table.parts) > filteredRowsMax)) return undefined;
-    return { select, table };
+  #overTables(select: Select, isFiltered: boolean): Step | undefined {
+    const { tables } = fragmentFor(select, this.#fragment);
+    const isStored = tablesOf(select).every(({ source }) => source.kind === 'table' && source.database !== undefined);
+    if (!isStored || tables.length === 0) return undefined;
+    return isFiltered && rowsIn(tables.flatMap(({ parts }) => parts)) > filteredRowsMax
+      ? undefined
+      : { select, tables };
   }
 
   #table({ source }: TableExpr, reader: Select, isFiltered: boolean): Step[] | undefined {
