@@ -129,7 +129,7 @@ function subqueryFilter({ pick, oneOf, below }) {
     () => `s.price > (SELECT ${pick(['avg', 'max', 'min'])}(cost) FROM items WHERE weight > ${below(90)})`,
     () => `s.day >= (SELECT opened FROM regions WHERE id = ${below(7)})`,
     () =>
-      `s.units < (SELECT ${pick(['avg(held) / 30', 'sum(size)', 'min(size) + 3'])} FROM stock AS e WHERE e.shop = s.shop AND held > ${below(400)})`,
+      `s.units < (SELECT ${pick(['avg(held) / 30', 'max(size)', 'min(size) + 3'])} FROM stock AS e WHERE e.shop = s.shop AND held > ${below(400)})`,
   );
 }
 
@@ -186,7 +186,7 @@ test.each([
   'SELECT name, count() FROM (SELECT h.name AS name FROM sales AS s JOIN shops AS h ON s.shop = h.id WHERE size < ?) GROUP BY 1 ORDER BY 1',
   'SELECT count() FROM sales AS s, shops AS h WHERE (s.shop = h.id AND size = ?) OR (s.shop = h.id AND region = 1)',
   'SELECT count() FROM sales AS s, shops AS h WHERE (s.shop = h.id AND size = ?) OR s.shop = h.id',
-  'SELECT sum(held) FROM sales JOIN stock USING (shop, size) WHERE size != ?',
+  'SELECT sum(weight) FROM sales JOIN items USING (ticket) WHERE size != ?',
   'WITH big AS (SELECT shop FROM stock WHERE size = ?) SELECT count() FROM sales WHERE shop IN (SELECT shop FROM big)',
   'SELECT size, sum(price) AS total FROM sales GROUP BY size HAVING total > (SELECT sum(price) / 4 FROM sales WHERE size != ?) ORDER BY size',
   'SELECT sum(price) / (SELECT count() FROM shops WHERE region = ?), countIf(shop IN (SELECT id FROM shops)) FROM sales',

@@ -3,12 +3,15 @@ import type { Kernel, NativeColumn } from '#kernel';
 import { Mounts, type Schemas, type TableScan } from '#parts';
 import {
   checkOrderIsOpen,
+  checkRowOrderIsOpen,
+  Declined,
   Describer,
   decline,
   type Fragment,
   findSetting,
   isOn,
   meaningfulSetting,
+  orReason,
   type ReadOptions,
   together,
 } from '#planner';
@@ -36,6 +39,8 @@ import { explainPlan } from './plan/explain.ts';
 import type { Plan } from './plan/plan.ts';
 import { Plans } from './plan/plans.ts';
 import { type Answer, finish, type OutputOptions } from './result/finish.ts';
+import { isLate, keepsFields, Located, lateForm } from './rows/late.ts';
+import { isWhole, RowCounts } from './rows/row-counts.ts';
 import { Executor } from './runtime/executor.ts';
 
 export interface EngineOptions {
@@ -53,6 +58,8 @@ export interface RunOptions extends ReadOptions, Pick<OutputOptions, 'valuesMax'
   readonly nowMs?: number;
   /** Without it, a query with joins or subqueries is declined. */
   readonly runSubquery?: RunSubquery;
+  /** Whether the caller has a use for `Located`. */
+  readonly canLocate?: () => boolean;
 }
 
 /** The rest of the memory is kept for the tables of running scans. */
@@ -86,6 +93,7 @@ export class CompiledEngine {
   readonly #loader: Loader | undefined;
   readonly #executor: Executor;
   readonly #describer = new Describer();
+  readonly #rowCounts = new RowCounts();
   readonly #plans: Plans;
   readonly #joins: Joins | undefined;
   readonly #deputy: Deputy | undefined;
@@ -109,7 +117,7 @@ export class CompiledEngine {
   /** `given` are blocks that stand in for the parts of the fragment's table. */
   async run(
     fragment: Fragment,
-    { format, isPartial, valuesMax, nowMs = Date.now(), runSubquery }: RunOptions,
+    { format, isPartial, valuesMax, nowMs = Date.now(), runSubquery, canLocate }: RunOptions,
     signal: AbortSignal,
     given?: readonly NativeColumn[][],
   ): Promise<Answer & { readonly plan: Plan }> {
@@ -124,25 +132,26 @@ export class CompiledEngine {
     const lease = new Lease(this.#cache);
     this.#running++;
     try {
-      const {
-        bound,
-        loaded,
-        statistics: earlier,
-      } = table
-        ? await this.#open(accepted.select, table, nowMs, { lease, signal }, given)
+      const running = { lease, signal, checkPlan: (plan: Plan) => this.#rowCounts.check(plan) };
+      const opened = table
+        ? await this.#open(accepted, table, { nowMs, canLocate }, running, given)
         : await this.#joinsFor(runSubquery && !given).open(
             { ...accepted, nowMs },
-            { lease, signal, runSubquery: present(runSubquery) },
+            { ...running, runSubquery: present(runSubquery) },
           );
+      const { bound, loaded, written, statistics: earlier } = opened;
       const { plan } = bound;
       // With other queries waiting for this thread, the deputy's time is cheaper than its own.
-      const isBusy = this.#running >= busyQueriesMin && table && !given;
+      const isBusy = this.#running >= busyQueriesMin && table && !given && !isLate(plan) && !isWhole(plan);
       const delegated = isBusy && (await this.#deputy?.run(bound, loaded, limits.bytesMax, output));
       if (delegated) return { plan, kind: 'written', body: delegated.body, statistics: delegated.statistics };
-      return await this.#executor.scan(bound, { loaded, lease }, limits, signal, (relation, statistics) => ({
-        plan,
-        ...finish(bound, relation, earlier ? together(earlier, statistics) : statistics, output),
-      }));
+      return await this.#rowCounts.run(written ?? plan, plan, (tried, checkRows) =>
+        this.#executor.scan({ ...bound, plan: tried }, { loaded, lease }, limits, signal, (relation, statistics) => {
+          checkRows(relation.records.length, statistics);
+          if (isLate(plan)) throw new Located(relation, present(table), statistics);
+          return { plan, ...finish(bound, relation, earlier ? together(earlier, statistics) : statistics, output) };
+        }),
+      );
     } finally {
       this.#running--;
       lease.release();
@@ -186,18 +195,39 @@ export class CompiledEngine {
   }
 
   async #open(
-    select: Select,
+    { select, settings }: Accepted,
     table: TableScan,
-    nowMs: number,
+    { nowMs, canLocate }: { readonly nowMs: number; readonly canLocate?: () => boolean },
     { lease, signal }: { readonly lease: Lease; readonly signal: AbortSignal },
     given: readonly NativeColumn[][] | undefined,
   ): Promise<Opened> {
     const bound = await this.#plans.find(select, table, nowMs);
-    const { leaves } = bound.plan;
-    checkSteady(leaves, table, this.#options.kernel.vocabulary);
-    if (!given) return { bound, loaded: await present(this.#loader).load(table, leaves, lease, signal) };
-    const held = table.schema.columns.map(({ name }) => printExpr(identifier(name)));
-    return { bound, loaded: loadGiven(given, held, leaves, lease) };
+    const { plan } = bound;
+    const { scan } = plan;
+    checkSteady(plan.leaves, table, this.#options.kernel.vocabulary);
+    if (scan.kind === 'topRows' && (scan.isWhole || scan.order.length === 0)) {
+      // Given rows may be in an order that the query means to keep.
+      if (given) decline('it only filters the rows of another step');
+      checkRowOrderIsOpen(settings, table.parts);
+    }
+    if (given) {
+      const held = table.schema.columns.map(({ name }) => printExpr(identifier(name)));
+      return { bound, loaded: loadGiven(given, held, plan.leaves, lease) };
+    }
+
+    this.#rowCounts.check(plan);
+    const load = async (form: Plan): Promise<Opened> => ({
+      bound: form === plan ? bound : { ...bound, plan: form },
+      loaded: await present(this.#loader).load(table, form.leaves, lease, signal),
+      written: plan,
+    });
+    const late = lateForm(plan);
+    if (!isLate(late)) return load(plan);
+    const keeps = late !== plan && keepsFields(plan, table, this.#rowCounts.areFew(plan), this.#cache.bytesMax);
+    const whole = keeps ? await orReason(load(plan)) : new Declined('the kernel reads the columns that it selects');
+    if (!(whole instanceof Declined)) return whole;
+    if (table.computed || !canLocate?.()) throw whole;
+    return load(late);
   }
 
   /** A setting that means nothing to us can still have a value that the kernel refuses. */

@@ -68,7 +68,7 @@ export {
   storedNames,
   unlessDeclined,
 } from './resolve.ts';
-export { checkJoinOrderIsOpen, checkOrderIsOpen, checkSharesKeepOrder } from './row-order.ts';
+export { checkOrderIsOpen, checkRowOrderIsOpen, checkSharesKeepOrder } from './row-order.ts';
 export {
   customSettings,
   ownSettings,

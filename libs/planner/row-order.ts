@@ -16,11 +16,11 @@ const isOnOneThread = (settings: readonly Setting[]) => findSetting(settings, 'm
  */
 export function checkOrderIsOpen(select: Select, settings: readonly Setting[], { parts }: TableScan): void {
   const isUnordered = (select.distinct || select.groupBy) && !select.orderBy?.length;
-  if (isUnordered) checkJoinOrderIsOpen(settings, parts);
+  if (isUnordered) checkRowOrderIsOpen(settings, parts);
 }
 
-/** The same goes for the rows of a join, which ClickHouse may take from either side. */
-export function checkJoinOrderIsOpen(settings: readonly Setting[], parts: TableScan['parts']): void {
+/** The same goes for plain rows, and for those of a join, which ClickHouse may take from either side. */
+export function checkRowOrderIsOpen(settings: readonly Setting[], parts: TableScan['parts']): void {
   if (isOnOneThread(settings) && rowsIn(parts) <= smallRowsMax) decline('on one thread, its few rows have an order');
 }
 

@@ -1,9 +1,9 @@
 /** The read worker: runs a fragment on the compiled engine, or on the kernel when the engine declines. */
 import { writeFile } from 'node:fs/promises';
 import { invariant } from '#common';
-import { type Answer, type CompiledEngine, type RunOptions, TooManyValues } from '#engine';
+import { type Answer, type CompiledEngine, Located, type RunOptions, TooManyValues } from '#engine';
 import { type Kernel, outputClause, streamQuery, withoutInternalNames } from '#kernel';
-import { type Mounts, mountReading, type TableScan } from '#parts';
+import { type Mount, type Mounts, mountReading, type TableScan } from '#parts';
 import {
   Declined,
   type ExplainRequest,
@@ -22,6 +22,7 @@ import { integerLiteral, printQuery, printSettings, printTableSource, toByteStri
 import { hasInnerQueries, InnerQueries, type Served } from './inner/inner-queries.ts';
 import { remainderOf } from './inner/remainder.ts';
 import { atOneTime } from './inner/surroundings.ts';
+import { canBePlaced, overPlaces } from './located.ts';
 import { isRefusal, subqueryRunner } from './subqueries.ts';
 
 type Output = AsyncGenerator<Uint8Array, ReadStatistics>;
@@ -104,9 +105,15 @@ export class LocalReadWorker implements ReadWorker {
       this.#select(inner, { format: 'Native', useCompiledEngine: true, isPartial: true, valuesMax, nowMs }, signal),
     );
     const own = { ...options, nowMs, runSubquery };
-    const whole = await orReason(this.#engine.run(fragment, own, signal));
+    const whole = await orReason(
+      this.#engine.run(fragment, { ...own, canLocate: () => !options.nowMs && canBePlaced(query) }, signal),
+    );
     if (!(whole instanceof Declined)) return this.#answered(whole, fragment, format, signal);
     if (whole instanceof TooManyValues) throw whole;
+    if (whole instanceof Located && query.kind === 'select') {
+      const sql = (mount: Mount) => printQuery(overPlaces(atOneTime(query, nowMs), whole.places, mount));
+      return { route: 'compiled', body: this.#onKernel(sql, fragment, format, signal) };
+    }
 
     const served = hasInnerQueries(query) && (await unlessDeclined(this.#inner.run(fragment, own, signal)));
     if (!served) return { route: 'kernel', body: general() };
@@ -122,11 +129,20 @@ export class LocalReadWorker implements ReadWorker {
     throw whole;
   }
 
-  async *#onKernel(sql: string, fragment: Fragment, format: string, signal: AbortSignal): Output {
+  async *#onKernel(
+    sql: string | ((mount: Mount) => string),
+    fragment: Fragment,
+    format: string,
+    signal: AbortSignal,
+  ): Output {
     const mount = await mountReading(this.#mounts, fragment, signal);
     const { settings, database } = fragment;
     try {
-      const statement = { sql: mount.localize(sql), format, settings: [...settings, ...mount.settings] };
+      const statement = {
+        sql: mount.localize(typeof sql === 'string' ? sql : sql(mount)),
+        format,
+        settings: [...settings, ...mount.settings],
+      };
       return yield* streamQuery(mount.process, statement, { database, signal });
     } finally {
       mount.release();

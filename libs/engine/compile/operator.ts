@@ -34,7 +34,7 @@ export interface Operator {
   /** Whatever else its code depends on. */
   readonly signature: string;
   /** Returns a mask that rules out more rows, before anything else is computed for them. */
-  prefilter?(code: ScanCode): string;
+  prefilter?(code: ScanCode): string | undefined;
   scan(code: ScanCode): OperatorCode;
   /** Defines `merge{index}(into, from)`, and what else the runtime calls for a table of this kind. */
   functions(index: number): string;

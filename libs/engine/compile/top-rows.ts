@@ -2,19 +2,17 @@
  * ORDER BY with LIMIT: a binary heap of the best rows so far, with the worst at its root. A record is the sort key's
  * digits and then the row's position, each in 64 bits. The heap starts full of records that any row beats.
  */
-import { present } from '#common';
-import type { Scalar } from '#kernel';
 import type { Heap } from '../columns/heap.ts';
-import type { Loaded, LoadedInput } from '../columns/loader.ts';
+import type { Loaded } from '../columns/loader.ts';
 import { bytesOf } from '../columns/storage.ts';
-import { valueAt } from '../columns/vector.ts';
 import type { TopRowsScan } from '../plan/plan.ts';
 import type { TableShape } from '../runtime/job.ts';
 import { isFloatNode, laneOf, type Node } from './ir.ts';
 import type { Lowering } from './lower.ts';
 import type { Operator, OperatorCode, ScanCode, Sink } from './operator.ts';
-import { keyOf, ordinalOf, type Reader } from './ordinals.ts';
+import { keyOf, ordinalOf } from './ordinals.ts';
 import { collectFunction, described, eachRecord } from './records.ts';
+import { rowFields } from './row-fields.ts';
 import { compareVectors } from './simd.ts';
 import { get, i32, indexed, Locals, set } from './wat.ts';
 
@@ -29,8 +27,9 @@ class TopRows implements Operator {
   }
 
   /** Most rows lose to the root on their first digit. */
-  prefilter({ vector, descriptor }: ScanCode): string {
-    const first = present(this.nodes[0]);
+  prefilter({ vector, descriptor }: ScanCode): string | undefined {
+    const [first] = this.nodes;
+    if (!first) return undefined;
     const lane = laneOf(first);
     const worst = vector.hoist('v128', `(v128.load${8 * bytesOf(lane)}_splat ${described('address', descriptor)})`);
     return vector.narrowMask(
@@ -114,15 +113,10 @@ export function topRowsSink(scan: TopRowsScan, lowering: Lowering, heap: Heap, l
   const { view } = heap;
   const { stride } = operator.table;
 
-  const fieldReader =
-    ({ pieces, dictionary }: LoadedInput): Reader<Scalar> =>
-    (record) => {
-      const { values, nulls } = present(pieces[view.getUint32(record + stride - 4, true)]);
-      const row = view.getUint32(record + stride - 8, true);
-      if (nulls && valueAt(heap, nulls, row)) return null;
-      const value = valueAt(heap, values, row);
-      return dictionary ? dictionary.at(value as number) : value;
-    };
+  const position = {
+    slice: (record: number) => view.getUint32(record + stride - 4, true),
+    row: (record: number) => view.getUint32(record + stride - 8, true),
+  };
   const compare = (a: number, b: number) => {
     for (let offset = 0; offset < stride; offset += 8) {
       const high = view.getUint32(a + offset + 4, true) - view.getUint32(b + offset + 4, true);
@@ -131,6 +125,6 @@ export function topRowsSink(scan: TopRowsScan, lowering: Lowering, heap: Heap, l
     }
     return 0;
   };
-  const fields = scan.fields.map((field) => fieldReader(loaded.leaves.get(field.sql) as LoadedInput));
+  const fields = rowFields(scan, loaded, heap, position);
   return { operators: [operator], priority: digits[0], read: (_, used) => ({ fields, records: used.sort(compare) }) };
 }

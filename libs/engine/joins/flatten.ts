@@ -120,8 +120,9 @@ export async function flatJoins(written: Select, scope: JoinScope): Promise<Flat
     const found = steps.flatMap(({ place }) => (sources[place]?.role === 'inner' ? call('not', missingIn(place)) : []));
     const where = allOf([...found, ...matches, ...rest, ...filters.filter(hasScalar)]);
     const whole = { ...mapSelect(select, { expr: replace }), where };
-    const columns = flatColumns(expressionsOf(whole), sources, scope.usesNulls);
-    const table = (columns.length > 0 && givenTable(columns)) || decline('it reads no column');
+    // A table needs a column, even if the query reads none.
+    const columns = flatColumns([...expressionsOf(whole), missingIn(root)], sources, scope.usesNulls);
+    const table = givenTable(columns) ?? decline('a column has no type');
     const from = { source: { kind: 'table', database: localDatabase(table), name: table.name } } as const;
     const links = await settleAll(steps.map((step) => linkOf(step, sources, scope)));
     return { select: { ...mapSelect(whole, { expr: flattened }), from }, table, sources, root, links, scalars };

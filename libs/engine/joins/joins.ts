@@ -4,7 +4,7 @@ import { LRUCache } from 'lru-cache';
 import { memoize, memoizeAsync, present, rowsIn, settleAll } from '#common';
 import type { Kernel } from '#kernel';
 import { type Mounts, scannedSlices, type TableScan } from '#parts';
-import { Constants, checkJoinOrderIsOpen, type Declined, type Describer, decline, type ReadStatistics } from '#planner';
+import { Constants, checkRowOrderIsOpen, type Declined, type Describer, decline, type ReadStatistics } from '#planner';
 import type { Select, Setting } from '#sql';
 import type { Lease } from '../columns/cache.ts';
 import type { Loaded, Loader } from '../columns/loader.ts';
@@ -32,11 +32,15 @@ interface Running {
   readonly lease: Lease;
   readonly signal: AbortSignal;
   readonly runSubquery: RunSubquery;
+  /** Declines a plan that is not worth its loads. */
+  checkPlan(plan: Plan): void;
 }
 
 export interface Opened {
   readonly bound: BoundPlan;
   readonly loaded: Loaded;
+  /** Set if `bound` has another form of the query's plan. */
+  readonly written?: Plan;
   /** Of its subqueries. */
   readonly statistics?: ReadStatistics;
 }
@@ -119,7 +123,7 @@ export class Joins {
   #shapeOf({ select, tables, settings }: JoinRequest): Promise<JoinShape> {
     if (tables.some(({ computed }) => computed)) decline('it joins a table that has computed rows');
     const parts = tables.flatMap((table) => table.parts);
-    if (!tables.some(({ isShare }) => isShare)) checkJoinOrderIsOpen(settings, parts);
+    if (!tables.some(({ isShare }) => isShare)) checkRowOrderIsOpen(settings, parts);
     return this.#shapes.find(select, tables, settings);
   }
 
@@ -128,7 +132,9 @@ export class Joins {
     const { tables, nowMs } = request;
     const { lease, signal } = running;
     let bound = await plans.find(shape.bind(way.select), way.table, nowMs);
-    const { leaves } = bound.plan;
+    const written = bound.plan;
+    const { leaves } = written;
+    running.checkPlan(written);
     const needs = await memoizeAsync(
       memoize(this.#needs, way, () => new WeakMap()),
       bound.plan,
@@ -170,6 +176,7 @@ export class Joins {
     return {
       bound: { ...bound, plan: await this.#withHeader(bound.plan, way, shape) },
       loaded: this.#asBefore(needs, { slices: present(sources[way.root]).slices, leaves: loaded }),
+      written,
       statistics: results.statistics,
     };
   }

@@ -11,6 +11,7 @@ import {
   isPure,
   type TypeOf,
   unlessDeclined,
+  unlessDeclinedNow,
 } from '#planner';
 import { type Expr, identifier, type OrderItem, printExpr, printTableSource, quoteString, type Select } from '#sql';
 import { emptySource, isGiven } from '../columns/given.ts';
@@ -89,8 +90,9 @@ export class Analysis {
     if (header.length !== shape.finish.sql.columns.length) decline('its select list expands to other columns');
     if (header.some(({ name }) => name.startsWith('__'))) decline('a result column has a reserved name');
     const fields = scan.kind === 'groups' ? [...scan.keys, ...scan.aggregates] : scan.fields;
+    const isLate = scan.kind === 'topRows' && fields.length === 0;
     const finish = await this.#finish(
-      shape.finish,
+      isLate ? { ...shape.finish, sql: { columns: [], orderBy: [] } } : shape.finish,
       fields.map(({ type }) => type),
     );
     const { openings, fixed } = this.#filters;
@@ -110,7 +112,8 @@ export class Analysis {
 
   async #scan(scan: Shape['scan']): Promise<Plan['scan']> {
     if (scan.kind === 'topRows') {
-      const fields = scan.fields.flatMap((field) => [...columnsOf(field)]).map((name) => this.#column(name));
+      const names = scan.fields.flatMap((field) => [...columnsOf(field)]);
+      const fields = unlessDeclinedNow(() => names.map((name) => this.#column(name))) ?? [];
       return { ...scan, fields, order: await sortKeys(scan.order, this.#rows) };
     }
     const [keys, aggregates] = await Promise.all([

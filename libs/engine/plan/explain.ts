@@ -34,10 +34,11 @@ export function explainPlan({ filter, scan, finish }: Plan): string[] {
             scan.aggregates.map((it) => aggregateText(it, termText)),
           ),
         ]
-      : step(
-          `First ${scan.count} rows by`,
-          scan.order.map((key) => termText(key.term) + direction(key)),
-        )),
+      : [
+          `${scan.isWhole ? 'All rows, if few' : `First ${scan.count} rows`}${scan.order.length > 0 ? ' by: ' : ''}` +
+            scan.order.map((key) => termText(key.term) + direction(key)).join(', '),
+          ...(scan.fields.length > 0 ? [] : ['The kernel reads the columns of those rows']),
+        ]),
     ...step('Having', having ? [printExpr(having)] : []),
     ...step(
       'Order by',

@@ -66,6 +66,9 @@ export interface TopRowsScan {
   readonly kind: 'topRows';
   readonly order: readonly SortKey[];
   readonly count: number;
+  /** The query wants every row that passes, so it has no answer if there are `count`. */
+  readonly isWhole: boolean;
+  /** None, if the kernel is to read the columns of the rows that it finds. */
   readonly fields: readonly InputTerm[];
 }
 

@@ -25,12 +25,15 @@ export interface Shape {
         readonly kind: 'topRows';
         readonly order: readonly OrderItem[];
         readonly count: number;
+        readonly isWhole: boolean;
         readonly fields: readonly Expr[];
       };
   readonly finish: Pick<Finish, 'sql' | 'offset' | 'limit'>;
 }
 
 const topRowsMax = 50_000;
+/** A query with no LIMIT is first run with room for this many rows. */
+const fewRowsMax = 1024;
 
 const overFields = (fields: readonly Expr[]) =>
   substitution(fields.map((field, index) => [field, identifier(fieldName(index))]));
@@ -58,15 +61,16 @@ export function shapeOf(select: Select, schema: TableSchema, vocabulary: Vocabul
     return { filter, scan: { kind: 'groups', keys: groups.keys, aggregates }, finish: { sql, offset, limit } };
   }
 
-  if (limit === undefined || orderBy.length === 0)
-    decline('it neither aggregates nor takes the first rows of an order');
-  if (limit === 0 || limit + offset > topRowsMax) decline(`it takes no rows, or more than ${topRowsMax}`);
+  // The kernel sorts and writes many rows faster, so without an order a long LIMIT counts as none.
+  const isWhole = limit === undefined || limit + offset > (orderBy.length > 0 ? topRowsMax : fewRowsMax);
+  if (!filter && (isWhole || orderBy.length === 0)) decline('it neither aggregates nor chooses among its rows');
+  if (limit === 0) decline('it takes no rows');
   const fields = distinct(columns.flatMap((column) => [...columnsOf(column)].map((name) => identifier(name))));
   if (fields.length === 0) decline('it selects no column');
   const sql = { columns: columns.map(overFields(fields)), orderBy: [] };
   return {
     filter,
-    scan: { kind: 'topRows', order: orderBy, count: limit + offset, fields },
+    scan: { kind: 'topRows', order: orderBy, count: isWhole ? fewRowsMax : limit + offset, isWhole, fields },
     finish: { sql, offset, limit },
   };
 }

@@ -25,7 +25,8 @@ export function chooseMorsels({ slices, sliceBytes, test, order }: MorselSource)
   const add = (slice: number, start: number, end: number, outcomes: Outcomes) => {
     if (!(outcomes & canBeTrue)) return;
     const isFiltered = outcomes !== canBeTrue || end % vectorRows !== 0;
-    morsels.push(slice * sliceBytes, start, end - start, Number(isFiltered), order?.min ?? 0);
+    // Without an order, the first rows are the best.
+    morsels.push(slice * sliceBytes, start, end - start, Number(isFiltered), order?.min ?? slice * 2 ** 32 + start);
     total += end - start;
   };
   const addStripes = (slice: number, rows: number, start: number, end: number) => {
