@@ -48,8 +48,8 @@ describe('with memory to spare', () => {
     ['SELECT shop FROM orders GROUP BY shop WITH ROLLUP ORDER BY shop', 'it has grouping sets or totals'],
     ['SELECT count() FROM orders WHERE rand() >= 0 * id', 'is not a function of its row alone'],
     ['SELECT count() FROM orders WHERE noise >= 0', 'noise is not a stored column'],
-    ['SELECT count() FROM orders WHERE id IN (SELECT 1)', 'it has a subquery'],
-    ['SELECT tags FROM orders ORDER BY id LIMIT 2', 'has the type Array(UInt8)'],
+    ['SELECT count() FROM orders WHERE id IN (SELECT 1.5)', 'it joins Float64 with'],
+    ['SELECT tags FROM orders GROUP BY tags', 'has the type Array(UInt8)'],
     [
       'SELECT sum(items) FROM orders WHERE id > 1e9 SETTINGS aggregate_functions_null_for_empty = 1',
       'it sets aggregate_functions_null_for_empty',
