@@ -61,9 +61,9 @@ describe('with memory to spare', () => {
     expect(route).toContain(reason);
   });
 
-  test('leaves a key with too many strings to the kernel', async () => {
+  test('groups by millions of strings', async () => {
     expect(await routeOf(warehouse, 'SELECT token, count() FROM orders GROUP BY token ORDER BY token LIMIT 2')).toBe(
-      'kernel',
+      'compiled',
     );
   });
 

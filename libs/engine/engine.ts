@@ -104,7 +104,7 @@ export class CompiledEngine {
     const bytes = Math.min(options.memoryBytesMax, heapBytesMax - zeroBytes);
     const heap = Heap.create(bytes);
     this.#options = options;
-    this.#cache = new ColumnCache(heap, columnShare * bytes, options.loadWaitMsMax);
+    this.#cache = new ColumnCache(heap, columnShare * bytes, options);
     this.#loader = mounts instanceof Mounts ? new Loader(kernel, mounts, threads) : undefined;
     this.#executor = new Executor(heap, threads);
     this.#deputy = threads > 1 ? new Deputy(heap) : undefined;
@@ -173,7 +173,7 @@ export class CompiledEngine {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#executor.close(), this.#deputy?.close()]);
+    await Promise.all([this.#executor.close(), this.#deputy?.close(), this.#cache.routines.close()]);
   }
 
   #accept({ query, tables, lookups, settings: outer }: Fragment): Accepted {

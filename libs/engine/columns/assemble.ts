@@ -2,7 +2,7 @@
 import { invariant } from '#common';
 import { arrayOf, type NativeColumn, type NumericArray, type ScalarType } from '#kernel';
 import { decline } from '#planner';
-import type { Dictionary } from './dictionary.ts';
+import type { HeapDictionary } from './heap-dictionary.ts';
 
 export interface Assembled {
   /** A NULL holds a neighbour's value, so that it widens no range and indexes no table out of bounds. */
@@ -10,33 +10,23 @@ export interface Assembled {
   readonly nulls?: Uint8Array<ArrayBuffer>;
 }
 
-export const dictionaryEntriesMax = 1 << 18;
-const dictionaryBytesMax = 64 << 20;
-
-/** A string column has too many distinct values to be coded. */
-export class TooManyStrings extends Error {}
-
-function recode(codes: Uint32Array, strings: readonly string[], nulls: Uint8Array | undefined, dictionary: Dictionary) {
-  const known = new Int32Array(strings.length).fill(-1);
+/** Strings that no row has stay out of the dictionary. */
+function recode(codes: Uint32Array, strings: readonly string[], nulls: Uint8Array | undefined, into: HeapDictionary) {
+  const places = new Int32Array(strings.length);
+  const used: string[] = [];
   for (let row = 0; row < codes.length; row++) {
     const index = codes[row] as number;
-    let code = known[index] as number;
-    if (code < 0 && !nulls?.[row]) {
-      if (dictionary.strings.length >= dictionaryEntriesMax || dictionary.bytes > dictionaryBytesMax) {
-        throw new TooManyStrings();
-      }
-      code = dictionary.intern(strings[index] as string);
-      known[index] = code;
-    }
-    codes[row] = code;
+    if (!nulls?.[row]) places[index] ||= used.push(strings[index] as string);
   }
+  const known = into.internAll(used);
+  for (let row = 0; row < codes.length; row++) codes[row] = known[(places[codes[row] as number] as number) - 1] ?? 0;
 }
 
 export function assemble(
   blocks: readonly NativeColumn[],
   type: ScalarType,
   rows: number,
-  dictionary: Dictionary | undefined,
+  dictionary: HeapDictionary | undefined,
 ): Assembled {
   const values = new arrayOf[type.storage](rows);
   let nulls: Uint8Array<ArrayBuffer> | undefined;
@@ -59,10 +49,10 @@ export function assemble(
   return { values, nulls };
 }
 
-function fillNulls(values: NumericArray, nulls: Uint8Array): void {
+export function fillNulls(values: NumericArray, nulls: Uint8Array): void {
   const first = nulls.indexOf(0);
   if (first < 0) {
-    new Uint8Array(values.buffer).fill(0);
+    new Uint8Array(values.buffer, values.byteOffset, values.byteLength).fill(0);
     return;
   }
   for (let row = 0; row < nulls.length; row++) {

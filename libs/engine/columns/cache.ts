@@ -1,19 +1,24 @@
 /** Columns in memory under one byte budget. The least recently used go first, and pinned ones stay. */
 
-import { memoize, present } from '#common';
+import pLimit, { type LimitFunction } from 'p-limit';
+import { invariant, memoize, present } from '#common';
 import type { ScalarType, Storage } from '#kernel';
 import { Declined } from '#planner';
 import type { Assembled } from './assemble.ts';
 import { Backlog } from './backlog.ts';
-import { Dictionary } from './dictionary.ts';
+import type { Dictionary } from './dictionary.ts';
 import type { Heap } from './heap.ts';
-import { narrowestStorage, restoreVector, storeVector, type Vector, valuesOf, vectorBytes } from './vector.ts';
+import { HeapDictionary } from './heap-dictionary.ts';
+import { Routines } from './routines/routines.ts';
+import { restoreVector, storeVector } from './store.ts';
+import { narrowestStorage, type Vector, vectorBytes } from './vector.ts';
+import type { Memory } from './workspace.ts';
 
 /** All that is cached of one expression over one table. */
 export class Series {
   readonly key: string;
   readonly type: ScalarType;
-  readonly dictionary: Dictionary | undefined;
+  readonly dictionary: HeapDictionary | undefined;
   readonly pieces = new Map<string, Piece>();
   /** The range of all that it has held. Its pieces share one storage, so that one compiled loop reads them all. */
   min = Number.POSITIVE_INFINITY;
@@ -22,17 +27,25 @@ export class Series {
   /** Of no use to later queries, so its pieces go as soon as they are unpinned. */
   isPrivate = false;
   isDropped = false;
+  /** The dictionary that it was computed from, and is of no use without. */
+  source: Dictionary | undefined;
+  #turns: LimitFunction | undefined;
 
-  /** Given a dictionary, its values are codes of that one. */
-  constructor(key: string, type: ScalarType, borrowed?: Dictionary) {
+  constructor(key: string, type: ScalarType, dictionary: HeapDictionary | undefined) {
     this.key = key;
     this.type = type;
-    this.dictionary = borrowed ?? (type.family === 'string' ? new Dictionary() : undefined);
+    this.dictionary = dictionary;
     if (this.dictionary) this.dictionary.use.series++;
   }
 
   get storage(): Storage {
     return narrowestStorage(this.type.storage, this.min, this.max);
+  }
+
+  /** One query at a time adds to it, so that nothing is made twice. Those that find what they need never wait. */
+  inTurn<T>(add: () => Promise<T>): Promise<T> {
+    this.#turns ??= pLimit(1);
+    return this.#turns(add);
   }
 }
 
@@ -53,8 +66,8 @@ export class OverBudget extends Declined {
   }
 }
 
-/** Charged for each piece's JavaScript objects, which also bounds their number. */
-const pieceOverheadBytes = 4096;
+/** Charged for the JavaScript objects of each block in the heap, which also bounds their number. */
+const blockOverheadBytes = 4096;
 
 const keptLeasesMax = 512;
 
@@ -67,21 +80,34 @@ function bytesIn(pieces: readonly Piece[]): number {
   return sizes.reduce((sum, bytes) => sum + bytes, 0);
 }
 
-export class ColumnCache {
+export interface CacheOptions {
+  /** For routines. */
+  readonly threads?: number;
+  readonly loadWaitMsMax?: number;
+}
+
+export class ColumnCache implements Memory {
   readonly heap: Heap;
   readonly bytesMax: number;
   readonly backlog: Backlog;
+  readonly routines: Routines;
   bytesUsed = 0;
   readonly #series = new Map<string, Series>();
+  readonly #derived = new WeakMap<Dictionary, Set<Series>>();
   /** Unpinned pieces, oldest first. */
   #idle = new Set<Piece>();
   /** Leases that outlive their query, for the next one like it. Least recently used first. */
   readonly #kept = new Map<Lease, () => void>();
 
-  constructor(heap: Heap, bytesMax: number, waitMsMax = Number.POSITIVE_INFINITY) {
+  constructor(
+    heap: Heap,
+    bytesMax: number,
+    { threads = 1, loadWaitMsMax = Number.POSITIVE_INFINITY }: CacheOptions = {},
+  ) {
     this.heap = heap;
     this.bytesMax = bytesMax;
-    this.backlog = new Backlog(waitMsMax);
+    this.backlog = new Backlog(loadWaitMsMax);
+    this.routines = new Routines(heap, threads);
   }
 
   /** Lends a lease for as long as `use` runs. */
@@ -106,10 +132,19 @@ export class ColumnCache {
     return bytesIn(pieces.filter(({ usedMs }) => usedMs > sinceMs));
   }
 
+  /** Given a dictionary, its values are codes of that one. */
   openSeries(key: string, type: ScalarType, borrowed?: Dictionary): Series {
-    const series = memoize(this.#series, key, () => new Series(key, type, borrowed));
+    invariant(!borrowed || borrowed instanceof HeapDictionary, 'A series can borrow only from another');
+    const dictionary = () => borrowed ?? (type.family === 'string' ? new HeapDictionary(this) : undefined);
+    const series = memoize(this.#series, key, () => new Series(key, type, dictionary()));
     series.leases++;
     return series;
+  }
+
+  /** Has the series leave with the dictionary. */
+  derive(series: Series, source: Dictionary): void {
+    series.source = source;
+    memoize(this.#derived, source, () => new Set()).add(series);
   }
 
   closeSeries(series: Series): void {
@@ -135,7 +170,11 @@ export class ColumnCache {
   discard(series: Series): void {
     if (this.#series.get(series.key) === series) this.#series.delete(series.key);
     series.isPrivate = true;
-    for (const piece of series.pieces.values()) if (piece.pins === 0) this.#evict(piece);
+    for (const piece of series.pieces.values()) this.evictIfIdle(piece);
+  }
+
+  evictIfIdle(piece: Piece): void {
+    if (piece.pins === 0) this.#evict(piece);
   }
 
   pin(piece: Piece): void {
@@ -154,19 +193,17 @@ export class ColumnCache {
 
   /** The new piece is pinned once. */
   add(series: Series, key: string, { values, nulls }: Assembled): Piece {
-    if (series.dictionary) this.#charge(series.dictionary, series.dictionary.bytes);
-    const stored = storeVector(this.heap, this.#allocate, values, (min, max) => {
+    const stored = storeVector(this, values, (min, max) => {
       series.min = Math.min(series.min, min);
       series.max = Math.max(series.max, max);
       return series.storage;
     });
-    return this.#install(series, key, stored, () => nulls && storeVector(this.heap, this.#allocate, nulls, () => 'i8'));
+    return this.#install(series, key, stored, () => nulls && storeVector(this, nulls, () => 'i8'));
   }
 
   /** Replaces a pinned piece by a copy in its series' storage. The copy is pinned once. */
   widen({ series, key, values, nulls }: Piece): Piece {
-    const copy = (vector: Vector, storage: Storage) =>
-      restoreVector(this.heap, this.#allocate, vector, valuesOf(this.heap, vector).subarray(0, vector.rows), storage);
+    const copy = (vector: Vector, storage: Storage) => restoreVector(this, vector, storage);
     return this.#install(series, key, copy(values, series.storage), () => nulls && copy(nulls, nulls.storage));
   }
 
@@ -183,8 +220,21 @@ export class ColumnCache {
     }
   }
 
-  readonly #allocate = (bytes: number): number => {
-    const charge = bytes + pieceOverheadBytes;
+  allocate(bytes: number): number {
+    return this.#allocate(bytes, bytes + blockOverheadBytes);
+  }
+
+  allocateBriefly(bytes: number): number {
+    return this.#allocate(bytes, 0);
+  }
+
+  free(address: number, bytes: number): void {
+    this.heap.free(address, bytes);
+    this.bytesUsed -= bytes + blockOverheadBytes;
+  }
+
+  #allocate(bytes: number, charge: number): number {
+    if (charge > this.bytesMax || bytes > this.heap.bytes.length) throw new OverBudget();
     for (;;) {
       const address = this.bytesUsed + charge <= this.bytesMax ? this.heap.allocate(bytes) : 0;
       if (address !== 0) {
@@ -200,7 +250,7 @@ export class ColumnCache {
       if (!oldest) throw new OverBudget();
       this.#evict(oldest);
     }
-  };
+  }
 
   #dropKept(leftMax: number): void {
     for (const [lease, onDropped] of this.#kept) {
@@ -224,20 +274,18 @@ export class ColumnCache {
   }
 
   #freeVector(vector: Vector): void {
-    this.heap.free(vector.address, vectorBytes(vector));
-    this.bytesUsed -= vectorBytes(vector) + pieceOverheadBytes;
+    this.free(vector.address, vectorBytes(vector));
   }
 
   #dropIfUnused(series: Series): void {
     if (series.leases > 0 || series.pieces.size > 0 || series.isDropped) return;
     series.isDropped = true;
     if (this.#series.get(series.key) === series) this.#series.delete(series.key);
-    if (series.dictionary && --series.dictionary.use.series === 0) this.#charge(series.dictionary, 0);
-  }
-
-  #charge({ use }: Dictionary, bytes: number): void {
-    this.bytesUsed += bytes - use.bytesCharged;
-    use.bytesCharged = bytes;
+    const { source, dictionary } = series;
+    if (source) this.#derived.get(source)?.delete(series);
+    if (!dictionary || --dictionary.use.series > 0) return;
+    dictionary.free();
+    for (const derived of this.#derived.get(dictionary) ?? []) this.discard(derived);
   }
 }
 
@@ -249,6 +297,8 @@ export class Lease {
   usedMs = performance.now();
   readonly #series = new Map<string, Series>();
   readonly #pieces = new Map<Series, Map<string, Piece>>();
+  /** Pinned once more, since a wider copy can take their place while a scan still points to them. */
+  readonly #inUse = new Set<Piece>();
   readonly #shared: Lease[] = [];
   #holders = 1;
 
@@ -276,6 +326,17 @@ export class Lease {
     return Object.assign(this.series(`private ${privateCount++}`, type, borrowed), { isPrivate: true });
   }
 
+  derivedSeries(source: Dictionary, name: string, type: ScalarType): Series {
+    const series = this.series(`of ${source.id} ${name}`, type);
+    this.cache.derive(series, source);
+    return series;
+  }
+
+  /** `make` must add the piece. */
+  async findOrMake(series: Series, key: string, make: () => Promise<Piece>): Promise<Piece> {
+    return this.find(series, key) ?? series.inTurn(async () => this.find(series, key) ?? make());
+  }
+
   /** Pins the piece if it is cached. */
   find(series: Series, key: string): Piece | undefined {
     const held = this.#heldOf(series).get(key);
@@ -292,7 +353,10 @@ export class Lease {
 
   /** The piece in its series' present storage. */
   conformed(piece: Piece): Piece {
-    return piece.values.storage === piece.series.storage ? piece : this.#hold(this.cache.widen(piece));
+    const fitting = piece.values.storage === piece.series.storage ? piece : this.#hold(this.cache.widen(piece));
+    if (!this.#inUse.has(fitting)) this.cache.pin(fitting);
+    this.#inUse.add(fitting);
+    return fitting;
   }
 
   /** Passes the time of its last use on to all that it holds. */
@@ -305,8 +369,10 @@ export class Lease {
   release(): void {
     if (--this.#holders > 0) return;
     for (const other of this.#shared) other.release();
+    for (const piece of this.#inUse) this.cache.unpin(piece);
     for (const pieces of this.#pieces.values()) for (const piece of pieces.values()) this.cache.unpin(piece);
     for (const series of this.#series.values()) this.cache.closeSeries(series);
+    this.#inUse.clear();
     this.#pieces.clear();
     this.#series.clear();
   }

@@ -59,5 +59,5 @@ export async function fetchComputed(
       return at === 0 || used.has(name) ? { name, type: present(scalarType(type)), valueAt } : [];
     });
   const given = blocks.map((block) => [argumentsIn(block), present(block[0]).values.length] as const);
-  return present((await fetchOver(await kernel.process(), [term], given, signal))[0]);
+  return fetchOver(await kernel.process(), term, given, signal);
 }

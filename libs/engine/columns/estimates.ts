@@ -21,9 +21,13 @@ export function loadCostMs(series: Series, slices: Slices): number {
   return rows * loadMsPerRow[family === 'string' && !lowCardinality ? 'string' : 'number'];
 }
 
+/** A function is computed for each distinct string, unless these are many and at least half as many as the rows. */
+export const areVaried = (strings: number, rows: number) => strings > Math.max(1 << 18, rows / 2);
+
 /** They outlive their series, so that a column that proved too large is not tried again. */
 export class Sizes {
   readonly #bytesPerRow = new LRUCache<string, number>({ max: 10_000, ttl: 3_600_000 });
+  readonly #varied = new LRUCache<string, boolean>({ max: 10_000, ttl: 3_600_000 });
 
   learn(series: Series): void {
     const vectors = [...series.pieces.values()].map(({ values }) => values);
@@ -31,6 +35,12 @@ export class Sizes {
     // The later rows bring fewer new strings than the first did.
     const bytes = vectors.reduce((sum, vector) => sum + vectorBytes(vector), (series.dictionary?.bytes ?? 0) / 2);
     this.#bytesPerRow.set(series.key, bytes / rowsIn(vectors));
+    if (series.dictionary) this.#varied.set(series.key, areVaried(series.dictionary.size, rowsIn(vectors)));
+  }
+
+  /** Undefined until some of it has been loaded. */
+  isVaried(key: string): boolean | undefined {
+    return this.#varied.get(key);
   }
 
   /** A column that was never seen is given the least that it could take. */

@@ -15,40 +15,40 @@ import { parseExpression, printQuery, quoteIdentifier, quoteString, type Select 
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
 
 /** One thread keeps the rows in order. Large blocks mean few dictionaries to translate. */
-const settings = [
-  'max_threads = 1',
-  `max_block_size = ${1 << 18}`,
-  `preferred_block_size_bytes = ${16 << 20}`,
-  `max_result_bytes = ${256 << 20}`,
-].join(', ');
+const settings = (bytesMax: number) =>
+  `max_threads = 1, max_block_size = ${1 << 17}, preferred_block_size_bytes = ${4 << 20}, max_result_bytes = ${bytesMax}`;
 
-const selected = ({ sql, type }: InputTerm | LookupTerm) =>
-  type.family === 'string' ? `toLowCardinality(${sql})` : sql;
+/** Reads the Native file at a path, which is removed afterwards. */
+type ReadFile = (path: string) => Promise<void>;
 
-/** For each term, its column of each block. */
-export type Fetched = readonly (readonly NativeColumn[])[];
-
-const byColumn = (blocks: readonly (readonly NativeColumn[])[], places: readonly number[]): Fetched =>
-  places.map((place) => blocks.map((block) => present(block[place])));
-
-async function fetchColumns(
-  process: KernelProcess,
-  query: string,
-  width: number,
-  signal: AbortSignal,
-): Promise<Fetched> {
-  const { bytes } = await process.run(`${query} FORMAT Native SETTINGS ${settings}`, { signal });
-  return byColumn(decodeNative(bytes), [...Array(width).keys()]);
+/** Only strings without NULL are worth taking with the keys of their blocks. */
+function selected({ sql, type }: InputTerm | LookupTerm): string {
+  if (!type.lowCardinality || (type.family === 'string' && !type.nullable)) return sql;
+  return `CAST(${sql}, ${quoteString(fullTypeName({ ...type, lowCardinality: false }))})`;
 }
 
-/** The columns hold the rows of `slices`, in the order in which they are returned. */
+/** A file spares the result its way through the kernel's host and our event loop. */
+function fetchFile(process: KernelProcess, query: string, signal: AbortSignal, read: ReadFile): Promise<void> {
+  return process.withScratchFile(async (path) => {
+    await process.run(`${query} INTO OUTFILE ${quotePath(path)} FORMAT Native SETTINGS ${settings(2 ** 31)}`, {
+      signal,
+    });
+    await read(path).catch((error) => {
+      process.requireAlive();
+      throw error;
+    });
+  });
+}
+
+/** `read` is given the slices in the order in which the file has their rows. */
 export async function fetchSlices(
   mounts: Mounts,
   table: TableScan,
   terms: readonly InputTerm[],
   batch: readonly Slice[],
   signal: AbortSignal,
-): Promise<{ slices: Slice[]; columns: Fetched }> {
+  read: (path: string, slices: readonly Slice[]) => Promise<void>,
+): Promise<void> {
   const { start, rows, part, index } = present(batch[0]);
   const scan: TableScan = {
     ...tableScan(
@@ -72,25 +72,50 @@ export async function fetchSlices(
     const range = rows < part.rows ? `AND _part_offset >= ${start} AND _part_offset < ${start + rows}` : '';
     const order = slices.length > 1 ? 'ORDER BY _part, _part_offset' : '';
     const sql = `${mount.localize(printQuery(query))} WHERE ${parts} ${range} ${order}`;
-    return { slices, columns: await fetchColumns(mount.process, sql, terms.length, signal) };
+    await fetchFile(mount.process, sql, signal, (path) => read(path, slices));
   } finally {
     mount.release();
   }
 }
 
-/** The terms' values over rows that we hold. Each block is given with its number of rows. */
-export function fetchOver(
+function overBlocks<T>(
   process: KernelProcess,
-  terms: readonly (InputTerm | LookupTerm)[],
-  blocks: readonly (readonly [columns: readonly OutputColumn[], rows: number])[],
-  signal: AbortSignal,
-): Promise<Fetched> {
-  const structure = present(blocks[0])[0]
+  columns: readonly Pick<OutputColumn, 'name' | 'type'>[],
+  blocks: readonly Uint8Array[],
+  run: (source: string) => Promise<T>,
+): Promise<T> {
+  const structure = columns
     .map(({ name, type }) => `${quoteIdentifier(name)} ${fullTypeName({ ...type, lowCardinality: false })}`)
     .join(', ');
   return process.withScratchFile(async (path) => {
-    await writeFile(path, Buffer.concat(blocks.map(([columns, rows]) => encodeNative(columns, rows))));
-    const source = `file(${quotePath(path)}, Native, ${quoteString(structure)})`;
-    return fetchColumns(process, `SELECT ${terms.map(selected).join(', ')} FROM ${source}`, terms.length, signal);
+    await writeFile(path, blocks);
+    return run(`file(${quotePath(path)}, Native, ${quoteString(structure)})`);
+  });
+}
+
+/** A lookup's values over Native blocks of its column. */
+export function fetchOverFile(
+  process: KernelProcess,
+  term: LookupTerm,
+  blocks: readonly Uint8Array[],
+  signal: AbortSignal,
+  read: ReadFile,
+): Promise<void> {
+  return overBlocks(process, [{ name: term.columnName, type: term.column.type }], blocks, (source) =>
+    fetchFile(process, `SELECT ${selected(term)} FROM ${source}`, signal, read),
+  );
+}
+
+/** The term's values over rows that we hold. Each block is given with its number of rows. */
+export function fetchOver(
+  process: KernelProcess,
+  { sql }: InputTerm,
+  blocks: readonly (readonly [columns: readonly OutputColumn[], rows: number])[],
+  signal: AbortSignal,
+): Promise<NativeColumn[]> {
+  const encoded = blocks.map(([columns, rows]) => encodeNative(columns, rows));
+  return overBlocks(process, present(blocks[0])[0], encoded, async (source) => {
+    const query = `SELECT ${sql} FROM ${source} FORMAT Native SETTINGS ${settings(256 << 20)}`;
+    return decodeNative((await process.run(query, { signal })).bytes).flat();
   });
 }

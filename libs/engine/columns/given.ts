@@ -7,7 +7,7 @@ import { sliceRowsMax, type TableScan } from '#parts';
 import { decline, type ResultColumn, structureOf } from '#planner';
 import { stringLiteral, type TableFunction } from '#sql';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
-import { assemble, rowsOf, TooManyStrings } from './assemble.ts';
+import { assemble, rowsOf } from './assemble.ts';
 import type { Lease } from './cache.ts';
 import { inputOf, type Loaded } from './loader.ts';
 
@@ -64,10 +64,5 @@ export function loadGiven(
     for (const slice of slices) lease.add(series, slice.key, rowsOf(assembled, slice.start, slice.rows));
     return [term.sql, inputOf(series, slices, lease)] as const;
   };
-  try {
-    return { slices, leaves: new Map(terms.map(load)) };
-  } catch (error) {
-    if (error instanceof TooManyStrings) decline('a column has too many distinct values');
-    throw error;
-  }
+  return { slices, leaves: new Map(terms.map(load)) };
 }

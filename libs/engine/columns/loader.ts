@@ -4,17 +4,22 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { memoize, present, QueryError, rowsIn, settleAll, unlessAborted } from '#common';
 import type { Kernel, ScalarType, Storage } from '#kernel';
 import { type Mounts, type Slice, scannedSlices, type TableScan } from '#parts';
-import { Declined, decline, unlessDeclined } from '#planner';
+import { Declined, decline } from '#planner';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
-import { assemble, rowsOf, TooManyStrings } from './assemble.ts';
+import { type Assembled, assemble, rowsOf } from './assemble.ts';
 import { type Chore, noRoom } from './backlog.ts';
 import { batchRowsMax, inBatches } from './batches.ts';
 import { type ColumnCache, Lease, OverBudget, type Piece, type Series } from './cache.ts';
 import { type ComputedSlice, computedSlices, fetchComputed } from './computed.ts';
 import type { Dictionary } from './dictionary.ts';
-import { loadCostMs, Sizes } from './estimates.ts';
-import { type Fetched, fetchOver, fetchSlices } from './fetch.ts';
+import { areVaried, loadCostMs, Sizes } from './estimates.ts';
+import { fetchSlices } from './fetch.ts';
+import { HeapDictionary } from './heap-dictionary.ts';
+import { ingest } from './ingest.ts';
+import { computeLookup, domainKey } from './lookups.ts';
+import { Staging } from './staging.ts';
 import { WarmLoads } from './warm.ts';
+import { Workspace } from './workspace.ts';
 
 export type Vectors = Pick<Piece, 'values' | 'nulls'>;
 
@@ -67,13 +72,19 @@ const isStored = (slice: AnySlice) => 'part' in slice;
 /** An input could not be loaded. A lookup over it can still be computed for every row. */
 class Unloadable extends Declined {}
 
+const unlessUnloadable = <T>(load: Promise<T>) =>
+  load.catch((error) => (error instanceof Unloadable ? undefined : Promise.reject(error)));
+
 type Leaf = InputTerm | LookupTerm;
+
+const heapBytesPerIngest = 128 << 20;
 
 const keysByTerms = new WeakMap<readonly Leaf[], string>();
 
 const seriesKey = (table: TableScan, sql: string) => `${table.id} ${table.schemaVersion} ${sql}`;
 const termsKey = (terms: readonly Leaf[]) =>
   memoize(keysByTerms, terms, () => terms.map(({ kind, sql }) => `${kind} ${sql}`).join('\n'));
+const lookupKey = (table: TableScan, { sql }: LookupTerm) => seriesKey(table, `lookup ${sql}`);
 const needKey = ({ table, terms }: Need) => seriesKey(table, termsKey(terms));
 
 /** The lease must hold the series' piece for each slice. */
@@ -91,8 +102,8 @@ export class Loader {
   readonly #kernel: Kernel;
   readonly #mounts: Mounts;
   readonly #fetching: LimitFunction;
-  /** One query at a time loads a series, so that nothing is fetched twice. Queries of cached columns never wait. */
-  readonly #turns = new WeakMap<Series, LimitFunction>();
+  /** Each holds a slice at the width of its type, outside the budget of the columns. */
+  #ingesting: LimitFunction | undefined;
   readonly #parallelism: number;
   readonly #sizes = new Sizes();
   /** Why a load failed, kept so that each query does not pay for finding out. */
@@ -128,7 +139,10 @@ export class Loader {
   #sourcesOf(table: TableScan, terms: readonly Leaf[]): InputTerm[] {
     const sources = terms.map((term): InputTerm => {
       if (term.kind === 'input') return term;
-      return this.#failures.has(seriesKey(table, term.column.sql)) ? { ...term, kind: 'input' } : term.column;
+      const key = seriesKey(table, term.column.sql);
+      const isByRow =
+        this.#failures.has(key) || this.#sizes.isVaried(key) || this.#failures.has(lookupKey(table, term));
+      return isByRow ? { ...term, kind: 'input' } : term.column;
     });
     return [...new Map(sources.map((term) => [term.sql, term])).values()];
   }
@@ -166,7 +180,7 @@ export class Loader {
       for (const source of this.#sourcesOf(table, terms)) {
         const series = lease.series(seriesKey(table, source.sql), source.type);
         if (slices.some(({ key }) => !series.pieces.has(key))) await pause();
-        await unlessDeclined(this.#load([source], { ...request, slices }));
+        await unlessUnloadable(this.#bring(source, { ...request, slices }));
       }
     }
     await pause();
@@ -193,7 +207,7 @@ export class Loader {
     const inputs = new Map<string, Promise<LoadedInput>>();
     const input = (term: InputTerm) => memoize(inputs, term.sql, () => this.#input(term, request));
     const loadLeaf = async (term: Leaf) => {
-      const lookup = term.kind === 'lookup' ? await this.#lookup(term, input, request) : undefined;
+      const lookup = term.kind === 'lookup' ? await unlessUnloadable(this.#lookup(term, input, request)) : undefined;
       leaves.set(term.sql, lookup ?? (await input({ ...term, kind: 'input' })));
     };
     try {
@@ -208,15 +222,17 @@ export class Loader {
   }
 
   async #input(term: InputTerm, request: Request): Promise<LoadedInput> {
+    return inputOf(await this.#bring(term, request), request.slices, request.lease);
+  }
+
+  /** Has the lease hold the term's piece for each slice. */
+  async #bring(term: InputTerm, request: Request): Promise<Series> {
     const { table, slices, lease } = request;
     const series = lease.series(seriesKey(table, term.sql), term.type);
     const missing = () => slices.filter((slice) => !lease.find(series, slice.key));
-    if (missing().length > 0) {
-      await this.#inTurn(series, () =>
-        this.#remembering(series, term, lease, () => this.#fetch([term], missing(), request)),
-      );
-    }
-    return inputOf(series, slices, lease);
+    if (missing().length > 0)
+      await series.inTurn(() => this.#remembering(series, term, lease, () => this.#fetch([term], missing(), request)));
+    return series;
   }
 
   /** For a few rows a statement costs more than its values, so all columns come in one. Failures are left to `#input`. */
@@ -247,78 +263,73 @@ export class Loader {
 
   async #fetch(terms: readonly InputTerm[], missing: readonly AnySlice[], request: Request): Promise<void> {
     const { table, lease, signal } = request;
-    const add = ({ slices, columns }: { slices: readonly AnySlice[]; columns: Fetched }) => {
-      for (const [at, { sql, type }] of terms.entries()) {
-        const series = lease.series(seriesKey(table, sql), type);
-        const assembled = assemble(present(columns[at]), type, rowsIn(slices), series.dictionary);
-        let start = 0;
-        for (const { key, rows } of slices) {
-          if (!lease.find(series, key)) lease.add(series, key, rowsOf(assembled, start, rows));
-          start += rows;
-        }
-        this.#sizes.learn(series);
+    const { cache } = lease;
+    const seriesOf = ({ sql, type }: InputTerm) => lease.series(seriesKey(table, sql), type);
+    const add = (series: Series, slices: readonly AnySlice[], assembled: Assembled) => {
+      let start = 0;
+      for (const { key, rows } of slices) {
+        if (!lease.find(series, key)) lease.add(series, key, rowsOf(assembled, start, rows));
+        start += rows;
       }
+      this.#sizes.learn(series);
     };
+    this.#ingesting ??= pLimit(Math.ceil(cache.bytesMax / heapBytesPerIngest));
+    const ingesting = this.#ingesting;
+    const read = (path: string, slices: readonly Slice[]) =>
+      ingesting(() =>
+        Workspace.useAsync(cache, async (space) => {
+          const stagings = terms.map((term) => new Staging(space, seriesOf(term), rowsIn(slices)));
+          await ingest(path, cache, stagings, 0, rowsIn(slices));
+          for (const [at, term] of terms.entries()) add(seriesOf(term), slices, present(stagings[at]).assembled());
+        }),
+      );
     let failed = false;
     const fetchBatch = async (batch: readonly Slice[]) => {
       try {
         if (failed) return;
         request.checkRoom();
-        add(await fetchSlices(this.#mounts, table, terms, batch, signal));
+        await fetchSlices(this.#mounts, table, terms, batch, signal, read);
       } catch (error) {
         failed = true;
         throw error;
       }
     };
     const computed = missing.filter((slice) => 'blocks' in slice);
-    const addComputed = async (slices: readonly ComputedSlice[]) =>
-      add({
-        slices,
-        columns: await Promise.all(terms.map((term) => fetchComputed(this.#kernel, term, slices, signal))),
-      });
+    const addComputed = async (term: InputTerm) => {
+      const [series, blocks] = [seriesOf(term), await fetchComputed(this.#kernel, term, computed, signal)];
+      const join = () => assemble(blocks, term.type, rowsIn(computed), series.dictionary);
+      add(series, computed, series.dictionary ? await series.dictionary.inTurn(join) : join());
+    };
     await settleAll([
       ...inBatches(missing.filter(isStored)).map((batch) => this.#fetching(fetchBatch, batch)),
-      ...(computed.length > 0 ? [addComputed(computed)] : []),
+      ...(computed.length > 0 ? terms.map(addComputed) : []),
     ]);
   }
 
-  /** Undefined if the column has too many values, or the function fails on one that may be in no row. */
+  /** Undefined if the column has too many values. Unloadable if the function fails on one, which may be in no row. */
   async #lookup(
     term: LookupTerm,
     input: (term: InputTerm) => Promise<LoadedInput>,
-    { table, slices, lease, signal }: Request,
+    request: Request,
   ): Promise<LoadedLookup | undefined> {
-    if (slices.length === 0) return undefined;
-    try {
-      const column = await input(term.column);
-      const { dictionary, hasNulls } = column;
-      const first = dictionary ? 0 : column.min;
-      const count = column.max - first + 1;
-      const size = count + Number(hasNulls);
-      const valueAt = (index: number) => {
-        if (index === count) return null;
-        return dictionary ? (dictionary.strings[index] ?? '') : first + index;
-      };
-      const series = lease.series(seriesKey(table, `lookup ${term.sql}`), term.type);
-      // A column of NULLs has a code before its dictionary has a string for it.
-      const key = `${dictionary?.id} ${dictionary?.strings.length === 0} ${first} ${count} ${size}`;
-      const compute = () =>
-        this.#remembering(series, term, lease, async () => {
-          const domain = { name: term.columnName, type: term.column.type, valueAt };
-          const [blocks = []] = await fetchOver(await this.#kernel.process(), [term], [[[domain], size]], signal);
-          return lease.add(series, key, assemble(blocks, term.type, size, series.dictionary));
-        });
-      const piece =
-        lease.find(series, key) ?? (await this.#inTurn(series, async () => lease.find(series, key) ?? compute()));
-      return { kind: 'lookup', column, first, piece, dictionary: series.dictionary };
-    } catch (error) {
-      if (error instanceof Unloadable) return undefined;
-      throw error;
-    }
-  }
-
-  #inTurn<T>(series: Series, load: () => Promise<T>): Promise<T> {
-    return memoize(this.#turns, series, () => pLimit(1))(load);
+    const { table, slices, lease, signal } = request;
+    const columnKey = seriesKey(table, term.column.sql);
+    if (term.column.type.family === 'string' && this.#sizes.isVaried(columnKey) === undefined)
+      await this.#bring(term.column, { ...request, slices: slices.slice(0, 1) });
+    if (slices.length === 0 || this.#sizes.isVaried(columnKey)) return undefined;
+    const column = await input(term.column);
+    const dictionary = column.dictionary instanceof HeapDictionary ? column.dictionary : undefined;
+    const first = dictionary ? 0 : column.min;
+    const domain = { first, count: column.max - first + 1, hasNulls: column.hasNulls, dictionary };
+    const series = lease.series(lookupKey(table, term), term.type);
+    if (areVaried(domain.count, rowsIn(slices)) && series.pieces.size === 0) return undefined;
+    const piece = await lease.findOrMake(series, domainKey(domain), () =>
+      this.#remembering(series, term, lease, async () => {
+        const process = await this.#kernel.process();
+        return computeLookup(term, domain, series, { process, lease, signal, parallelism: this.#parallelism });
+      }),
+    );
+    return { kind: 'lookup', column, first, piece, dictionary: series.dictionary };
   }
 
   async #remembering<T>(series: Series, term: Leaf, lease: Lease, load: () => Promise<T>): Promise<T> {
@@ -327,14 +338,13 @@ export class Loader {
     try {
       return await load();
     } catch (error) {
-      if (error instanceof QueryError && !error.isCallersFault) decline(error.message);
-      if (!(error instanceof QueryError || error instanceof TooManyStrings)) throw error;
       // A dictionary only grows. The next try starts afresh, without the strings of parts that are gone.
-      if (error instanceof TooManyStrings) lease.cache.discard(series);
-      const cause =
-        error instanceof QueryError ? `fails on some value: ${error.codeName}` : 'has too many distinct values';
-      this.#failures.set(series.key, `${term.sql} ${cause}`);
-      throw new Unloadable(`${term.sql} ${cause}`);
+      if (error instanceof OverBudget && series.dictionary) lease.cache.discard(series);
+      if (!(error instanceof QueryError)) throw error;
+      if (!error.isCallersFault) decline(error.message);
+      const reason = `${term.sql} fails on some value: ${error.codeName}`;
+      this.#failures.set(series.key, reason);
+      throw new Unloadable(reason);
     }
   }
 }

@@ -3,12 +3,14 @@ import { invariant, memoize, present } from '#common';
 import type { IntStorage, ScalarType, Storage } from '#kernel';
 import { type Comparison, decline } from '#planner';
 import type { Lease } from '../columns/cache.ts';
-import { Dictionary } from '../columns/dictionary.ts';
+import { type Dictionary, ListedDictionary } from '../columns/dictionary.ts';
+import type { EntryFunction } from '../columns/entry-tables.ts';
 import type { Heap } from '../columns/heap.ts';
 import type { Loaded, LoadedInput, LoadedLookup, Vectors } from '../columns/loader.ts';
 import { bytesOf, isFloat, rangeOf } from '../columns/storage.ts';
 import { type Vector, valuesOf } from '../columns/vector.ts';
-import type { CallTerm, ParameterTerm, Term } from '../plan/plan.ts';
+import { likeFunction } from '../plan/patterns.ts';
+import { type CallTerm, type OfEntries, outcomesOf, type Term } from '../plan/plan.ts';
 import { Builder, type LookupTable, type Node } from './ir.ts';
 import { Parameters } from './parameters.ts';
 
@@ -39,20 +41,17 @@ function boundsOf(storage: Storage, min: number, max: number): [bigint, bigint] 
 
 export class Lowering {
   readonly ir = new Builder();
-  readonly parameters = new Parameters(this.ir);
-  /** Whether some node reads a table that only the lease keeps in memory. */
-  usesLease = false;
+  readonly parameters: Parameters;
   /** By the slot of each input node. */
   readonly inputs: InputVectors[] = [];
   readonly #loaded: Loaded;
-  readonly #lease: Lease | undefined;
   readonly #heap: Heap;
   readonly #values = new Map<Term | LoadedInput, Value>();
 
-  constructor({ loaded, lease }: Columns, heap: Heap) {
+  constructor({ loaded }: Columns, heap: Heap) {
     this.#heap = heap;
     this.#loaded = loaded;
-    this.#lease = lease;
+    this.parameters = new Parameters(this.ir, heap);
   }
 
   value(term: Term): Value {
@@ -72,14 +71,8 @@ export class Lowering {
     return this.ir.and(this.#asMask(node), this.ir.not(isNull));
   }
 
-  /** For tables that are made while lowering. The scan then serves only this query. */
-  lease(): Lease {
-    this.usesLease = true;
-    return this.#lease ?? decline('only the thread that holds the columns can add a table');
-  }
-
-  lookedUp(index: Node, table: Vector): Node {
-    return this.#asNumber(this.ir.lookup(index, this.#table(table, 0)));
+  lookedUp(index: Node, table: LookupTable): Node {
+    return this.#asNumber(this.ir.lookup(index, table));
   }
 
   #lower(term: Term): Value {
@@ -90,7 +83,7 @@ export class Lowering {
         return leaf.kind === 'input' ? this.#input(leaf) : this.#lookup(leaf);
       }
       case 'constant':
-        return this.#constant(term.value, term.type.family === 'string' ? new Dictionary() : undefined);
+        return this.#constant(term.value, this.#dictionaryFor(term));
       case 'call':
         return this.#call(term);
       case 'parameter':
@@ -158,7 +151,7 @@ export class Lowering {
       case 'isNull':
         return { node: anyNull(), isNull: ir.always(false) };
       case 'if':
-        return this.#conditional(term, type, type.family === 'string' ? new Dictionary() : undefined);
+        return this.#conditional(term, type, this.#dictionaryFor(term));
       case 'plus':
       case 'minus':
       case 'multiply':
@@ -172,16 +165,29 @@ export class Lowering {
           : ir.floatArithmetic(op, left, right);
         return { node, isNull: anyNull() };
       }
-      case 'matches': {
-        const { node, dictionary, isNull } = this.number(a);
-        const flags = this.parameters.matches(node, present(dictionary), (b as ParameterTerm).index);
-        return { node: this.#asMask(flags), isNull };
-      }
+      case 'matches':
+      case 'length':
+      case 'position':
+        return this.#ofEntries(name, this.number(a), b);
       case 'round':
         return invariant(false, 'Only a result is rounded') as never;
       default:
         return { node: this.#compare(name, this.number(a), b), isNull: anyNull() };
     }
+  }
+
+  #ofEntries(name: OfEntries, { node, dictionary, isNull }: Value, other: Term | undefined): Value {
+    const { ir } = this;
+    if (!dictionary?.size) return { node: name === 'matches' ? ir.always(false) : ir.integer(0n), isNull };
+    const text = other?.kind === 'constant' ? (other.value as string) : '';
+    const written = (): EntryFunction =>
+      name === 'matches'
+        ? present(likeFunction(text))
+        : name === 'length'
+          ? { kind: name }
+          : { kind: name, texts: [text] };
+    const table = this.parameters.entryTable(dictionary, other?.kind === 'parameter' ? other.index : written());
+    return { node: name === 'matches' ? this.#asMask(ir.lookup(node, table)) : this.lookedUp(node, table), isNull };
   }
 
   /** Where a decimal overflows, ClickHouse fails or wraps, depending on the row. The kernel decides. */
@@ -218,7 +224,15 @@ export class Lowering {
     }
   }
 
-  /** The strings of nested conditionals are all constants, and share one dictionary. */
+  /** The strings of nested conditionals are constants, and at most one column, whose dictionary they then share. */
+  #dictionaryFor(term: Term): Dictionary | undefined {
+    if (term.type.family !== 'string') return undefined;
+    const outcomes = outcomesOf(term);
+    const column = outcomes.find(({ kind }) => kind !== 'constant');
+    const texts = outcomes.flatMap((it) => (it.kind === 'constant' && typeof it.value === 'string' ? it.value : []));
+    return column ? this.value(column).dictionary : new ListedDictionary(texts.sort());
+  }
+
   #conditional(term: Term, type: ScalarType, dictionary: Dictionary | undefined): Value {
     const { ir } = this;
     if (term.kind !== 'call' || term.name !== 'if') {

@@ -1,37 +1,98 @@
-/** Comparisons with values that come only when the scan is run, so that one lowering serves them all. */
-import { LRUCache } from 'lru-cache';
-import { memoize } from '#common';
-import type { Comparison } from '#planner';
+/** Values and tables that come only when the scan is run, so that one lowering serves them all. */
+import { memoize, present, settleAll } from '#common';
+import { type Comparison, decline } from '#planner';
+import type { Lease } from '../columns/cache.ts';
 import type { Dictionary } from '../columns/dictionary.ts';
-import type { Argument, Matcher } from '../plan/parameters.ts';
-import type { Builder, Cell, FlagTable, Node } from './ir.ts';
+import { type Entries, type EntryFunction, type EntryTable, entryTable } from '../columns/entry-tables.ts';
+import type { Heap } from '../columns/heap.ts';
+import { HeapDictionary } from '../columns/heap-dictionary.ts';
+import { storageFor } from '../columns/storage.ts';
+import { valuesOf } from '../columns/vector.ts';
+import type { Argument } from '../plan/parameters.ts';
+import type { Builder, Cell, LookupTable, Node } from './ir.ts';
 
-const flagBytesMax = 16 << 20;
-const flagCache = new LRUCache<string, Uint8Array>({
-  maxSize: flagBytesMax,
-  sizeCalculation: (flags, key) => 256 + key.length + flags.length,
-});
+/** A query's arguments, and the tables that they call for. */
+export interface Prepared {
+  readonly values: readonly Argument[];
+  readonly tables: readonly EntryTable[];
+}
 
-function flagsOf(matcher: Matcher, { id, strings }: Dictionary, count: number): Uint8Array {
-  // A column of NULLs has a code before its dictionary has a string for it.
-  return memoize(flagCache, `${id} ${Math.min(strings.length, count)} ${count} ${matcher.key}`, () => {
-    const flags = new Uint8Array(count);
-    for (let code = 0; code < count; code++) flags[code] = Number(matcher.test(strings[code] ?? ''));
-    return flags;
-  });
+/** A function of a dictionary's entries, or the place of the argument that brings it. */
+type Wanted = EntryFunction | number;
+
+/** Points to the table of the run at hand. */
+class BoundTable implements LookupTable {
+  readonly storage;
+  readonly min = 0n;
+  readonly max: bigint;
+  readonly wanted: Wanted;
+  readonly entries: Entries;
+  /** Until a run sets it, it only tells tables apart. */
+  address: number;
+  #values: ArrayLike<number | bigint> = [];
+  #order: ArrayLike<number | bigint> = [];
+
+  constructor(dictionary: HeapDictionary, wanted: Wanted, place: number) {
+    const kind = typeof wanted === 'number' ? 'like' : wanted.kind;
+    const max = kind === 'rank' ? dictionary.size - 1 : kind === 'like' || kind === 'member' ? 1 : dictionary.longest;
+    this.max = BigInt(max);
+    this.storage = present(storageFor(0, max));
+    this.wanted = wanted;
+    this.entries = { dictionary, count: dictionary.size, storage: this.storage };
+    this.address = -1 - place;
+  }
+
+  bind(heap: Heap, { values, order }: EntryTable): void {
+    this.address = values.address;
+    this.#values = valuesOf(heap, values);
+    if (order) this.#order = valuesOf(heap, order);
+  }
+
+  valueAt(code: number): number {
+    return Number(this.#values[code] ?? 0);
+  }
+
+  codeAt(rank: number): number {
+    return Number(this.#order[rank] ?? 0);
+  }
 }
 
 export class Parameters {
   readonly #ir: Builder;
+  readonly #heap: Heap;
   readonly #setters: ((values: readonly Argument[]) => void)[] = [];
+  readonly #tables = new Map<string, BoundTable>();
 
-  constructor(ir: Builder) {
+  constructor(ir: Builder, heap: Heap) {
     this.#ir = ir;
+    this.#heap = heap;
+  }
+
+  /** What it returns is valid while the lease is held. */
+  async prepare(values: readonly Argument[], lease: Lease | undefined, signal: AbortSignal): Promise<Prepared> {
+    if (this.#tables.size === 0) return { values, tables: [] };
+    const make = ({ wanted, entries }: BoundTable) =>
+      entryTable(
+        typeof wanted === 'number' ? (values[wanted] as EntryFunction) : wanted,
+        entries,
+        present(lease),
+        signal,
+      );
+    return { values, tables: await settleAll([...this.#tables.values()].map(make)) };
   }
 
   /** The nodes have these values until the next call, so whatever reads them must not wait in between. */
-  set(values: readonly Argument[]): void {
+  set({ values, tables }: Prepared): void {
     for (const setter of this.#setters) setter(values);
+    let place = 0;
+    for (const table of this.#tables.values()) table.bind(this.#heap, present(tables[place++]));
+  }
+
+  /** The dictionary must not be empty. */
+  entryTable(dictionary: Dictionary, wanted: Wanted): BoundTable {
+    if (!(dictionary instanceof HeapDictionary)) decline('only the thread that holds the columns can add a table');
+    const key = `${dictionary.id} ${dictionary.size} ${JSON.stringify(wanted)}`;
+    return memoize(this.#tables, key, () => new BoundTable(dictionary, wanted, this.#tables.size));
   }
 
   float(index: number): Node {
@@ -59,21 +120,5 @@ export class Parameters {
     const [b, mask] = [ir.parameter(clamped, a.lane, min, max), ir.parameter(outside, 'mask')];
     const test = isEquality ? ir.and(ir.compare('equals', a, b), mask) : ir.or(ir.compare('less', b, a), mask);
     return comparison === 'equals' || comparison.startsWith('greater') ? test : ir.not(test);
-  }
-
-  matches(codes: Node, dictionary: Dictionary, index: number): Node {
-    const count = Number(codes.max) + 1;
-    const table: FlagTable = {
-      address: -1 - this.#setters.length,
-      storage: 'u8',
-      min: 0n,
-      max: 1n,
-      flags: new Uint8Array(count),
-      valueAt: (code) => table.flags[code] ?? 0,
-    };
-    this.#setters.push((values) => {
-      table.flags = flagsOf(values[index] as Matcher, dictionary, count);
-    });
-    return this.#ir.lookup(codes, table);
   }
 }

@@ -12,7 +12,7 @@ import type { Loaded } from '../columns/loader.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { BoundPlan } from '../plan/plans.ts';
 import type { OutputOptions } from '../result/finish.ts';
-import { bytesToCopy, type Errand, type Report, withDictionaries } from './messages.ts';
+import { bytesToCopy, type Errand, listed, type Report, withDictionaries } from './messages.ts';
 
 interface Standing {
   readonly briefId: number;
@@ -67,7 +67,7 @@ export class Deputy {
       penalty: waits.first,
       isBriefed: false,
     }));
-    // A pattern is a function, which no message can hold.
+    // Only the thread that holds the columns can search a dictionary.
     if (this.#isClosed || standing.wait-- > 0 || values.some((value) => typeof value === 'object')) return undefined;
     this.#worker ??= this.#start();
     if (!this.#isReady) return undefined;
@@ -76,7 +76,7 @@ export class Deputy {
       ? 0
       : {
           plan,
-          loaded: withDictionaries(loaded, (it) => it),
+          loaded: withDictionaries(loaded, listed),
           bytesMax,
           output: { format, isPartial, valuesMax, quotesWideIntegers },
         };

@@ -1,6 +1,6 @@
 /** What passes between the engine and its deputy. Columns stay in shared memory, so only their addresses travel. */
 import { memoize } from '#common';
-import { Dictionary } from '../columns/dictionary.ts';
+import { type Dictionary, ListedDictionary } from '../columns/dictionary.ts';
 import type { Loaded, LoadedInput, LoadedLookup, Vectors } from '../columns/loader.ts';
 import type { Argument } from '../plan/parameters.ts';
 import type { Plan } from '../plan/plan.ts';
@@ -21,12 +21,16 @@ export type Errand = readonly [briefId: number, brief: Brief | 0, elapsedMs: num
 export type Report = readonly [body: string, rowsRead: number, bytesRead: number] | null;
 
 const vectorOverheadBytes = 200;
+const stringOverheadBytes = 64;
+
+const bytesIn = (dictionary?: Dictionary) =>
+  dictionary ? dictionary.bytes + stringOverheadBytes * dictionary.size : 0;
 
 export function bytesToCopy({ leaves }: Loaded): number {
   const ofInput = ({ pieces, dictionary }: LoadedInput) =>
-    pieces.reduce((sum, { values }) => sum + vectorOverheadBytes + values.zones.byteLength, dictionary?.bytes ?? 0);
+    pieces.reduce((sum, { values }) => sum + vectorOverheadBytes + values.zones.byteLength, bytesIn(dictionary));
   const ofLeaf = (leaf: LoadedInput | LoadedLookup) =>
-    leaf.kind === 'input' ? ofInput(leaf) : ofInput(leaf.column) + (leaf.dictionary?.bytes ?? 0);
+    leaf.kind === 'input' ? ofInput(leaf) : ofInput(leaf.column) + bytesIn(leaf.dictionary);
   return [...leaves.values()].reduce((sum, leaf) => sum + ofLeaf(leaf), 0);
 }
 
@@ -49,8 +53,8 @@ export function withDictionaries({ slices, leaves }: Loaded, copy: (dictionary: 
   };
 }
 
-export function revived({ strings }: Dictionary): Dictionary {
-  const dictionary = new Dictionary();
-  for (const text of strings) dictionary.intern(text);
-  return dictionary;
-}
+export const listed = (dictionary: Dictionary): Dictionary =>
+  new ListedDictionary(Array.from({ length: dictionary.size }, (_, code) => dictionary.at(code)));
+
+/** A message keeps the fields of a listed dictionary, and loses its methods. */
+export const revived = (dictionary: Dictionary) => new ListedDictionary((dictionary as ListedDictionary).strings);

@@ -4,13 +4,12 @@ import { columnsOf, decline, isComparison, mirrored, unlessDeclined } from '#pla
 import { type Call, childrenOf, type Expr, printExpr } from '#sql';
 import { argumentsFor, type Evaluation, listWidth, type Opening } from './parameters.ts';
 import { type Operation, operation, type Term } from './plan.ts';
+import { hasEntries } from './string-terms.ts';
 import { flag, isCondition, requireScalar, type TermBuilder } from './terms.ts';
 
 export interface FilterScope extends Evaluation {
   /** The constants that may be left open. */
   readonly lifted: readonly Expr[];
-  /** Whether every string column is sure to have a dictionary. */
-  readonly isSmall: boolean;
 }
 
 export async function condition(expr: Expr | undefined, builder: TermBuilder): Promise<Term | undefined> {
@@ -60,7 +59,7 @@ export class FilterBuilder {
   }
 
   async #comparison(expr: Call, terms: TermBuilder): Promise<Term | undefined> {
-    const { lifted, isSmall } = this.#scope;
+    const { lifted } = this.#scope;
     const isMirrored = isComparison(expr.name) && lifted.includes(expr.args[0] as Expr);
     const [other, constant] = (isMirrored ? expr.args.toReversed() : expr.args) as [Expr, Expr];
     const name = isMirrored ? mirrored[expr.name] : expr.name;
@@ -81,8 +80,7 @@ export class FilterBuilder {
       return parameter && operation(name, result, [value, parameter]);
     }
     const isShort = isList && listWidth(constant) > 0;
-    // A column with too many strings for a dictionary is better left to the kernel, whose flags are kept.
-    if (!isShort && !(isText && (isSmall || type.lowCardinality))) return undefined;
+    if (!isShort && !hasEntries(value)) return undefined;
     if (result.nullable !== type.nullable) return undefined;
     const parameters = await open(isLike ? 'pattern' : isShort ? 'items' : 'set');
     const tests = parameters?.map((parameter) => operation(isShort ? 'equals' : 'matches', result, [value, parameter]));

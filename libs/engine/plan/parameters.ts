@@ -3,16 +3,12 @@ import { present } from '#common';
 import type { ScalarType } from '#kernel';
 import { atTimeThroughout, type Constants, isPlainMember, listItems } from '#planner';
 import type { Expr } from '#sql';
+import type { EntryFunction } from '../columns/entry-tables.ts';
 import { exactInDouble } from '../compile/ir.ts';
-
-/** A condition on the strings of a dictionary. Equal keys mean equal conditions. */
-export interface Matcher {
-  readonly key: string;
-  test(text: string): boolean;
-}
+import { likeFunction } from './patterns.ts';
 
 /** In the units of what it is compared with. */
-export type Argument = bigint | number | string | Matcher;
+export type Argument = bigint | number | string | EntryFunction;
 
 /** How one of a query's constants becomes the next of its plan's arguments. */
 export interface Opening {
@@ -20,7 +16,7 @@ export interface Opening {
   readonly constant: number;
   /** Of what it is compared with. */
   readonly type: ScalarType;
-  /** `items` gives an argument for each item of a list, and `set` one matcher for them all. */
+  /** `items` gives an argument for each item of a list, and `set` one function for them all. */
   readonly form: 'value' | 'float' | 'items' | 'set' | 'pattern';
 }
 
@@ -41,14 +37,6 @@ export function listWidth(list: Expr): number {
 /** Tells apart the constants that no one plan can take. */
 export function classOf(constant: Expr): string | number {
   return constant.kind === 'literal' && constant.type === 'float' ? 'f' : listWidth(constant);
-}
-
-/** Only patterns that mean the same over bytes as over UTF-8, valid or not. */
-function patternMatcher(pattern: string): Matcher | undefined {
-  const [, before, text, after] = /^(%*)([ -$&-[\]^`-~]*)(%*)$/.exec(pattern) ?? [];
-  if (text === undefined) return undefined;
-  const method = before ? (after ? 'includes' : 'endsWith') : 'startsWith';
-  return { key: `like ${pattern}`, test: (value) => (before || after ? value[method](text) : value === text) };
 }
 
 async function compared(expr: Expr, { type, form }: Opening, { constants, nowMs }: Evaluation) {
@@ -72,17 +60,14 @@ export async function argumentsFor(
       items.push(value);
     }
     if (items.length === 0) return undefined;
-    if (form === 'set') {
-      const members = new Set(items);
-      return [{ key: JSON.stringify(items), test: (text) => members.has(text) }];
-    }
+    if (form === 'set') return [{ kind: 'member', texts: items as string[] }];
     for (const width = listWidth(expr); items.length < width; ) items.push(present(items[0]));
     return items;
   }
   const value = await compared(expr, opening, evaluation);
   if (value === undefined) return undefined;
   if (form === 'pattern') {
-    const matcher = patternMatcher(value as string);
+    const matcher = likeFunction(value as string);
     return matcher && [matcher];
   }
   if (typeof value === 'number') return form === 'float' ? [value] : undefined;

@@ -6,7 +6,9 @@ import type { Aggregate } from './aggregates.ts';
 import type { Opening } from './parameters.ts';
 
 export type Arithmetic = 'plus' | 'minus' | 'multiply' | 'divide';
-export type Operation = Comparison | Arithmetic | 'and' | 'or' | 'not' | 'if' | 'isNull' | 'round' | 'matches';
+/** These are computed for each entry of a dictionary. `matches` takes a pattern of LIKE, or a parameter. */
+export type OfEntries = 'matches' | 'length' | 'position';
+export type Operation = Comparison | Arithmetic | OfEntries | 'and' | 'or' | 'not' | 'if' | 'isNull' | 'round';
 
 /** A column, or an expression that the kernel computes for every row and we keep as one. */
 export interface InputTerm {
@@ -104,6 +106,10 @@ export const operation = (name: Operation, type: ScalarType, args: readonly Term
   type,
   args,
 });
+
+/** The terms that nested conditionals choose among. */
+export const outcomesOf = (term: Term): Term[] =>
+  term.kind === 'call' && term.name === 'if' ? term.args.slice(1).flatMap(outcomesOf) : [term];
 
 export const fieldName = (index: number) => `__field${index}`;
 

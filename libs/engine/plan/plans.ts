@@ -1,11 +1,10 @@
 /** Plans, kept by the shape of their query. */
 import { LRUCache } from 'lru-cache';
-import { QueryError, rowsIn } from '#common';
+import { QueryError } from '#common';
 import type { Kernel } from '#kernel';
 import type { Mounts, Schemas, TableScan } from '#parts';
 import { Constants, Declined, type Describer, decline, type Lifted, liftConstants, unlessDeclined } from '#planner';
 import type { Expr, Select } from '#sql';
-import { dictionaryEntriesMax } from '../columns/assemble.ts';
 import { isGiven } from '../columns/given.ts';
 import { Analysis } from './analyze.ts';
 import { type Argument, argumentsFor, classOf, type Evaluation } from './parameters.ts';
@@ -27,9 +26,6 @@ interface KnownShape {
 }
 
 const bytesMax = 32 << 20;
-
-const isSmall = ({ parts, computed }: TableScan) =>
-  rowsIn([...parts, ...(computed?.tables[0]?.parts ?? [])]) <= dictionaryEntriesMax;
 
 function planKey({ id, fixed }: KnownShape, constants: readonly Expr[]): string {
   return fixed.length === 0 ? `${id}` : `${id} ${fixed} ${JSON.stringify(fixed.map((index) => constants[index]))}`;
@@ -69,7 +65,7 @@ export class Plans {
     const lifted = liftConstants(select);
     const { constants } = lifted;
     const evaluation = { constants: this.#constants, nowMs };
-    const key = `${isSmall(table)} ${constants.map(classOf)} ${lifted.key}`;
+    const key = `${constants.map(classOf)} ${lifted.key}`;
     const known = this.#shapes.get(key);
     const kept = known && this.#plans.get(planKey(known, constants));
     if (kept instanceof Declined) throw kept;
@@ -102,7 +98,7 @@ export class Plans {
     try {
       const shape = shapeOf(select, table.schema, vocabulary);
       const process = await (isGiven(table) ? this.#kernel.process() : this.#mounts.define(table));
-      const context = { table, process, vocabulary, describer: this.#describer, lifted, isSmall: isSmall(table) };
+      const context = { table, process, vocabulary, describer: this.#describer, lifted };
       return await new Analysis({ ...context, ...evaluation }).plan(select, shape);
     } catch (error) {
       // The general path will find the fault again, and word it for the query as it was written.

@@ -17,7 +17,8 @@ import {
 import { type Call, type Expr, printExpr } from '#sql';
 import { decimalArithmetic, inCommonUnits, isDecimal, rescaled } from './decimals.ts';
 import { listItemsMax } from './parameters.ts';
-import { type Arithmetic, type Operation, operation, type Term } from './plan.ts';
+import { type Arithmetic, type Operation, operation, outcomesOf, type Term } from './plan.ts';
+import { stringFunctions, stringOperation } from './string-terms.ts';
 
 export interface TermScope {
   readonly typeOf: TypeOf;
@@ -37,7 +38,6 @@ const others = ['if', 'multiIf', 'isNull', 'isNotNull', 'in', 'notIn'];
 
 const isNumber = ({ type }: Term) => type.family === 'integer' || type.family === 'float';
 const isNull = (term: Term) => term.kind === 'constant' && term.value === null;
-const isText = (term: Term): boolean => term.kind === 'constant' || (term.kind === 'call' && term.name === 'if');
 export const isCondition = ({ type }: Term) => type.family === 'integer' && type.storage === 'u8';
 
 export function requireScalar(type: string, expr: Expr): ScalarType {
@@ -73,8 +73,11 @@ export class TermBuilder {
   async #operation(expr: Call): Promise<Term | undefined> {
     const { name } = expr;
     const isRound = name === 'round' && this.#scope.isResult;
-    if (!isComparison(name) && ![...arithmetic, ...logic, ...others].includes(name) && !isRound) return undefined;
     const [first, list] = expr.args;
+    // Of any other string the kernel computes the whole, which spares us a dictionary.
+    const isOfColumn = stringFunctions.includes(name) && first?.kind === 'identifier' && !this.#scope.isResult;
+    const isOurs = isComparison(name) || [...arithmetic, ...logic, ...others].includes(name);
+    if (!isOurs && !isRound && !isOfColumn) return undefined;
     const isList = name === 'in' || name === 'notIn';
     const operands = isList && first && list ? [first, ...listItems(list)] : expr.args;
     if (isList && operands.length > listItemsMax + 1) return undefined;
@@ -86,6 +89,7 @@ export class TermBuilder {
     const [a, b] = args;
     if (!a) return undefined;
 
+    if (isOfColumn) return stringOperation(name, type, args);
     if (isComparison(name)) return b && this.#compare(name, type, a, b);
     if (isList) return this.#membership(name === 'notIn', type, a, args.slice(1));
     if (logic.includes(name)) return args.every(isCondition) ? operation(name as Operation, type, args) : undefined;
@@ -140,10 +144,12 @@ export class TermBuilder {
       if (type.family === 'integer' || type.family === 'float') return isNumber(branch) && branch;
       if (type.family === 'decimal')
         return (isDecimal(branch) || branch.type.family === 'integer') && rescaled(branch, type);
-      const isAlike = branch.type.name === type.name;
-      return isAlike && (type.family !== 'string' || this.#scope.isResult || isText(branch)) && branch;
+      return branch.type.name === type.name && branch;
     };
     const [a, b] = [fitted(then), fitted(otherwise)];
-    return a && b ? operation('if', type, [condition, a, b]) : undefined;
+    const term = a && b ? operation('if', type, [condition, a, b]) : undefined;
+    if (!term || type.family !== 'string' || this.#scope.isResult) return term;
+    // The constants can join the dictionary of one column, but two columns have no codes in common.
+    return new Set(outcomesOf(term).flatMap((it) => ('sql' in it ? it.sql : []))).size <= 1 ? term : undefined;
   }
 }

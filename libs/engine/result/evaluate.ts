@@ -88,7 +88,9 @@ function callEvaluator({ name, type }: CallTerm, args: readonly Reader<Scalar>[]
       return unlessNull((left, right) => wrap(64, integerOps[name](BigInt(left), BigInt(right))));
     }
     case 'matches':
-      return invariant(false, 'Only a scan matches strings') as never;
+    case 'length':
+    case 'position':
+      return invariant(false, 'Only a scan looks into strings') as never;
     default:
       return unlessNull((left, right) => {
         if (Number.isNaN(left) || Number.isNaN(right)) return Number(name === 'notEquals');

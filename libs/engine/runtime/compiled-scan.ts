@@ -28,8 +28,6 @@ export interface CompiledScan extends MorselSource {
   readonly arrayBytes: number;
   /** The same scan, laid out for a few rows. */
   forFewRows?: CompiledScan;
-  /** False if it points into what one query's lease holds. */
-  readonly reusable: boolean;
 }
 
 /** The tables are laid out for a scan of `expectedRows`, or else of all. */
@@ -66,6 +64,5 @@ export async function compileScan(
       0,
       ...sink.operators.map(({ table }) => (table.kind === 'array' ? table.stride * table.capacity : 0)),
     ),
-    reusable: !lowering.usesLease,
   };
 }

@@ -56,7 +56,7 @@ export class Executor {
   ): Promise<T> {
     const heap = this.#heap;
     let scan = this.#compiled.get(columns.loaded)?.get(plan) ?? (await this.#compile(plan, columns));
-    scan.parameters.set(values);
+    scan.parameters.set(await scan.parameters.prepare(values, columns.lease, signal));
     const { morsels, rows } = chooseMorsels(scan);
     const isShort = scan.readsNothing || rows < 2 * rowsPerThreadMin;
     if (limits.mustBeShort && !isShort) decline('its scan is long');
@@ -64,7 +64,7 @@ export class Executor {
     if (scan.arrayBytes > Math.max(largeArray.bytesMin, areFew ? 0 : rows * largeArray.bytesPerRow)) {
       scan.forFewRows ??= await compileScan(plan, columns, heap, this.#modules, fewRowsMax);
       scan = scan.forFewRows;
-      scan.parameters.set(values);
+      scan.parameters.set(await scan.parameters.prepare(values, columns.lease, signal));
     }
     signal.throwIfAborted();
 
@@ -116,7 +116,7 @@ export class Executor {
 
   async #compile(plan: Plan, columns: Columns): Promise<CompiledScan> {
     const scan = await compileScan(plan, columns, this.#heap, this.#modules);
-    if (scan.reusable) memoize(this.#compiled, columns.loaded, () => new WeakMap()).set(plan, scan);
+    memoize(this.#compiled, columns.loaded, () => new WeakMap()).set(plan, scan);
     return scan;
   }
 

@@ -1,0 +1,56 @@
+/** Routines over runs of numbers. JavaScript copies and converts shared memory many times slower. */
+import { arrayOf, type Storage } from '#kernel';
+import { load } from '../../compile/wat.ts';
+import { bytesOf, isFloat } from '../storage.ts';
+import { step, times } from './notation.ts';
+
+const storages = Object.keys(arrayOf) as Storage[];
+
+export interface NumberRoutines {
+  copy(from: number, to: number, bytes: number): void;
+  clear(address: number, bytes: number): void;
+  /** The smallest and largest of at least one value. NaN if a value is. */
+  [name: `range_${string}`]: (from: number, count: number) => [min: number, max: number];
+  /** From a storage to a number of bytes, which must hold each integer. */
+  [name: `convert_${string}`]: (from: number, to: number, count: number) => void;
+  /** Writes the 32-bit entry of `table` for each index. */
+  [name: `translate_${string}`]: (from: number, to: number, count: number, table: number) => void;
+}
+
+function range(storage: Storage): string {
+  const type = isFloat(storage) ? 'f64' : 'i64';
+  const sign = storage === 'u64' ? 'u' : 's';
+  const better = (bound: 'min' | 'max') =>
+    isFloat(storage)
+      ? `(local.set $${bound} (f64.${bound} @${bound} @value))`
+      : `(if (i64.${bound === 'min' ? 'lt' : 'gt'}_${sign} @value @${bound}) (then (local.set $${bound} @value)))`;
+  const double = (value: string) => (isFloat(storage) ? value : `(f64.convert_i64_${sign} ${value})`);
+  return `(func (export "range_${storage}") (param $from i32) (param $count i32) (result f64 f64)
+    (local $min ${type}) (local $max ${type}) (local $value ${type})
+    (local.set $min (local.tee $max ${load(type, storage, '@from')}))
+    ${times('count', `(local.set $value ${load(type, storage, '@from')}) ${better('min')} ${better('max')} ${step('from', bytesOf(storage))}`)}
+    ${double('@min')} ${double('@max')})`;
+}
+
+function convert(storage: Storage, bytes: number): string {
+  const store = `(i64.store${bytes < 8 ? 8 * bytes : ''} @to ${load('i64', storage, '@from')})`;
+  return `(func (export "convert_${storage}_${bytes}") (param $from i32) (param $to i32) (param $count i32)
+    ${times('count', `${store} ${step('from', bytesOf(storage))} ${step('to', bytes)}`)})`;
+}
+
+function translate(storage: Storage): string {
+  const store = `(i32.store @to (i32.load (i32.add @table (i32.shl ${load('i32', storage, '@from')} #2))))`;
+  return `(func (export "translate_${storage}") (param $from i32) (param $to i32) (param $count i32) (param $table i32)
+    ${times('count', `${store} ${step('from', bytesOf(storage))} ${step('to', 4)}`)})`;
+}
+
+export const numberRoutines = `
+  (func $copy (export "copy") (param $from i32) (param $to i32) (param $bytes i32) (local $vectors i32)
+    (local.set $vectors (i32.shr_u @bytes #4))
+    ${times('vectors', `(v128.store @to (v128.load @from)) ${step('from', 16)} ${step('to', 16)}`)}
+    (local.set $bytes (i32.and @bytes #15))
+    ${times('bytes', `(i32.store8 @to (i32.load8_u @from)) ${step('from', 1)} ${step('to', 1)}`)})
+  (func (export "clear") (param $address i32) (param $bytes i32) (memory.fill @address #0 @bytes))
+  ${storages.map(range).join('\n')}
+  ${storages.flatMap((storage) => (isFloat(storage) ? [] : [1, 2, 4, 8].map((bytes) => convert(storage, bytes)))).join('\n')}
+  ${(['u8', 'u16', 'u32'] as const).map(translate).join('\n')}`;
