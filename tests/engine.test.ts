@@ -44,7 +44,7 @@ describe('with memory to spare', () => {
   });
 
   test.for([
-    ['SELECT quantileExact(items) FROM orders', 'it uses the aggregate quantileExact'],
+    ['SELECT quantileTiming(items) FROM orders', 'it uses the aggregate quantileTiming'],
     ['SELECT shop FROM orders GROUP BY shop WITH ROLLUP ORDER BY shop', 'it has grouping sets or totals'],
     ['SELECT count() FROM orders WHERE rand() >= 0 * id', 'is not a function of its row alone'],
     ['SELECT count() FROM orders WHERE noise >= 0', 'noise is not a stored column'],

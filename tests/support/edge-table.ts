@@ -169,7 +169,15 @@ export function queryGenerator(random) {
       () => pick(['kind', 'price', 'wild', 'single', 'flag']),
     );
   const aggregate = () => {
-    const [name, argument] = oneOf(
+    const level = () => pick([0, 0.1, 0.5, 0.75, 0.999, 1]);
+    const noEnum = () =>
+      oneOf(
+        () => integer(1),
+        () => string(0),
+        time,
+        () => pick(['price', 'wild']),
+      );
+    const [name, argument, parameters] = oneOf(
       () => ['count', pick(['', 'maybe', 'note'])],
       () => [
         pick(['sum', 'avg']),
@@ -190,8 +198,28 @@ export function queryGenerator(random) {
         ),
       ],
       () => ['uniqExact', ordered(1)],
+      () => {
+        const [stem, levels] = pick([['median'], ['quantile', [level()]], ['quantiles', some(1, 3, level)]]);
+        const value = oneOf(
+          () => integer(1),
+          () => `${exactFloat(0)} + 0`,
+          () => pick(['price', 'day', 'moment', 'precise']),
+        );
+        return [`${stem}Exact${pick(['', 'Low', 'High'])}`, value, levels];
+      },
+      // Which of several rows is taken depends on their order, so these have no choice.
+      () =>
+        oneOf(
+          () => [pick(['argMin', 'argMax']), `${noEnum()}, ${pick(['id', 'moment', 'id / -4', 'id * 70000 + maybe'])}`],
+          () => ['any', pick(['if(maybe > 3, 7, NULL)', "if(tiny = 1, 'one', NULL)", 'byte * 0 + 2'])],
+        ),
+      () => [
+        pick(['varPop', 'varSamp', 'stddevPop', 'stddevSamp']),
+        pick(['tiny', 'maybe', 'eighths', 'wild', 'price']),
+      ],
     );
-    return chance(25) ? `${name}If(${[argument, condition(1)].filter(Boolean)})` : `${name}(${argument})`;
+    const [suffix, args] = chance(25) ? ['If', [argument, condition(1)].filter(Boolean)] : ['', argument];
+    return `${name}${suffix}${parameters ? `(${parameters})` : ''}(${args})`;
   };
   const direction = () => pick(['', ' DESC', ' NULLS FIRST', ' DESC NULLS FIRST']);
   const where = () => (chance(70) ? `WHERE ${condition(2)} ${chance(5) ? 'AND moment < now() - 60' : ''}` : '');

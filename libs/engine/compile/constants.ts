@@ -8,6 +8,11 @@ const vectorBytes = 16;
 
 export const isZero = (node: Node) => node.op === 'constant' && (node.value === 0n || Object.is(node.value, 0));
 
+function detailOf(node: Node): unknown {
+  if (node.op === 'stored') return [node.offset, node.shift, node.bits];
+  return node.op === 'input' ? node.slot : node.op === 'always' ? node.value : isZero(node);
+}
+
 function splat(view: DataView, address: number, lane: Lane, value: bigint | number): void {
   if (lane === 'f64' || lane === 'i64' || lane === 'u64') {
     if (lane === 'f64') view.setFloat64(address, value as number, true);
@@ -38,9 +43,8 @@ export class ConstantPool {
     if (vectors > 0) this.#offsets.set(node, this.#vectorsBytes);
     this.#vectorsBytes += vectors * vectorBytes;
     if (node.op === 'lookup' && 'flags' in node.table) this.#flagsBytes += node.table.flags.length;
-    const detail = node.op === 'input' ? node.slot : node.op === 'always' ? node.value : isZero(node);
     this.#numbers.set(node, this.#lines.length);
-    return this.#lines.push(`${node.op} ${node.lane} ${detail} ${args}`) - 1;
+    return this.#lines.push(`${node.op} ${node.lane} ${detailOf(node)} ${args}`) - 1;
   }
 
   /** The size of the block that `write` fills, in whole words. */

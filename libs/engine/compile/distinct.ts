@@ -1,12 +1,12 @@
 /** Exact distinct counts. The scan collects pairs of group and value; `fold` then counts them into their groups. */
 import { present } from '#common';
-import { descriptorBytes, type TableShape } from '../runtime/job.ts';
+import type { TableShape } from '../runtime/job.ts';
 import type { Node } from './ir.ts';
 import { KeyedTable } from './keyed-table.ts';
 import type { Lowering } from './lower.ts';
 import type { Operator, OperatorCode, ScanCode } from './operator.ts';
 import type { Key } from './ordinals.ts';
-import { addTo, described, eachRecord, type Field } from './records.ts';
+import { addTo, described, descriptorOf, eachListed, eachRecord, type Field, write } from './records.ts';
 import { get, i32, indexed, Locals, set } from './wat.ts';
 
 /** Where the counts go. */
@@ -17,8 +17,11 @@ interface Target {
   readonly skipsZero: boolean;
 }
 
-const groupsDescriptor = get('$frame');
-const ownDescriptor = (index: number) => `(i32.add (local.get $frame) ${i32(index * descriptorBytes)})`;
+const groupsDescriptor = descriptorOf(0);
+
+/** Any thread may count a pair, and its own groups may lack the pair's. */
+const countInto = ({ groups, tally }: Target, record: string, count: string) =>
+  write(groups.layout.count, record, i32(1)) + addTo(tally, record, count);
 
 /** A bit for each possible pair, in whole words for each group. */
 class DistinctBitmap implements Operator {
@@ -28,7 +31,7 @@ class DistinctBitmap implements Operator {
   readonly #target: Target;
 
   constructor(bit: Node, words: number, target: Target) {
-    this.table = { kind: 'array', stride: 8, capacity: words };
+    this.table = { kind: 'array', stride: 8, capacity: words, isDivisible: true };
     this.nodes = [bit];
     this.signature = `bitmap ${target.tally.offset} ${target.skipsZero}`;
     this.#target = target;
@@ -56,19 +59,22 @@ class DistinctBitmap implements Operator {
     };
     const merge = merging.func(`merge${index}`, ['$into', '$from'], eachRecord(merging, get('$from'), 8, mergeWord));
 
-    const { groups, tally, skipsZero } = this.#target;
+    const { groups, skipsZero } = this.#target;
     const locals = new Locals();
     const cursor = groups.cursor(locals, groupsDescriptor);
-    const [perGroup, bits] = [locals.add('i32'), locals.add('i64')];
-    const countWord = (word: string, position: string) => `
+    const [perGroup, position, bits] = [locals.add('i32'), locals.add('i32'), locals.add('i64')];
+    const skipZero = `(if (i32.eqz (i32.rem_u ${get(position)} ${get(perGroup)}))
+      (then ${set(bits, `(i64.and ${get(bits)} (i64.const -2))`)}))`;
+    const countWord = (word: string, at: string) => `
       (if (i64.ne (local.tee ${bits} (i64.load ${word})) (i64.const 0)) (then
-        ${skipsZero ? `(if (i32.eqz (i32.rem_u ${position} ${get(perGroup)})) (then ${set(bits, `(i64.and ${get(bits)} (i64.const -2))`)}))` : ''}
-        ${cursor.find([`(i32.div_u ${position} ${get(perGroup)})`])}
-        ${addTo(tally, cursor.record, `(i32.wrap_i64 (i64.popcnt ${get(bits)}))`)}))`;
+        ${set(position, `(i32.add ${described('first', get('$words'))} ${at})`)}
+        ${skipsZero ? skipZero : ''}
+        ${cursor.find([`(i32.div_u ${get(position)} ${get(perGroup)})`])}
+        ${countInto(this.#target, cursor.record, `(i32.wrap_i64 (i64.popcnt ${get(bits)}))`)}))`;
     const body = `${cursor.open}
-      ${set(perGroup, `(i32.div_u ${described('capacity', ownDescriptor(index))} ${described('capacity', groupsDescriptor)})`)}
-      ${eachRecord(locals, ownDescriptor(index), 8, countWord)}`;
-    return merge + locals.func(`fold${index}`, ['$frame'], body);
+      ${set(perGroup, `(i32.div_u ${described('capacity', descriptorOf(index))} ${described('capacity', groupsDescriptor)})`)}
+      ${eachRecord(locals, get('$words'), 8, countWord)}`;
+    return merge + locals.func(`fold${index}`, ['$frame', '$words'], body);
   }
 }
 
@@ -83,17 +89,18 @@ class DistinctSet extends KeyedTable {
   }
 
   override functions(index: number): string {
-    const { groups, tally, skipsZero } = this.#target;
+    const { groups, skipsZero } = this.#target;
     const locals = new Locals();
     const cursor = groups.cursor(locals, groupsDescriptor);
     const groupWords = groups.words.length;
-    const countPair = (_: string, key: readonly string[]) => {
-      const count = cursor.find(key.slice(0, groupWords)) + addTo(tally, cursor.record, i32(1));
+    const countPair = (pair: string) => {
+      const key = this.layout.keyOf(pair);
       const isZero = `(${present(this.layout.words[groupWords]).type}.eqz ${key[groupWords]})`;
-      return skipsZero ? `(if (i32.eqz ${isZero}) (then ${count}))` : count;
+      const count = skipsZero ? `(i32.eqz ${isZero})` : i32(1);
+      return cursor.find(key.slice(0, groupWords)) + countInto(this.#target, cursor.record, count);
     };
-    const body = cursor.open + this.eachUsed(locals, ownDescriptor(index), countPair);
-    return super.functions(index) + locals.func(`fold${index}`, ['$frame'], body);
+    const body = cursor.open + eachListed(locals, countPair) + cursor.close;
+    return super.functions(index) + locals.func(`fold${index}`, ['$frame', '$list', '$count'], body);
   }
 }
 

@@ -39,7 +39,15 @@ export type Operator =
   /** `member` is a lookup of flags by a one-byte index, as a mask. */
   | { readonly op: 'lookup' | 'member'; readonly table: LookupTable | FlagTable }
   /** `order` maps a float's bits to an integer that sorts as the float does. */
-  | { readonly op: CompareOp | ArithmeticOp | 'cast' | 'and' | 'or' | 'not' | 'select' | 'order' };
+  | { readonly op: CompareOp | ArithmeticOp | 'cast' | 'and' | 'or' | 'not' | 'select' | 'order' }
+  | RecordOperator;
+
+/** These are computed for one finished record at a time, and never for rows. */
+type RecordOperator =
+  /** A field, less its `shift` lowest bits, and cut to `bits`. */
+  | { readonly op: 'stored'; readonly offset: number; readonly shift: number; readonly bits: number }
+  /** `position` is the record's distance from the start of its table. `unorder` undoes `order`. */
+  | { readonly op: 'position' | 'quotient' | 'remainder' | 'unorder' };
 
 export type Node = Operator & {
   readonly id: number;
@@ -53,6 +61,9 @@ export type Node = Operator & {
 export const laneOf = (node: Node) => node.lane as Storage;
 export const isFloatNode = (node: Node) => isFloat(laneOf(node));
 export const isAlways = (node: Node, value: boolean) => node.op === 'always' && node.value === value;
+/** A cast of an integer keeps its value. */
+export const uncast = (node: Node): Node =>
+  node.op === 'cast' && node.lane !== 'f64' ? uncast(node.args[0] as Node) : node;
 
 export const exactInDouble = 2n ** 53n;
 const smallest = (values: readonly bigint[]) => values.reduce((a, b) => (a < b ? a : b));
@@ -163,6 +174,34 @@ export class Builder {
   floatOrder(node: Node, ignoringNaN: boolean): Node {
     const margin = ignoringNaN ? 2n ** 52n - 1n : 0n;
     return this.#node({ op: 'order' }, `${margin}`, 'u64', [this.cast(node, 'f64')], margin, 2n ** 64n - 1n - margin);
+  }
+
+  stored(offset: number, lane: Storage, min: bigint, max: bigint, shift = 0, bits = 64): Node {
+    return this.#node({ op: 'stored', offset, shift, bits }, `${offset} ${shift} ${bits}`, lane, [], min, max);
+  }
+
+  /** The index of a record in an array of `count`. */
+  recordIndex(stride: number, count: number): Node {
+    const position = this.#node({ op: 'position' }, '', 'u32', [], 0n, BigInt(stride * (count - 1)));
+    return this.digitOf(position, BigInt(stride), BigInt(count));
+  }
+
+  /** A digit of a number in mixed radix. */
+  digitOf(word: Node, weight: bigint, size: bigint): Node {
+    const step = (op: 'quotient' | 'remainder', a: Node, b: bigint, max: bigint) =>
+      this.#node({ op }, '', 'u64', [a, this.integer(b)], 0n, max);
+    const upper = weight === 1n ? word : step('quotient', word, weight, word.max / weight);
+    return upper.max < size ? upper : step('remainder', upper, size, size - 1n);
+  }
+
+  floatOfOrder(order: Node): Node {
+    return this.#node({ op: 'unorder' }, '', 'f64', [order]);
+  }
+
+  /** The caller promises that the value is within the range wherever it is used. */
+  within(node: Node, min: bigint, max: bigint): Node {
+    if (node.min === min && node.max === max) return node;
+    return this.#node({ op: 'cast' }, `${min} ${max}`, requireLane(min, max, 8), [node], min, max);
   }
 
   #junction(op: 'and' | 'or', masks: readonly Node[], neutral: boolean): Node {

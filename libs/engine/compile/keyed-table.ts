@@ -1,22 +1,10 @@
-/** A table of records by key: an array where the key space is small, and a hash table with linear probing elsewhere. */
-import { present } from '#common';
-import { descriptorFields, type TableShape } from '../runtime/job.ts';
+/** A table of records by key: an array where the key space is small, and a hash table elsewhere. */
+import type { TableShape } from '../runtime/job.ts';
+import { type Cursor, combineFunction, hashCursor } from './hashing.ts';
 import type { Node } from './ir.ts';
 import type { Operator, OperatorCode, RowCode, ScanCode } from './operator.ts';
-import { type Accumulator, collectFunction, described, eachRecord, RecordLayout, read, write } from './records.ts';
-import { advance, get, i32, indexed, Locals, set } from './wat.ts';
-
-/** 2^64 over the golden ratio. */
-const multiplier = '(i64.const 0x9e3779b97f4a7c15)';
-
-/** Code that finds records in one table within one function. */
-export interface Cursor {
-  readonly open: string;
-  /** Sets `record` to the address of the key's record, which it claims if the key is new. */
-  find(key: readonly string[]): string;
-  readonly record: string;
-  readonly close: string;
-}
+import { type Accumulator, collectFunction, described, eachListed, eachRecord, RecordLayout, read } from './records.ts';
+import { get, i32, indexed, Locals, set } from './wat.ts';
 
 export class KeyedTable implements Operator {
   readonly words: readonly Node[];
@@ -33,7 +21,9 @@ export class KeyedTable implements Operator {
     this.words = words;
     this.layout = isArray ? array : new RecordLayout(words, accumulators, tallies);
     const { stride } = this.layout;
-    this.table = isArray ? { kind: 'array', stride, capacity: slots } : { kind: 'hash', stride, capacity: 0 };
+    this.table = isArray
+      ? { kind: 'array', stride, capacity: slots, isDivisible: true }
+      : { kind: 'hash', stride, capacity: 0 };
     this.nodes = [...words, ...accumulators.map(({ node }) => node)];
     this.signature = `${this.table.kind} ${words.length} ${this.layout.signature}`;
   }
@@ -44,6 +34,8 @@ export class KeyedTable implements Operator {
 
   scan(code: ScanCode): OperatorCode {
     const { layout } = this;
+    // Filling the tallies meets every group anyway.
+    if (layout.tallies.length > 0 && layout.accumulators.length === 0) return {};
     const { locals, setup } = code.vector;
     const cursor = this.cursor(locals, code.descriptor);
     setup.push(cursor.open);
@@ -56,68 +48,30 @@ export class KeyedTable implements Operator {
     return { row, after: cursor.close };
   }
 
+  /** An array has `merge`. A hash table has `insert(into, list, count)` and `combine`. */
   functions(index: number): string {
     const { layout } = this;
+    const collect = collectFunction(new Locals(), layout.stride, (record) => read(layout.count, record), index);
     const locals = new Locals();
     const cursor = this.cursor(locals, get('$into'));
-    const mergeRecord = (record: string, key: readonly string[]) => {
-      const values = layout.accumulators.map((field) => read(field, record));
-      return cursor.find(key) + layout.addRecord(locals, cursor.record, read(layout.count, record), values);
-    };
-    const body = cursor.open + this.eachUsed(locals, get('$from'), mergeRecord) + cursor.close;
-    const merge = locals.func(`merge${index}`, ['$into', '$from'], body);
-    return index > 0
-      ? merge
-      : merge + collectFunction(new Locals(), layout.stride, (record) => read(layout.count, record));
-  }
-
-  /** Runs `body` with the address and the key words of each record in use. */
-  eachUsed(locals: Locals, descriptor: string, body: (record: string, key: readonly string[]) => string): string {
-    const { layout } = this;
-    return eachRecord(locals, descriptor, layout.stride, (record, index) => {
-      const key = this.isArray ? [index] : layout.words.map((word) => read(word, record));
-      return `(if ${read(layout.count, record)} (then ${body(record, key)}))`;
-    });
+    const add = (record: string, key: readonly string[]) =>
+      cursor.find(key) + layout.addRecord(locals, cursor.record, record);
+    if (this.isArray) {
+      const body = eachRecord(locals, get('$from'), layout.stride, (record, slot) => add(record, [slot]));
+      return collect + locals.func(`merge${index}`, ['$into', '$from'], cursor.open + body);
+    }
+    const body = cursor.open + eachListed(locals, (record) => add(record, layout.keyOf(record))) + cursor.close;
+    return collect + locals.func(`insert${index}`, ['$into', '$list', '$count'], body) + combineFunction(layout, index);
   }
 
   cursor(locals: Locals, descriptor: string): Cursor {
-    const { stride, words, count } = this.layout;
+    if (!this.isArray) return hashCursor(this.layout, locals, descriptor);
     const [table, record] = [locals.add('i32'), locals.add('i32')];
-    const open = set(table, described('address', descriptor));
-    const moveTo = (slot: string) => set(record, indexed(get(table), slot, stride));
-    if (this.isArray) return { open, find: (key) => moveTo(key[0] ?? i32(0)), record: get(record), close: '' };
-
-    const [lastSlot, shift, size, slot] = [locals.add('i32'), locals.add('i64'), locals.add('i32'), locals.add('i32')];
-    const held = words.map((word) => ({ word, local: locals.add(word.type) }));
-    const seed = locals.add('i64');
-    const hash = held
-      .map(({ word, local }) => (word.type === 'i32' ? `(i64.extend_i32_u ${get(local)})` : get(local)))
-      .reduce((all, word) => `(i64.rotl (i64.mul (i64.xor ${all} ${word}) ${multiplier}) (i64.const 32))`, get(seed));
-    const isSame = held
-      .map(({ word, local }) => `(${word.type}.eq ${read(word, get(record))} ${get(local)})`)
-      .reduce((all, next) => `(i32.and ${all} ${next})`);
-    // The top bits pick the slot, so tables of any size keep one order and a merge walks both in step.
-    const find = (key: readonly string[]) => `
-      ${held.map(({ local }, index) => set(local, present(key[index]))).join(' ')}
-      ${set(slot, `(i32.wrap_i64 (i64.shr_u (i64.mul ${hash} ${multiplier}) ${get(shift)}))`)}
-      (block $found (loop $probe
-        ${moveTo(get(slot))}
-        (if (i32.eqz ${read(count, get(record))}) (then
-          ${held.map(({ word, local }) => write(word, get(record), get(local))).join(' ')}
-          ${advance(size, 1)}
-          (br $found)))
-        (br_if $found ${isSame})
-        ${set(slot, `(i32.and (i32.add ${get(slot)} ${i32(1)}) ${get(lastSlot)})`)}
-        (br $probe)))`;
     return {
-      open: `${open}
-        ${set(lastSlot, `(i32.sub ${described('capacity', descriptor)} ${i32(1)})`)}
-        ${set(shift, `(i64.clz (i64.extend_i32_u ${get(lastSlot)}))`)}
-        ${set(seed, `(i64.extend_i32_u ${described('seed', descriptor)})`)}
-        ${set(size, described('size', descriptor))}`,
-      find,
+      open: set(table, described('address', descriptor)),
+      find: ([slot = i32(0)]) => set(record, indexed(get(table), slot, this.layout.stride)),
       record: get(record),
-      close: `(i32.store offset=${descriptorFields.size} ${descriptor} ${get(size)})`,
+      close: '',
     };
   }
 }

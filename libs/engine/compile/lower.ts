@@ -44,6 +44,8 @@ export class Lowering {
   readonly parameters: Parameters;
   /** By the slot of each input node. */
   readonly inputs: InputVectors[] = [];
+  /** What a finished record holds, once the sink has laid it out. */
+  fields: readonly (() => Value)[] = [];
   readonly #loaded: Loaded;
   readonly #heap: Heap;
   readonly #values = new Map<Term | LoadedInput, Value>();
@@ -86,8 +88,9 @@ export class Lowering {
         return this.#constant(term.value, this.#dictionaryFor(term));
       case 'call':
         return this.#call(term);
-      case 'parameter':
       case 'field':
+        return present(this.fields[term.index])();
+      case 'parameter':
         invariant(false, `A scan cannot take the value of a ${term.kind}`);
     }
   }

@@ -22,16 +22,18 @@ export class Modules {
     this.#heapBytes = heapBytes;
   }
 
-  async programFor(filter: Node, operators: readonly Operator[]): Promise<{ program: Program; pool: ConstantPool }> {
+  /** Compiles nothing until the program is asked for. */
+  prepare(filter: Node, operators: readonly Operator[]): { pool: ConstantPool; compile(): Promise<Program> } {
     const pool = new ConstantPool();
     const uses = operators.map((operator) => `${operator.signature} ${operator.nodes.map((node) => pool.add(node))}`);
     const key = [pool.add(filter), ...uses, pool.signature].join('\n');
     if (pool.nodes.length > nodesMax) decline('its expressions are too large');
-    const program = await memoizeAsync(this.#programs, key, async () => {
-      const { text, frameBytes } = scanModule(filter, operators, pool, this.#heapBytes);
-      return { id: this.#nextId++, module: await this.#compile(text), frameBytes };
-    });
-    return { program, pool };
+    const compile = () =>
+      memoizeAsync(this.#programs, key, async () => {
+        const { text, frameBytes } = scanModule(filter, operators, pool, this.#heapBytes);
+        return { id: this.#nextId++, module: await this.#compile(text), frameBytes };
+      });
+    return { pool, compile };
   }
 
   async #compile(text: string): Promise<WebAssembly.Module> {

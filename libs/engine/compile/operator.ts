@@ -1,5 +1,6 @@
 import type { Scalar } from '#kernel';
-import type { TableShape } from '../runtime/job.ts';
+import type { Exports, TableShape } from '../runtime/job.ts';
+import type { ConstantPool } from './constants.ts';
 import type { Node } from './ir.ts';
 import type { Reader } from './ordinals.ts';
 import type { VectorCode } from './simd.ts';
@@ -36,8 +37,8 @@ export interface Operator {
   /** Returns a mask that rules out more rows, before anything else is computed for them. */
   prefilter?(code: ScanCode): string | undefined;
   scan(code: ScanCode): OperatorCode;
-  /** Defines `merge{index}(into, from)`, and what else the runtime calls for a table of this kind. */
-  functions(index: number): string;
+  /** Defines what the runtime calls for a table of this kind: `merge{index}(into, from)` for an array or a heap. */
+  functions(index: number, pool: ConstantPool): string;
 }
 
 /** The addresses of rows. */
@@ -47,6 +48,8 @@ export type Records = Uint32Array | readonly number[];
 export interface Relation {
   readonly records: Uint32Array;
   readonly fields: readonly Reader<Scalar>[];
+  /** If set, all the records meet HAVING. This many did, of which those that LIMIT rules out may be missing. */
+  readonly sifted?: number;
 }
 
 /** Where the rows of a scan go. */
@@ -55,5 +58,9 @@ export interface Sink {
   readonly operators: readonly Operator[];
   /** If set, blocks are scanned in ascending order of it, and skipped once they cannot improve the result. */
   readonly priority?: Node;
-  read(table: number, used: Uint32Array): Relation;
+  /** Whether its last operator is a sieve, whose table's size counts the records that met HAVING. */
+  readonly sifts?: boolean;
+  /** If set, any this many of its records will do. */
+  readonly groupsWanted?: number;
+  read(table: number, used: Uint32Array, exports: Exports): Relation;
 }

@@ -4,7 +4,9 @@
  */
 import { present } from '#common';
 import type { Scalar } from '#kernel';
+import { decline } from '#planner';
 import { bytesOf, intStorage } from '../columns/storage.ts';
+import type { SortKey } from '../plan/plan.ts';
 import { isAlways, isFloatNode, laneOf, type Node } from './ir.ts';
 import type { Lowering, Value } from './lower.ts';
 import { inByteOrder } from './strings.ts';
@@ -16,6 +18,21 @@ export type Reader<T> = (record: number) => T;
 export interface Ordinal {
   readonly node: Node;
   decode(digit: Digit): Scalar;
+  /** As `decode`, in compiled code. It may decline. */
+  restore(digit: Node): Omit<Value, 'isNull'>;
+}
+
+/** A number in a finished record, as JavaScript reads it and as compiled code does. */
+export interface Stored {
+  readonly read: Reader<Digit>;
+  readonly node: Node;
+}
+
+/** A key or an aggregate of a finished record. */
+export interface Output {
+  readonly read: Reader<Scalar>;
+  /** Declines if compiled code cannot compute it. */
+  value(): Value;
 }
 
 export interface Ordering {
@@ -39,22 +56,30 @@ function integerOrdinal({ ir }: Lowering, node: Node, descending: boolean): Ordi
   const base = descending ? node.max : isNearZero ? 0n : node.min;
   const [left, right] = descending ? [ir.integer(base), node] : [node, ir.integer(base)];
   const ordinal = ir.integerArithmetic('sub', left, right);
+  const restore = (digit: Node) => {
+    const known = ir.within(digit, ordinal.min, ordinal.max);
+    return { node: ir.integerArithmetic(descending ? 'sub' : 'add', ir.integer(base), known) };
+  };
   if (node.min < -safeMax / 2n || node.max > safeMax / 2n) {
-    return { node: ordinal, decode: (digit) => (descending ? base - BigInt(digit) : base + BigInt(digit)) };
+    return { node: ordinal, restore, decode: (digit) => (descending ? base - BigInt(digit) : base + BigInt(digit)) };
   }
   const [start, step] = [Number(base), descending ? -1 : 1];
-  return { node: ordinal, decode: (digit) => start + step * Number(digit) };
+  return { node: ordinal, restore, decode: (digit) => start + step * Number(digit) };
 }
 
 function floatOrdinal({ ir }: Lowering, node: Node, ordering: Ordering | undefined): Ordinal {
-  if (!ordering) return { node: ir.floatOrder(node, false), decode: (digit) => floatOf(BigInt(digit)) };
+  const directedAs = (order: Node) =>
+    ordering?.descending ? ir.integerArithmetic('sub', ir.integer(wordMax), order) : order;
+  // What stands for NaN is at an end of the order, as NaNs are.
+  const restore = (digit: Node) => ({ node: ir.floatOfOrder(directedAs(digit)) });
+  if (!ordering) return { node: ir.floatOrder(node, false), restore, decode: (digit) => floatOf(BigInt(digit)) };
   const { descending, nanFirst } = ordering;
-  const order = ir.floatOrder(node, true);
-  const directed = descending ? ir.integerArithmetic('sub', ir.integer(wordMax), order) : order;
+  const directed = directedAs(ir.floatOrder(node, true));
   // One short of the end, which leaves room for NULL.
   const nan = nanFirst ? 0n : wordMax - 1n;
   return {
     node: ir.select(ir.compare('equals', node, node), directed, ir.integer(nan)),
+    restore,
     decode: (digit) =>
       BigInt(digit) === nan ? Number.NaN : floatOf(descending ? wordMax - BigInt(digit) : BigInt(digit)),
   };
@@ -67,57 +92,76 @@ export function ordinalOf(lowering: Lowering, { node, dictionary }: Value, order
   const ordinal = integerOrdinal(lowering, ranked?.node ?? node, ordering?.descending ?? false);
   if (!dictionary) return ordinal;
   const stringAt = ranked?.stringAt ?? ((code: number) => dictionary.at(code));
-  return { node: ordinal.node, decode: (digit) => stringAt(ordinal.decode(digit) as number) };
+  return {
+    node: ordinal.node,
+    decode: (digit) => stringAt(ordinal.decode(digit) as number),
+    restore: (digit) => (ranked ? decline('a rank is no code') : { ...ordinal.restore(digit), dictionary }),
+  };
 }
 
 /** An ordinal that also tells NULL apart. */
 export interface Key {
   /** Two only if a 64-bit ordinal has no value to spare. With NULLs first, the first is zero exactly for NULL. */
   readonly nodes: readonly Node[];
-  reader(digits: readonly Reader<Digit>[]): Reader<Scalar>;
+  output(digits: readonly Stored[]): Output;
 }
 
-export function keyOf({ ir }: Lowering, { node, decode }: Ordinal, isNull: Node, nullsFirst: boolean): Key {
+export function keyOf({ ir }: Lowering, { node, decode, restore }: Ordinal, isNull: Node, nullsFirst: boolean): Key {
   const unsigned = (digit: Node) => ir.cast(digit, intStorage(bytesOf(laneOf(digit)), false));
   const [zero, one] = [ir.integer(0n), ir.integer(1n)];
   if (isAlways(isNull, false)) {
-    return {
-      nodes: [unsigned(node)],
-      reader:
-        ([digit]) =>
-        (record) =>
-          decode(present(digit)(record)),
+    const output = ([digit]: readonly Stored[]): Output => {
+      const { read, node: stored } = present(digit);
+      return { read: (record) => decode(read(record)), value: () => ({ ...restore(stored), isNull }) };
     };
+    return { nodes: [unsigned(node)], output };
   }
+  const valueUnless = (wasNull: Node, digit: Node): Value => ({
+    ...restore(ir.select(wasNull, ir.integer(node.min), digit)),
+    isNull: wasNull,
+  });
   if (node.max === wordMax) {
     const flag = nullsFirst ? ir.select(isNull, zero, one) : ir.select(isNull, one, zero);
-    return {
-      nodes: [flag, ir.select(isNull, zero, node)].map(unsigned),
-      reader:
-        ([flagAt, digit]) =>
-        (record) =>
-          present(flagAt)(record) === Number(!nullsFirst) ? null : decode(present(digit)(record)),
+    const output = (digits: readonly Stored[]): Output => {
+      const [flags, digit] = digits as [Stored, Stored];
+      return {
+        read: (record) => (flags.read(record) === Number(!nullsFirst) ? null : decode(digit.read(record))),
+        value: () => valueUnless(ir.compare('equals', flags.node, nullsFirst ? zero : one), digit.node),
+      };
     };
+    return { nodes: [flag, ir.select(isNull, zero, node)].map(unsigned), output };
   }
   const nullDigit = nullsFirst ? 0n : node.max + 1n;
   const shifted = nullsFirst ? ir.integerArithmetic('add', node, one) : node;
-  const read = (digit: Digit) => {
+  const scalarOf = (digit: Digit) => {
     if (digit <= nullDigit && digit >= nullDigit) return null;
     return decode(!nullsFirst ? digit : typeof digit === 'number' ? digit - 1 : digit - 1n);
   };
-  return {
-    nodes: [unsigned(ir.select(isNull, ir.integer(nullDigit), shifted))],
-    reader:
-      ([digit]) =>
-      (record) =>
-        read(present(digit)(record)),
+  const output = ([digit]: readonly Stored[]): Output => {
+    const { read, node: stored } = present(digit);
+    const unshifted = () => (nullsFirst ? ir.integerArithmetic('sub', stored, one, 'u64') : stored);
+    return {
+      read: (record) => scalarOf(read(record)),
+      value: () => valueUnless(ir.compare('equals', stored, ir.integer(nullDigit)), unshifted()),
+    };
   };
+  return { nodes: [unsigned(ir.select(isNull, ir.integer(nullDigit), shifted))], output };
+}
+
+/** Digits that ascend as a key of ORDER BY does, and are equal where it ties. */
+export function sortDigits(lowering: Lowering, { term, descending, nullsFirst }: SortKey): readonly Node[] {
+  const { ir } = lowering;
+  const value = lowering.number(term);
+  // Adding zero turns -0 into 0, which it ties with.
+  const node = isFloatNode(value.node) ? ir.floatArithmetic('add', value.node, ir.float(0)) : value.node;
+  const ordinal = ordinalOf(lowering, { ...value, node }, { descending, nanFirst: nullsFirst });
+  return keyOf(lowering, ordinal, value.isNull, nullsFirst).nodes;
 }
 
 export interface Packing {
   /** Each holds as many digits as fit in 32 bits, or one wider digit. */
   readonly words: readonly Node[];
-  digitReaders(words: readonly Reader<Digit>[]): Reader<Digit>[];
+  unpack(words: readonly Stored[]): Stored[];
 }
 
 export const isNarrow = (node: Node) => node.max < 2n ** 32n;
@@ -134,11 +178,14 @@ export function pack({ ir }: Lowering, digits: readonly Node[]): Packing {
     words[word] = ir.integerArithmetic('add', ir.integerArithmetic('mul', narrow, ir.integer(weight)), earlier);
     return { word, weight: Number(weight), size: Number(digit.max + 1n) };
   });
-  const digitReaders = (readers: readonly Reader<Digit>[]) =>
-    places.map(({ word, weight, size }): Reader<Digit> => {
-      const wordAt = present(readers[word]);
-      if (!isNarrow(present(words[word]))) return wordAt;
-      return (record) => Math.floor((wordAt(record) as number) / weight) % size;
+  const unpack = (stored: readonly Stored[]) =>
+    places.map(({ word, weight, size }): Stored => {
+      const { read, node } = present(stored[word]);
+      if (!isNarrow(present(words[word]))) return { read, node };
+      return {
+        read: (record) => Math.floor((read(record) as number) / weight) % size,
+        node: ir.digitOf(node, BigInt(weight), BigInt(size)),
+      };
     });
-  return { words, digitReaders };
+  return { words, unpack };
 }

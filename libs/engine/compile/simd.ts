@@ -57,6 +57,12 @@ export class VectorCode {
     return code;
   }
 
+  /** For a new loop, in which no vector has been computed yet. */
+  forget(): void {
+    this.#vectors.clear();
+    this.#wideMasks.clear();
+  }
+
   /** Computes a vector here, and returns code that reads it. */
   define(value: string): string {
     const local = this.locals.add('v128');
@@ -186,6 +192,8 @@ export class VectorCode {
         return this.#gather(node, a);
       case 'member':
         return [this.#member(node, at(a, 0))];
+      default:
+        return invariant(false, `Only a record has a node of the kind ${node.op}`) as never;
     }
   }
 

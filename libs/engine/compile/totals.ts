@@ -70,6 +70,6 @@ export class Totals extends KeyedTable {
     const count = mask ? vector.locals.add('i32') : '$rows';
     if (mask) vector.emit(set(count, `(i32.add ${get(count)} (i32.popcnt (i8x16.bitmask ${mask})))`));
     const { open, find, record } = this.cursor(vector.locals, descriptor);
-    return { after: open + find([]) + this.layout.addRecord(vector.locals, record, get(count), values) };
+    return { after: open + find([]) + this.layout.addValues(vector.locals, record, get(count), values) };
   }
 }

@@ -37,9 +37,11 @@ export class Locals {
     return name;
   }
 
-  /** Call once the body is written. Parameters are all i32. */
-  func(name: string, parameters: readonly string[], body: string, result?: ValueType): string {
-    const signature = parameters.map((parameter) => `(param ${parameter} i32)`).join(' ');
+  /** Call once the body is written. A parameter without a type is an i32. */
+  func(name: string, parameters: readonly (string | [string, ValueType])[], body: string, result?: ValueType): string {
+    const signature = parameters
+      .map((it) => `(param ${typeof it === 'string' ? `${it} i32` : it.join(' ')})`)
+      .join(' ');
     return `(func $${name} (export "${name}") ${signature} ${result ? `(result ${result})` : ''}
       ${this.#declarations.join(' ')}
       ${body})`;

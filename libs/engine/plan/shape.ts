@@ -13,7 +13,7 @@ import {
   substitution,
 } from '#planner';
 import { type Expr, identifier, type OrderItem, printExpr, type Select } from '#sql';
-import { type TakenAggregate, takenAggregate } from './aggregates.ts';
+import { type TakenAggregate, takeAggregates } from './aggregates.ts';
 import { type Finish, fieldName } from './plan.ts';
 
 /** Expressions in `scan` are over the table; those in `finish` are over the scan's fields. */
@@ -35,8 +35,9 @@ const topRowsMax = 50_000;
 /** A query with no LIMIT is first run with room for this many rows. */
 const fewRowsMax = 1024;
 
-const overFields = (fields: readonly Expr[]) =>
-  substitution(fields.map((field, index) => [field, identifier(fieldName(index))]));
+const fieldAt = (index: number) => identifier(fieldName(index));
+const overFields = (fields: readonly Expr[], others: readonly (readonly [Expr, Expr])[] = []) =>
+  substitution([...fields.map((field, index) => [field, fieldAt(index)] as const), ...others]);
 
 export function shapeOf(select: Select, schema: TableSchema, vocabulary: Vocabulary): Shape {
   if (select.joins?.length) decline('it has a join');
@@ -51,8 +52,8 @@ export function shapeOf(select: Select, schema: TableSchema, vocabulary: Vocabul
   }
 
   if (groups) {
-    const aggregates = groups.aggregates.map(takenAggregate);
-    const rewrite = overFields([...groups.keys, ...groups.aggregates]);
+    const { aggregates, standIns } = takeAggregates(groups.aggregates, (index) => fieldAt(groups.keys.length + index));
+    const rewrite = overFields(groups.keys, standIns);
     const sql = {
       columns: columns.map(rewrite),
       having: having && rewrite(having),

@@ -61,14 +61,14 @@ function firstInOrder(
 
 /** The records of the result in order, and how many there were before OFFSET and LIMIT. */
 export function selectRecords(
-  { records, fields }: Relation,
+  { records, fields, sifted }: Relation,
   { having, order }: NonNullable<Finish['selection']>,
   { offset, limit = Number.POSITIVE_INFINITY }: Finish,
   values: readonly Argument[],
 ): { records: Records; beforeLimit: number } {
-  const condition = having && evaluator(having, fields, values);
+  const condition = sifted === undefined && having && evaluator(having, fields, values);
   const kept = condition ? records.filter((record) => isTrue(condition(record))) : records;
   const ordered = order.length > 0 ? firstInOrder(kept, fields, order, offset + limit) : kept;
   const isWhole = offset === 0 && limit >= ordered.length;
-  return { records: isWhole ? ordered : ordered.slice(offset, offset + limit), beforeLimit: kept.length };
+  return { records: isWhole ? ordered : ordered.slice(offset, offset + limit), beforeLimit: sifted ?? kept.length };
 }

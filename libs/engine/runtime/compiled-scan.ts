@@ -15,7 +15,9 @@ import type { MorselSource } from './morsels.ts';
 import { boundsOf, testOf } from './zones.ts';
 
 export interface CompiledScan extends MorselSource {
-  readonly program: Program;
+  /** Kept here once it has been compiled. */
+  program?: Program;
+  compile(): Promise<Program>;
   readonly pool: ConstantPool;
   readonly parameters: Parameters;
   readonly sink: Sink;
@@ -28,27 +30,29 @@ export interface CompiledScan extends MorselSource {
   readonly arrayBytes: number;
   /** The same scan, laid out for a few rows. */
   forFewRows?: CompiledScan;
+  /** A scan that only counts the rows that pass the filter. */
+  counting?: CompiledScan;
 }
 
 /** The tables are laid out for a scan of `expectedRows`, or else of all. */
-export async function compileScan(
+export function compileScan(
   plan: Plan,
   columns: Columns,
   heap: Heap,
   modules: Modules,
   expectedRows?: number,
-): Promise<CompiledScan> {
+): CompiledScan {
   const { loaded } = columns;
   const { slices } = loaded;
   const rows = rowsIn(slices);
   const lowering = new Lowering(columns, heap);
   const filter = lowering.holds(plan.filter);
   const sink = sinkOf(plan, lowering, heap, loaded, expectedRows ?? rows);
-  const { program, pool } = await modules.programFor(filter, sink.operators);
+  const { pool, compile } = modules.prepare(filter, sink.operators);
   const { inputs, parameters } = lowering;
   const rowBytes = pool.nodes.reduce((sum, node) => sum + (node.op === 'input' ? bytesOf(laneOf(node)) : 0), 0);
   return {
-    program,
+    compile,
     pool,
     parameters,
     sink,

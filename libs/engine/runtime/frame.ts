@@ -1,121 +1,77 @@
+import { present } from '#common';
 import type { Heap } from '../columns/heap.ts';
-import { descriptorBytes, descriptorFields, type Job, type TableShape } from './job.ts';
-
-export class OutOfMemory extends Error {}
-
-export type Exports = Readonly<Record<string, ((...args: number[]) => number) | undefined>>;
-
-/** Linear probing slows sharply as a table fills. */
-const loadFactorMax = 0.6;
+import { Arena } from './arena.ts';
+import { Descriptor } from './descriptor.ts';
+import {
+  controlFields,
+  descriptorBytes,
+  type Exports,
+  frameHeadBytes,
+  framePlaces,
+  type Job,
+  OutOfMemory,
+} from './job.ts';
+import { Table, type Workplace } from './table.ts';
 
 /** One thread's tables for one job. All of its state is in the heap, so another thread can take it over. */
-export class Frame {
+export class Frame implements Workplace {
+  readonly heap: Heap;
+  readonly job: Job;
+  readonly exports: Exports;
   readonly address: number;
-  readonly #heap: Heap;
-  readonly #job: Job;
-  /** The index of the descriptor that is no table's. */
-  readonly #spare: number;
+  readonly arena: Arena;
+  readonly tables: readonly Table[];
 
-  constructor(heap: Heap, job: Job, address: number) {
+  constructor(heap: Heap, job: Job, exports: Exports, address: number) {
+    this.heap = heap;
+    this.job = job;
+    this.exports = exports;
     this.address = address;
-    this.#heap = heap;
-    this.#job = job;
-    this.#spare = job.tables.length;
+    this.arena = new Arena(heap, this.place('arena').address, job.bytesMax);
+    this.tables = job.tables.map((_, index) => new Table(this, index));
   }
 
+  /** The job lists it, even if its tables cannot be made. */
   static create(heap: Heap, job: Job, exports: Exports): Frame {
     const address = heap.allocate(job.program.frameBytes);
     if (address === 0) throw new OutOfMemory();
-    const frame = new Frame(heap, job, address);
-    exports.fill?.(address, 0, descriptorBytes * (job.tables.length + 1));
-    try {
-      for (const [index, shape] of job.tables.entries()) frame.#allocate(index, shape, exports.fill);
-      return frame;
-    } catch (error) {
-      frame.free();
-      throw error;
+    exports.fill?.(address, 0, frameHeadBytes(job.tables.length));
+    job.control[controlFields.frames + Atomics.add(job.control, controlFields.frameCount, 1)] = address;
+    const frame = new Frame(heap, job, exports, address);
+    for (const table of frame.tables) table.create();
+    return frame;
+  }
+
+  /** The table that holds the result. */
+  get first(): Table {
+    return present(this.tables[0]);
+  }
+
+  /** The addresses of the result's records. */
+  get results(): Uint32Array {
+    const results = this.place('results');
+    return new Uint32Array(this.heap.buffer, results.get('address'), results.get('size'));
+  }
+
+  place(name: keyof typeof framePlaces): Descriptor {
+    return new Descriptor(this.heap, this.address + descriptorBytes * (this.job.tables.length + framePlaces[name]));
+  }
+
+  addResults(list: number, count: number): void {
+    const results = this.place('results');
+    const [old, size] = [results.get('address'), results.get('size')];
+    if (size + count > results.get('capacity')) {
+      const capacity = Math.max(size + count, 2 * size);
+      results.over(this.arena.allocate(4 * capacity), capacity);
+      this.exports.copy?.(results.get('address'), old, 4 * size);
+      this.arena.free(old);
     }
-  }
-
-  /** The address of the first table. */
-  get result(): number {
-    return this.#field(0, 'address');
-  }
-
-  /** What `finish` listed. */
-  get usedRecords(): Uint32Array {
-    return new Uint32Array(this.#heap.buffer, this.#field(this.#spare, 'address'), this.#field(this.#spare, 'size'));
-  }
-
-  /** Makes room for `rows` new keys in every hash table. */
-  reserve(exports: Exports, rows: number): void {
-    for (let index = 0; index < this.#spare; index++) this.#reserve(exports, index, rows);
-  }
-
-  absorb(exports: Exports, other: Frame): void {
-    for (let index = 0; index < this.#spare; index++) {
-      this.#reserve(exports, index, other.#field(index, 'size'));
-      exports[`merge${index}`]?.(this.#descriptor(index), other.#descriptor(index));
-    }
-  }
-
-  finish(exports: Exports): void {
-    for (let index = 1; index < this.#spare; index++) exports[`fold${index}`]?.(this.address);
-    // `collect` writes one address past the last.
-    const capacity = 1 + this.#field(0, this.#job.tables[0]?.kind === 'hash' ? 'size' : 'capacity');
-    this.#allocate(this.#spare, { kind: 'array', stride: 4, capacity });
-    this.#setField(this.#spare, 'size', exports.collect?.(this.address, this.#field(this.#spare, 'address')) ?? 0);
+    this.exports.copy?.(results.get('address') + 4 * size, list, 4 * count);
+    results.set('size', size + count);
   }
 
   free(): void {
-    for (let index = 0; index <= this.#spare; index++) this.#release(index);
-    this.#heap.free(this.address, this.#job.program.frameBytes);
-  }
-
-  #reserve(exports: Exports, index: number, rows: number): void {
-    const shape = this.#job.tables[index];
-    const slots = (this.#field(index, 'size') + rows) / loadFactorMax;
-    if (shape?.kind !== 'hash' || slots <= this.#field(index, 'capacity')) return;
-    const [descriptor, spare] = [this.#descriptor(index), this.#descriptor(this.#spare)];
-    this.#heap.bytes.copyWithin(spare, descriptor, descriptor + descriptorBytes);
-    this.#clear(index);
-    this.#allocate(index, { ...shape, capacity: 2 ** Math.ceil(Math.log2(slots)) }, exports.fill);
-    exports[`merge${index}`]?.(descriptor, spare);
-    this.#release(this.#spare);
-  }
-
-  #allocate(index: number, { kind, stride, capacity }: TableShape, fill?: Exports[string]): void {
-    const bytes = stride * (capacity + Number(kind === 'heap'));
-    let total = bytes;
-    for (let other = 0; other <= this.#spare; other++) total += this.#field(other, 'bytes');
-    const address = total <= this.#job.bytesMax ? this.#heap.allocate(bytes) : 0;
-    if (address === 0) throw new OutOfMemory();
-    fill?.(address, kind === 'heap' ? 0xff : 0, bytes);
-    this.#setField(index, 'address', address);
-    this.#setField(index, 'capacity', capacity);
-    this.#setField(index, 'bytes', bytes);
-    this.#setField(index, 'seed', this.#job.seed);
-  }
-
-  #release(index: number): void {
-    const address = this.#field(index, 'address');
-    if (address !== 0) this.#heap.free(address, this.#field(index, 'bytes'));
-    this.#clear(index);
-  }
-
-  #clear(index: number): void {
-    for (let at = 0; at < descriptorBytes; at += 4) this.#heap.view.setUint32(this.#descriptor(index) + at, 0);
-  }
-
-  #descriptor(index: number): number {
-    return this.address + index * descriptorBytes;
-  }
-
-  #field(index: number, field: keyof typeof descriptorFields): number {
-    return this.#heap.view.getUint32(this.#descriptor(index) + descriptorFields[field], true);
-  }
-
-  #setField(index: number, field: keyof typeof descriptorFields, value: number): void {
-    this.#heap.view.setUint32(this.#descriptor(index) + descriptorFields[field], value, true);
+    this.arena.freeAll();
+    this.heap.free(this.address, this.job.program.frameBytes);
   }
 }

@@ -6,28 +6,67 @@ export interface Program {
   readonly frameBytes: number;
 }
 
+export type Exports = Readonly<Record<string, ((...args: number[]) => number) | undefined>>;
+
 export interface TableShape {
-  readonly kind: 'array' | 'hash' | 'heap';
+  /** A list only takes records, and hands them to the groups once those are merged. */
+  readonly kind: 'array' | 'hash' | 'heap' | 'list';
   readonly stride: number;
-  /** In records. A hash table grows as it needs to. */
+  /** In records, and a hash table grows as it needs to. For a list, the bytes that one value takes in a group. */
   readonly capacity: number;
+  /** For an array whose functions also work on a range of its records, so that threads can share them out. */
+  readonly isDivisible?: boolean;
 }
 
-/** A frame starts with a descriptor for each table, and a spare. These are the offsets of its 32-bit fields. */
-export const descriptorFields = { address: 0, capacity: 4, size: 8, bytes: 12, seed: 16 } as const;
-export const descriptorBytes = 32;
+/** The offsets of a descriptor's 32-bit fields. */
+export const descriptorFields = {
+  address: 0,
+  capacity: 4,
+  size: 8,
+  seed: 12,
+  /** In a range of an array, the index of its first record. */
+  first: 16,
+  /** How many keys were looked up since the table was last emptied. */
+  finds: 20,
+  /** Unless it is zero, records go straight to the partition that their hash, shifted by this, names. */
+  partitionShift: 24,
+  /** For each partition, where its next record goes and where its chunk ends. */
+  directory: 28,
+  freeChunk: 32,
+  chunks: 36,
+  /** How many chunks there were when the partitions were last compacted. */
+  chunksCompacted: 40,
+} as const;
+export const descriptorBytes = 64;
+export const directoryEntryBytes = 8;
+/** The top bits of a hash choose the partition, and those below them the slot within it. */
+export const partitionBitsMax = 10;
+
+/** A frame starts with a descriptor for each table, and then these places of the same size. */
+export const framePlaces = { results: 0, into: 1, from: 2, arena: 3 } as const;
+export const frameHeadBytes = (tables: number) => descriptorBytes * (tables + Object.keys(framePlaces).length);
 
 /** A morsel is a run of rows within one block, as these numbers in `Job.morsels`. */
 export const morselFields = { slice: 0, start: 1, rows: 2, filtered: 3, priority: 4 } as const;
 export const morselLength = 5;
 
 /** Positions in `Job.control`. From `frames` on, each thread that took part leaves the address of its frame. */
-export const controlFields = { nextMorsel: 0, morselsDone: 1, stop: 2, frameCount: 3, frames: 4 } as const;
+export const controlFields = {
+  nextMorsel: 0,
+  morselsDone: 1,
+  nextPiece: 2,
+  stop: 3,
+  /** Unless it is zero, this many partitions of the first table hold all the groups that are wanted. */
+  partitionsWanted: 4,
+  frameCount: 5,
+  frames: 6,
+} as const;
 
 export const stopReasons = { cancelled: 1, outOfMemory: 2, failed: 3 } as const;
 
+export class OutOfMemory extends Error {}
+
 export interface Job {
-  readonly id: number;
   readonly program: Program;
   readonly tables: readonly TableShape[];
   /** The address of the scan's constants. */
@@ -42,8 +81,21 @@ export interface Job {
   readonly seed: number;
   /** For one thread's tables. */
   readonly bytesMax: number;
+  /** Zero if hash tables must grow, and one thread must merge them. */
+  readonly partitionBits: number;
+  /** If set, any this many groups will do. */
+  readonly groupsWanted?: number;
 }
 
-/** The merged frame, with its first table's used records listed in its spare descriptor. The receiver frees it. */
-export type JobOutcome =
-  { readonly kind: 'done'; readonly frame: number } | { readonly kind: 'stopped'; readonly reason: number };
+/** After the scan, each frame gets one task of each step, and a step begins when the one before has ended. */
+export type Task =
+  | { readonly step: 'scan' }
+  /** Moves what hash tables hold to their partitions. */
+  | { readonly step: 'spill'; readonly frame: number; readonly tables: readonly number[] }
+  /** Merges pieces of a table. Those of the first give results, and the others are folded into the frame's groups. */
+  | { readonly step: 'merge'; readonly frame: number; readonly table: number };
+
+/** A scan is `merged` if its first frame lists the results, and `scanned` if threads should share the merge. */
+export type Progress = 'merged' | 'scanned';
+
+export const collectName = (table: number) => (table === 0 ? 'collect' : `collect${table}`);

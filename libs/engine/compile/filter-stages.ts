@@ -1,0 +1,84 @@
+/**
+ * Cuts a filter into stages. After each, the vectors in which no row passed are dropped, so that later stages and the
+ * operators read less. The shares of rows that pass are guesses: a wrong one costs a little time, and nothing else.
+ */
+import { bytesOf } from '../columns/storage.ts';
+import { laneOf, type Node } from './ir.ts';
+
+/** A stage ends once so few rows pass that the next, by what it costs, gains from the vectors dropped. */
+const shareToEnd = { beforePlain: 0.02, beforeLookup: 0.25, beforeOperators: 0.1 };
+/** As bytes read. */
+const lookupCost = 8;
+const lookupShare = 0.2;
+
+interface Condition {
+  readonly masks: readonly Node[];
+  readonly share: number;
+  readonly cost: number;
+}
+
+export interface FilterStages {
+  readonly stages: readonly (readonly Node[])[];
+  /** These are computed along with the operators' values. */
+  readonly rest: readonly Node[];
+}
+
+const conjunctsOf = (mask: Node): Node[] => (mask.op === 'and' ? mask.args.flatMap(conjunctsOf) : [mask]);
+
+function readsOf(mask: Node): Node[] {
+  const nodes = new Set([mask]);
+  for (const node of nodes) for (const argument of node.args) nodes.add(argument);
+  return [...nodes].filter(({ op }) => op === 'input' || op === 'lookup');
+}
+
+function shareOf(mask: Node): number {
+  const shares = () => mask.args.filter(({ op }) => op !== 'parameter').map(shareOf);
+  const product = (factors: number[]) => factors.reduce((all, factor) => all * factor, 1);
+  switch (mask.op) {
+    case 'always':
+    case 'parameter':
+      return 1;
+    case 'and':
+      return product(shares());
+    case 'or':
+      return 1 - product(shares().map((share) => 1 - share));
+    case 'not':
+      return 1 - product(shares());
+    case 'equals':
+      return Math.max(0.01, 1 / Math.max(2, ...mask.args.map(({ min, max }) => Number(max - min) + 1)));
+    default:
+      return mask.op === 'member' || mask.args.some(({ op }) => op === 'lookup') ? lookupShare : 0.5;
+  }
+}
+
+/** Conjuncts over the same columns stay together. The cheapest for what they drop come first. */
+function conditionsOf(filter: Node): Condition[] {
+  const byReads = new Map<string, Condition>();
+  for (const mask of conjunctsOf(filter)) {
+    const reads = readsOf(mask);
+    const key = `${reads.map(({ id }) => id).sort()}`;
+    const { masks = [], share = 1 } = byReads.get(key) ?? {};
+    const cost = reads.reduce((sum, node) => sum + (node.op === 'lookup' ? lookupCost : bytesOf(laneOf(node))), 0);
+    byReads.set(key, { masks: [...masks, mask], share: share * shareOf(mask), cost });
+  }
+  const rankOf = ({ share, cost }: Condition) => (1 + cost) / (1.001 - share);
+  return [...byReads.values()].sort((a, b) => rankOf(a) - rankOf(b));
+}
+
+export function stagesOf(filter: Node, operatorsRead: boolean): FilterStages {
+  const stages: Node[][] = [];
+  let open: Node[] = [];
+  let share = 1;
+  const endIfBelow = (shareMax: number) => {
+    if (open.length === 0 || share > shareMax) return;
+    stages.push(open);
+    open = [];
+  };
+  for (const condition of conditionsOf(filter)) {
+    if (condition.cost > 0) endIfBelow(condition.cost >= lookupCost ? shareToEnd.beforeLookup : shareToEnd.beforePlain);
+    open.push(...condition.masks);
+    share *= condition.share;
+  }
+  if (operatorsRead) endIfBelow(shareToEnd.beforeOperators);
+  return { stages, rest: open };
+}

@@ -1,0 +1,105 @@
+/** Writes the code for nodes of one finished record. An integer is an i64, a float an f64, and a mask 0 or 1. */
+import { memoize } from '#common';
+import { decline } from '#planner';
+import { bytesOf, isFloat, isSigned } from '../columns/storage.ts';
+import { type ConstantPool, isZero } from './constants.ts';
+import { isFloatNode, laneOf, type Node } from './ir.ts';
+import { get, indexed, type Locals, load, set } from './wat.ts';
+
+const i64 = (value: bigint | number) => `(i64.const ${value})`;
+const signBit = i64(1n << 63n);
+const comparisons = { equals: 'eq', less: 'lt', lessOrEquals: 'le' };
+const typeOf = (node: Node) => (node.lane === 'mask' ? 'i32' : isFloatNode(node) ? 'f64' : 'i64');
+
+/** Keeps the bytes that the node's lane would. */
+function wrapped(node: Node, value: string): string {
+  const [lane, bits] = [laneOf(node), 8 * bytesOf(laneOf(node))];
+  if (isFloat(lane) || bits === 64) return value;
+  return isSigned(lane) ? `(i64.extend${bits}_s ${value})` : `(i64.and ${value} ${i64(2 ** bits - 1)})`;
+}
+
+/** Expects the locals `$constants`, and `$table`, the address of the record's array. */
+export class ScalarCode {
+  readonly #locals: Locals;
+  readonly #pool: ConstantPool;
+  readonly #record: string;
+  readonly #values = new Map<Node, string>();
+  #statements: string[] = [];
+
+  constructor(locals: Locals, pool: ConstantPool, record: string) {
+    this.#locals = locals;
+    this.#pool = pool;
+    this.#record = record;
+  }
+
+  /** Returns statements that compute what no earlier ones have, followed by `use` of the node's value. */
+  using(node: Node, use: (value: string) => string): string {
+    const value = this.#value(node);
+    return this.#statements.splice(0).join('\n') + use(value);
+  }
+
+  #value(node: Node): string {
+    return memoize(this.#values, node, () => {
+      const local = this.#locals.add(typeOf(node));
+      this.#statements.push(set(local, this.#compute(node)));
+      return get(local);
+    });
+  }
+
+  #compute(node: Node): string {
+    const type = typeOf(node);
+    const args = node.args.map((argument) => this.#value(argument));
+    const [a = '', b, c] = args;
+    const operand = node.args[0] as Node;
+    const sign = () => (isFloatNode(operand) ? '' : operand.lane === 'u64' ? '_u' : '_s');
+    const pooled = () => this.#pool.offsetOf(node);
+    switch (node.op) {
+      case 'stored': {
+        const whole = load(type, laneOf(node), this.#record, node.offset);
+        const upper = node.shift > 0 ? `(i64.shr_s ${whole} ${i64(node.shift)})` : whole;
+        return node.bits < 64 ? `(i64.and ${upper} ${i64(2 ** node.bits - 1)})` : upper;
+      }
+      case 'position':
+        return `(i64.extend_i32_u (i32.sub ${this.#record} (local.get $table)))`;
+      case 'constant':
+      case 'parameter':
+        if (node.lane === 'mask') return `(i32.ne (i32.load offset=${pooled()} (local.get $constants)) (i32.const 0))`;
+        return isZero(node) ? `(${type}.const 0)` : load(type, laneOf(node), get('$constants'), pooled());
+      case 'always':
+        return `(i32.const ${Number(node.value)})`;
+      case 'cast':
+        return type === 'f64' ? `(f64.convert_i64${sign()} ${a})` : wrapped(node, a);
+      case 'add':
+      case 'sub':
+      case 'mul':
+      case 'div':
+        return wrapped(node, `(${type}.${node.op} ${a} ${b})`);
+      case 'quotient':
+      case 'remainder':
+        return `(i64.${node.op === 'quotient' ? 'div' : 'rem'}_u ${a} ${b})`;
+      case 'equals':
+      case 'less':
+      case 'lessOrEquals':
+        return `(${typeOf(operand)}.${comparisons[node.op]}${node.op === 'equals' ? '' : sign()} ${a} ${b})`;
+      case 'and':
+      case 'or':
+        return args.reduce((all, mask) => `(i32.${node.op} ${all} ${mask})`);
+      case 'not':
+        return `(i32.eqz ${a})`;
+      case 'select':
+        return `(select ${b} ${c} ${a})`;
+      case 'order': {
+        const bits = `(i64.reinterpret_f64 ${a})`;
+        return `(i64.xor ${bits} (i64.or (i64.shr_s ${bits} ${i64(63)}) ${signBit}))`;
+      }
+      case 'unorder':
+        return `(f64.reinterpret_i64 (i64.xor ${a} (select ${signBit} ${i64(-1)} (i64.lt_s ${a} ${i64(0)}))))`;
+      case 'lookup': {
+        const table = `(i32.load offset=${pooled()} (local.get $constants))`;
+        return load(type, laneOf(node), indexed(table, `(i32.wrap_i64 ${a})`, bytesOf(laneOf(node))));
+      }
+      default:
+        return decline(`a record has no node of the kind ${node.op}`);
+    }
+  }
+}
