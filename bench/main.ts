@@ -3,6 +3,7 @@ import { availableParallelism, cpus } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Session } from 'chdb';
 import { Argument, Option, program } from 'commander';
+import { benchBulk, benchBulkMemory } from './bulk.ts';
 import { benchCatalog } from './catalog.ts';
 import { benchChanges } from './changes.ts';
 import { benchCold } from './cold.ts';
@@ -19,7 +20,7 @@ import { openClickHouse, openDuckDb, startCubehouse } from './systems.ts';
 import { benchWorkloads, type WorkloadOptions, workloadNames } from './workloads/index.ts';
 
 const engineParts = ['memory', 'loads', 'scans', 'changes', 'cold', 'scaling', 'catalog'];
-const ownParts = [...engineParts, 'doors', 'inserts', 'dashboards', 'ssb'];
+const ownParts = [...engineParts, 'doors', 'inserts', 'bulk', 'bulk-memory', 'dashboards', 'ssb'];
 /** Some workloads need files from outside, so they run only when asked for. */
 const allParts = [...ownParts, 'workloads'];
 const allSections = Object.keys(sections);
@@ -93,6 +94,8 @@ try {
   if (parts.includes('doors'))
     await benchDoors(session, await writeFlights(session, home, 1), scratch, new RegExp(only));
   if (parts.includes('inserts')) await benchInserts(session, scratch);
+  if (parts.includes('bulk')) await benchBulk(session, scratch, new RegExp(only));
+  if (parts.includes('bulk-memory')) await benchBulkMemory(session, scratch, new RegExp(only));
   if (parts.includes('dashboards')) await benchDashboards(await writeFlights(session, home, copies), scratch, options);
   if (parts.includes('ssb')) await benchSsb(session, { home, scratch, scale: options.scale, only: new RegExp(only) });
   if (parts.includes('workloads'))
