@@ -1,4 +1,5 @@
 export { batched } from './batch.ts';
+export { makeRoomForBuffers } from './buffer-room.ts';
 export type { Peeked } from './bytes.ts';
 export { type Bytes, peek, prepend, untilAborted } from './bytes.ts';
 export { Cancellation, eitherSignal } from './cancellation.ts';

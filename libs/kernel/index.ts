@@ -4,6 +4,7 @@ export { decodeNative, encodeNative, encodeParcels, type NativeColumn, type Outp
 export type { KernelProcess, RunOptions } from './process.ts';
 export type { KernelResult } from './protocol.ts';
 export { streamQuery } from './results.ts';
+export { settingsFrom } from './settings.ts';
 export { outputClause, quotePath, streamInput } from './streams.ts';
 export {
   arrayOf,

@@ -1,10 +1,18 @@
 /** Statements whose input or output is too large to hold in memory. */
 import { once } from 'node:events';
 import { createWriteStream, writeFileSync } from 'node:fs';
-import { writeFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
-import { type Bytes, eitherSignal, peek, progressOf, withProgress } from '#common';
+import {
+  type Bytes,
+  eitherSignal,
+  makeRoomForBuffers,
+  type Peeked,
+  peek,
+  progressOf,
+  untilAborted,
+  withProgress,
+} from '#common';
 import { printSettings, quoteString, type Setting, toByteString } from '#sql';
 import { openReader, openWriter } from './pipes.ts';
 import type { KernelProcess, RunOptions } from './process.ts';
@@ -44,10 +52,15 @@ export async function* streamOutput(
     signal: withProgress(signal, progressOf(options.signal)),
   });
   result.then(finish, finish);
+  let giveRoomBack: (() => void) | undefined;
   try {
-    yield* reader.iterator({ destroyOnReturn: false });
+    for await (const chunk of reader.iterator({ destroyOnReturn: false })) {
+      if (reader.bytesRead > pipedBytesMin) giveRoomBack ??= makeRoomForBuffers();
+      yield chunk;
+    }
     return await result;
   } finally {
+    giveRoomBack?.();
     if (!reader.readableEnded) left.abort();
     // The kernel notices a kill only once its write returns.
     reader.resume();
@@ -62,7 +75,10 @@ export interface InputOptions extends RunOptions {
   readonly inspect?: (quotedPath: string) => Promise<void>;
 }
 
-/** Runs a statement that reads `data` from a path. If `data` fails, so does this, whatever the kernel made of it. */
+/**
+ * Runs a statement that reads `data` from a path. If `data` fails or is refused, so does this, whatever the kernel made
+ * of it. The caller then drops what the statement wrote.
+ */
 export async function streamInput(
   process: KernelProcess,
   statement: (quotedPath: string) => string,
@@ -70,23 +86,34 @@ export async function streamInput(
   { seekable, inspect, ...options }: InputOptions,
 ): Promise<KernelResult> {
   const { head, rest, ended } = await peek(data, pipedBytesMin);
-  if (ended || seekable) {
-    return process.withScratchFile(async (path) => {
-      writeFileSync(path, head);
-      if (!ended) await pipeline(rest, createWriteStream(path, { flags: 'a', highWaterMark: spoolBufferBytes }));
-      // A small insert does not wait for its inspection. If that refuses it, the caller drops what it wrote.
-      const inspecting = Promise.resolve(inspect?.(quotePath(path)));
-      if (!ended) await inspecting;
-      const running = process.run(statement(quotePath(path)), options);
-      await Promise.allSettled([inspecting, running]);
-      return inspecting.then(() => running);
-    });
-  }
-  if (inspect) await process.withScratchFile((path) => writeFile(path, head).then(() => inspect(quotePath(path))));
+  const giveRoomBack = ended ? undefined : makeRoomForBuffers();
+  const refused = new AbortController();
+  const signal = options.signal ? eitherSignal(options.signal, refused.signal) : refused.signal;
+  const run = (path: string) =>
+    process.run(statement(quotePath(path)), { ...options, signal: withProgress(signal, progressOf(options.signal)) });
+  const loadBy = async (path: string) => {
+    const isPiped = !ended && !seekable;
+    if (inspect || !isPiped) writeFileSync(path, head);
+    if (seekable && !ended)
+      await pipeline(rest, createWriteStream(path, { flags: 'a', highWaterMark: spoolBufferBytes }));
+    const inspecting = Promise.resolve(inspect?.(quotePath(path)));
+    inspecting.catch((error) => refused.abort(error));
+    const running = isPiped ? throughPipe(process, run, { head, rest: untilAborted(rest, refused.signal) }) : run(path);
+    await Promise.allSettled([inspecting, running]);
+    return inspecting.then(() => running);
+  };
+  return process.withScratchFile(loadBy).finally(giveRoomBack);
+}
+
+async function throughPipe(
+  process: KernelProcess,
+  run: (path: string) => Promise<KernelResult>,
+  { head, rest }: Pick<Peeked, 'head' | 'rest'>,
+): Promise<KernelResult> {
   const path = await process.pipes.take();
   const writer = openWriter(path);
   const closed = once(writer, 'close').catch(() => undefined);
-  const result = process.run(statement(quotePath(path)), options);
+  const result = run(path);
   // A reader that stops early, at a bad row or at the end of its document, must not leave us waiting to write.
   const stopped = result.then(
     () => writer.destroy(),
