@@ -3,12 +3,13 @@ import { Readable } from 'node:stream';
 import type { Bytes } from '#common';
 import { type FormatInfo, streamInput, type Vocabulary } from '#kernel';
 import type { DataInsert } from '#planner';
-import { integerLiteral, printSettings, quoteIdentifier, type Setting } from '#sql';
+import { integerLiteral, printSettings, quoteIdentifier, quoteString, type Setting } from '#sql';
 import { blameData } from './blame-data.ts';
 import { checkFields } from './check-names.ts';
 import { checkValues } from './check-values.ts';
 import { prepareDelimited } from './delimited.ts';
 import { loadBatch } from './load-values.ts';
+import { parallelSettings } from './parallel-load.ts';
 import type { Inlet } from './staging-tables.ts';
 
 export const setting = (name: string, value: number): Setting => ({ name, value: integerLiteral(value) });
@@ -40,20 +41,40 @@ export function insertStatement(
   return `INSERT INTO ${name} (${columnList(columns)}) FROM INFILE ${quotedPath} SETTINGS ${settings} FORMAT ${format}`;
 }
 
+function parallelStatement(
+  { name }: Inlet,
+  columns: readonly string[],
+  quotedPath: string,
+  chosen: readonly Setting[],
+  format: string,
+  structure: string,
+): string {
+  return `INSERT INTO ${name} (${columnList(columns)}) SETTINGS ${printSettings([...blockLimits, ...parallelSettings, ...chosen])}
+    SELECT * FROM file(${quotedPath}, ${quoteString(format)}, ${quoteString(structure)})`;
+}
+
 export interface Load {
   readonly staging: Inlet;
   readonly insert: DataInsert;
   readonly format: FormatInfo;
   readonly vocabulary: Vocabulary;
   readonly signal: AbortSignal;
+  /** Set if blocks may be written side by side. */
+  readonly structure?: string;
 }
 
 /** Returns the number of rows. After a failure the table may hold some of them. */
-export async function loadData({ staging, insert, format, vocabulary, signal }: Load, data: Bytes): Promise<number> {
+export async function loadData(
+  { staging, insert, format, vocabulary, signal, structure }: Load,
+  data: Bytes,
+): Promise<number> {
   const { process } = staging;
   let rows = 0;
   const load = (bytes: Bytes, columns: readonly string[], chosen: readonly Setting[]) => {
-    const statement = (path: string) => insertStatement(staging, columns, path, chosen, format.name);
+    const statement = (path: string) =>
+      structure && format.name !== 'Values'
+        ? parallelStatement(staging, columns, path, chosen, format.name, structure)
+        : insertStatement(staging, columns, path, chosen, format.name);
     return streamInput(process, statement, bytes, {
       signal,
       database: insert.database,

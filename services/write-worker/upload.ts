@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { readdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { NewPart, TableSchema } from '#catalog';
@@ -10,7 +11,10 @@ import { measureExpiry } from './expiry.ts';
 import { measureOtherRanges, measureRanges } from './ranges.ts';
 
 const parallelUploads = 4;
-const pollMs = 100;
+const parallelMeasures = 2;
+const pollMs = 20;
+/** Not the folder of a part that is still being written. */
+const partFolder = /^(?!tmp_|delete_).*_\d+_\d+_\d+$/;
 
 export interface UploadTarget {
   readonly store: ObjectStore;
@@ -22,16 +26,25 @@ export interface UploadTarget {
   readonly signal: AbortSignal;
 }
 
+type Measuring = ReturnType<typeof measureRanges>;
+
+interface Listed extends Pick<NewPart, 'id' | 'rows' | 'partitionId' | 'partition' | 'statistics' | 'isFolded'> {
+  readonly name: string;
+  readonly directory: string;
+}
+
 /** Uploads the parts of a staging table. */
 export class Upload {
   readonly #staging: LocalTable;
   readonly #target: UploadTarget;
   readonly #limit = pLimit(parallelUploads);
+  readonly #measures = pLimit(parallelMeasures);
   /** From before each upload starts. */
   readonly #keys: string[] = [];
   /** In whole seconds, by which the kernel judges expiry. */
   readonly #startedMs = 1000 * Math.floor(Date.now() / 1000);
-  readonly #uploaded: NewPart[] = [];
+  /** The parts of each listing, in order. */
+  readonly #lots: Promise<NewPart[]>[] = [];
 
   constructor(staging: LocalTable, target: UploadTarget) {
     this.#staging = staging;
@@ -42,7 +55,8 @@ export class Upload {
   async alongside(filling: Promise<unknown>): Promise<void> {
     const filled = new AbortController();
     const follow = async () => {
-      while (await sleep(pollMs, true, { signal: filled.signal }).catch(() => false)) await this.#uploadNew();
+      while (await sleep(pollMs, true, { signal: filled.signal }).catch(() => false))
+        if (this.#hasNewFolder()) await this.#startNew({ isFilling: () => !filled.signal.aborted });
     };
     await settleAll([filling.finally(() => filled.abort()), follow()]);
   }
@@ -51,24 +65,45 @@ export class Upload {
   async finish(isSmall: boolean): Promise<NewPart[]> {
     const { schema, earlierParts, signal } = this.#target;
     const early = isSmall ? measureOtherRanges(this.#staging, schema, [...earlierParts], signal) : undefined;
-    await settleAll<unknown>([this.#uploadNew(early), Promise.resolve(early)]);
+    await settleAll<unknown>([this.#startNew({ early }), Promise.resolve(early)]);
+    const lots = await settleAll(this.#lots);
     this.#staging.process.requireAlive();
-    return this.#uploaded;
+    return lots.flat();
   }
 
   async abandon(): Promise<void> {
+    await Promise.allSettled(this.#lots);
     if (this.#keys.length > 0) await this.#target.store.delete(this.#keys).catch(() => undefined);
   }
 
-  async #uploadNew(early?: ReturnType<typeof measureRanges>): Promise<void> {
+  /** Far cheaper than asking the kernel. */
+  #hasNewFolder(): boolean {
+    const isNew = (name: string) => partFolder.test(name) && !this.#target.earlierParts.has(name);
+    return readdirSync(this.#staging.directoryOf('.')).some(isNew);
+  }
+
+  async #startNew({ early, isFilling }: { early?: Measuring; isFilling?: () => boolean }): Promise<void> {
+    const listed = await this.#listNew();
+    const large = listed.flatMap(({ name, statistics }) => (statistics?.type === 'Wide' ? name : []));
+    const lot = this.#upload(listed, early).then(async (parts) => {
+      // A long insert then needs little of the local disk, and its files go before they are flushed.
+      if (large.length > 0 && isFilling?.()) await this.#staging.dropParts(large);
+      return parts;
+    });
+    // Its failure is seen at the finish.
+    lot.catch(() => undefined);
+    this.#lots.push(lot);
+  }
+
+  async #listNew(): Promise<Listed[]> {
     const staging = this.#staging;
-    const { store, keyPrefix, schema, appliesTtl, earlierParts, signal } = this.#target;
+    const { keyPrefix, schema, earlierParts } = this.#target;
     const listed = await staging.process.rows(
       `SELECT name, path, partition_id, partition, part_type, rows, level, marks, data_compressed_bytes, data_uncompressed_bytes
        FROM system.parts WHERE database = '${staging.database}' AND active AND rows > 0 ORDER BY min_block_number`,
     );
     const folds = engineOf(schema)?.folds;
-    const parts = listed.flatMap(([name = '', path = '', partitionId = '', partition = '', type, ...numbers]) => {
+    return listed.flatMap(([name = '', path = '', partitionId = '', partition = '', type, ...numbers]) => {
       if (earlierParts.has(name)) return [];
       const id = randomUUID();
       earlierParts.add(name);
@@ -79,6 +114,11 @@ export class Upload {
       const isFolded = (folds && level > 0) || undefined;
       return { name, directory: fromByteString(path), rows, id, partitionId, partition, statistics, isFolded };
     });
+  }
+
+  async #upload(parts: readonly Listed[], early: Measuring | undefined): Promise<NewPart[]> {
+    const staging = this.#staging;
+    const { store, keyPrefix, schema, appliesTtl, signal } = this.#target;
     const packing = settleAll(
       parts.map(({ id, directory }) =>
         this.#limit(async () => {
@@ -94,18 +134,18 @@ export class Upload {
       ),
     );
     const names = parts.map(({ name }) => name);
-    const measuring = early ?? measureRanges(staging, schema, parts, signal);
+    const measuring = early ?? this.#measures(measureRanges, staging, schema, parts, signal);
     const timing = measureExpiry(staging, schema, { names, sinceMs: appliesTtl ? this.#startedMs : 0 }, signal);
     await settleAll<unknown>([packing, measuring, timing]);
     const [objects, ranges, expiries] = await Promise.all([packing, measuring, timing]);
-    for (const [index, { name, directory: _, ...part }] of parts.entries()) {
+    return parts.map(({ name, directory: _, ...part }, index) => {
       const object = present(objects[index]);
       // An absent column shows a default, which can change.
       const kept = Object.entries(ranges.get(name) ?? {}).filter(
         ([term]) => !object.absent?.some((id) => term === `c${id}`),
       );
       const measured = { ranges: Object.fromEntries(kept), expiresMs: expiries.get(name) };
-      this.#uploaded.push({ ...part, ...object, ...measured, lastId: schema.lastId });
-    }
+      return { ...part, ...object, ...measured, lastId: schema.lastId };
+    });
   }
 }

@@ -21,6 +21,7 @@ import { inlineDefaults } from './inline-defaults.ts';
 import { blockLimits, columnList, loadData } from './load-data.ts';
 import { GroupLoad } from './load-group.ts';
 import { mergeParts } from './merge.ts';
+import { parallelStructure } from './parallel-load.ts';
 import { isRowWise } from './row-wise.ts';
 import { Staging } from './staging.ts';
 import { type Blueprint, type Inlet, StagingTables } from './staging-tables.ts';
@@ -71,13 +72,15 @@ export class LocalWriteWorker implements WriteWorker {
     signal: AbortSignal,
   ): Promise<Written> {
     const { vocabulary } = this.#options.kernel;
-    return this.#stageAlone({ to: filling(to, insert.columns) }, insert, signal, (inlet, own) => {
+    const filled = filling(to, insert.columns);
+    return this.#stageAlone({ to: filled }, insert, signal, (inlet, own) => {
       const load = {
         staging: inlet,
         insert: own,
         format: allowedFormat(vocabulary, format, 'input'),
         vocabulary,
         signal,
+        structure: parallelStructure(filled, insert),
       };
       return loadData(load, untilAborted(data, signal));
     });
@@ -169,7 +172,8 @@ export class LocalWriteWorker implements WriteWorker {
         hashedColumns,
         localize: (sql) => mount?.localize(sql) ?? sql,
       };
-      const loan = isSmall ? await this.#warm.borrow(process, blueprint) : undefined;
+      const isOfData = inserts.length > 0 && !source;
+      const loan = isOfData ? await this.#warm.borrow(process, blueprint) : undefined;
       tables = loan?.tables ?? (await StagingTables.create(process, blueprint));
       staging = new Staging(tables, to, store, signal);
       const keepsOrder = blueprint.tables.some(({ schema }) => engineOf(schema)?.family === 'log');
