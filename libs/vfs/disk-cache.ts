@@ -86,6 +86,24 @@ export class DiskCache {
     return this.#bytesUsed;
   }
 
+  has(key: string): boolean {
+    return this.#entries.get(key)?.isWhole === true;
+  }
+
+  /** Whether an `acquire` of that many bytes, made in the same tick, would be admitted without waiting. */
+  admits(bytes: number): boolean {
+    return this.#waiters.size === 0 && this.#bytesPinned + bytes <= this.#options.bytesMax;
+  }
+
+  /** Evicts those of the entries that are not pinned. */
+  discard(keys: readonly string[]): Promise<void> {
+    return this.#reservations(async () => {
+      for (const entry of keys.map((key) => this.#entries.get(key))) {
+        if (entry && this.#evictable.has(entry)) await this.#evict(entry);
+      }
+    });
+  }
+
   /**
    * Fills what is missing, and keeps all the entries in place until `release`. Ask for everything at once: a caller
    * that asks again while it holds a lease can wait for itself.
