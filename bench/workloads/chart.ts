@@ -62,7 +62,7 @@ export function drawChart(rows: readonly ChartRow[]): string {
     ...lanes,
     tag(
       'text',
-      { x: size.left, y: height - 14, fill: '#555' },
+      { x: 16, y: height - 14, fill: '#555' },
       'A dot is a warm query, and a bar ends at their geometric mean. Left of 1x, Cubehouse is slower.',
     ),
   ];

@@ -13,12 +13,17 @@ function xml(elements: object): string {
   return Object.entries(elements).map(element).join('\n');
 }
 
+/** The room for decompressed blocks, which only a statement with `use_uncompressed_cache` fills. */
+export const blockCacheBytes = ({ memoryBytesMax }: KernelLimits) => Math.floor(memoryBytesMax / 8);
+
 /** The kernel's configuration file. */
-export function serverConfig({ memoryBytesMax }: KernelLimits): string {
+export function serverConfig(limits: KernelLimits): string {
+  const { memoryBytesMax } = limits;
   const clickhouse = {
     timezone: 'UTC',
     max_server_memory_usage: memoryBytesMax,
     mark_cache_size: Math.floor(memoryBytesMax / 16),
+    uncompressed_cache_size: blockCacheBytes(limits),
     max_table_size_to_drop: 0,
     max_partition_size_to_drop: 0,
     merge_tree: {

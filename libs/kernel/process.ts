@@ -5,7 +5,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { type Progress, progressOf, QueryError } from '#common';
 import { quoteIdentifier } from '#sql';
-import { type KernelLimits, serverConfig, sessionSettings } from './config.ts';
+import { blockCacheBytes, type KernelLimits, serverConfig, sessionSettings } from './config.ts';
 import { kernelError } from './errors.ts';
 import { PipePool } from './pipes.ts';
 import { type HostReply, type HostRequest, type KernelResult, sessionsMax } from './protocol.ts';
@@ -29,6 +29,7 @@ const tsvEscapes: Readonly<Record<string, string>> = { b: '\b', f: '\f', n: '\n'
 /** One life of the kernel. Its tables and files end with it, so whatever refers to them holds this object. */
 export class KernelProcess {
   readonly pipes: PipePool;
+  readonly blockCacheBytes: number;
   /** Settles when the process has ended and its folder is gone. */
   readonly ended: Promise<void>;
   readonly #child: ChildProcess;
@@ -54,13 +55,22 @@ export class KernelProcess {
       serialization: 'advanced',
       stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
     });
-    const started = new KernelProcess(child, directory);
-    await Promise.race([once(child, 'message'), started.ended]);
+    const started = new KernelProcess(child, directory, limits);
+    const ready = Promise.race([once(child, 'message'), started.ended]);
+    // Making pipes takes a process, for which the first query would wait.
+    await Promise.all([
+      ready,
+      started.pipes.take().then(
+        (path) => started.pipes.give(path),
+        () => undefined,
+      ),
+    ]);
     started.requireAlive();
     return started;
   }
 
-  private constructor(child: ChildProcess, directory: string) {
+  private constructor(child: ChildProcess, directory: string, limits: KernelLimits) {
+    this.blockCacheBytes = blockCacheBytes(limits);
     this.#child = child;
     this.#directory = directory;
     this.pipes = new PipePool(directory);

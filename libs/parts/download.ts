@@ -10,6 +10,7 @@ import type { ObjectStore } from '#vfs';
 import { FileCopy } from './file-copy.ts';
 import { bytesOf, damaged, decodeIndex, type PartIndex, type PartObject, type StoredFile } from './format.ts';
 import type { Range } from './ranges.ts';
+import { stamp } from './stamps.ts';
 
 /** One connection to S3 moves this much in about the time of a round trip. */
 const requestBytesMax = 4 << 20;
@@ -70,7 +71,10 @@ export async function downloadBlocks(
   // Another statement's fetch can fail for reasons of its own. Then we get a turn.
   for (let round = 0; ; round++) {
     const blocks = blocksOf(lacking);
-    if (blocks.length === 0) return round > 0;
+    if (blocks.length === 0) {
+      for (const { copy } of lacking) if (copy.isWhole) stamp(copy.path, copy.stored);
+      return round > 0;
+    }
     const states = blocks.map(({ copy, index }) => copy.states[index]);
     const failure = new AbortController();
     const stop = signal ? eitherSignal(signal, failure.signal) : failure.signal;

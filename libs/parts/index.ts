@@ -1,3 +1,4 @@
+export { attachCached } from './attach-cached.ts';
 export { scalarColumns } from './computed-results.ts';
 export { unpackPart } from './download.ts';
 export { asMergeTree, type EngineInfo, engineInfo, engineOf, holdsParts } from './engines.ts';

@@ -9,6 +9,7 @@ import { integerLiteral, type Setting } from '#sql';
 import type { ObjectStore } from '#vfs';
 import type { CachedPart } from './cached-part.ts';
 import { mending, suggestsDamage } from './damage.ts';
+import { decompressedSettings } from './decompressed.ts';
 import { downloadBlocks } from './download.ts';
 import { fitCached } from './fitting.ts';
 import type { PartIndex } from './format.ts';
@@ -37,6 +38,8 @@ export interface Mount {
   readonly process: KernelProcess;
   /** What the statement must run with, after its own settings, to see these parts and no others. */
   readonly settings: readonly Setting[];
+  /** For a query that may recur, what makes it faster then. They go before its own settings. */
+  reuseSettings(): Promise<Setting[]>;
   /** Points printed SQL at the local tables that hold the parts. */
   localize(sql: string): string;
   /** The kernel's name for a part of the first scan: its `_part`. */
@@ -121,6 +124,10 @@ export async function mountScans(scans: readonly TableScan[], context: MountCont
         ...orderSettings(scans),
         ...restriction(ready),
       ],
+      reuseSettings: () =>
+        decompressedSettings(
+          ready.map(({ scan, hold }, at) => ({ scan, local: hold.local, columns: present(plans[at]).columns })),
+        ),
       localize: (sql) => ready.reduce(redirect, sql),
       nameOf(part) {
         names ??= new Map(

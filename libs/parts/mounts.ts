@@ -1,4 +1,5 @@
 /** Makes parts readable by the kernel: from the object store into the disk cache, and from there into a local table. */
+import type { Part } from '#catalog';
 import { memoize, present, QueryError } from '#common';
 import type { Kernel, KernelProcess } from '#kernel';
 import type { Query, Setting } from '#sql';
@@ -10,7 +11,7 @@ import { downloadBlocks } from './download.ts';
 import { fitCached } from './fitting.ts';
 import { type Mount, mountScans } from './mounting.ts';
 import { partNeeds } from './needs.ts';
-import { PartCache } from './part-cache.ts';
+import { PartCache, type WrittenPart } from './part-cache.ts';
 import { QueryUses } from './query-uses.ts';
 import { RecentColumns } from './recent-columns.ts';
 import { slicedRows } from './restriction.ts';
@@ -56,6 +57,16 @@ export class Mounts {
     const process = await this.#options.kernel.process();
     await Promise.all(scans.map((scan) => this.#shelvesOf(process).define(scan)));
     return process;
+  }
+
+  /** Whether the disk cache has the heads of all these parts. */
+  hasCached(parts: readonly Part[]): boolean {
+    return parts.every(({ id }) => this.#cache.disk.has(id));
+  }
+
+  /** Keeps the files of a part that the kernel has just written, if it can. Readers fetch what it does not keep. */
+  adopt(part: WrittenPart, directory: string, signal: AbortSignal): Promise<void> {
+    return this.#cache.adopt(part, directory, signal).catch(() => undefined);
   }
 
   /** Fetches what queries have lately used of this table, for parts that are about to be read. */

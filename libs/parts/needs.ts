@@ -1,6 +1,6 @@
 /** Which bundles of its parts a statement may read. */
-import type { Column } from '#catalog';
-import { present } from '#common';
+import type { Column, TableSchema } from '#catalog';
+import { memoize, present } from '#common';
 import { arrayOf, scalarType } from '#kernel';
 import type { Expr, Setting } from '#sql';
 import { backfilledColumns, derivedOf, storedColumns } from './evolution.ts';
@@ -69,8 +69,14 @@ export class SmallestColumns {
   }
 }
 
+const narrowestBySchema = new WeakMap<TableSchema, readonly string[]>();
+
 /** While parts come and go the kernel may have no sizes to go by. It then reads the first column of the narrowest type. */
-export function narrowestColumns({ schema }: TableScan): string[] {
+export function narrowestColumns({ schema }: TableScan): readonly string[] {
+  return memoize(narrowestBySchema, schema, () => findNarrowest(schema));
+}
+
+function findNarrowest(schema: TableSchema): string[] {
   const stored = storedColumns(schema);
   const widthOf = ({ type }: Column) => {
     const scalar = scalarType(type);

@@ -3,7 +3,7 @@
  * reserves its full size, however few of its blocks are fetched.
  */
 import { setMaxListeners } from 'node:events';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { linkSync, mkdirSync, writeFileSync } from 'node:fs';
 import { readdir, readFile, stat, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
@@ -11,14 +11,25 @@ import type { Part } from '#catalog';
 import { memoize, present, settleAll } from '#common';
 import { type CacheRequest, DiskCache, type ObjectStore } from '#vfs';
 import { CachedPart, type Entry } from './cached-part.ts';
-import { readHead } from './download.ts';
+import { type Head, readHead } from './download.ts';
 import { type BlockState, FileCopy } from './file-copy.ts';
 import type { FittedIndex } from './fitting.ts';
-import { type Bundle, bytesOf, decodeIndex, type PartIndex, type StoredFile } from './format.ts';
+import {
+  type Bundle,
+  bytesOf,
+  decodeIndex,
+  type PartIndex,
+  type PartObject,
+  pathOf,
+  type StoredFile,
+} from './format.ts';
+import { isStamped, stamp } from './stamps.ts';
 
 /** No file of a part has a name without a dot. */
 const indexFile = 'index';
 const recoveriesAtOnceMax = 16;
+/** Of the cache, what may be taken by bundles that were written here and that nothing has read since. */
+const unreadShareMax = 0.25;
 
 export interface PartCacheOptions {
   readonly store: ObjectStore;
@@ -42,7 +53,9 @@ export interface PartLease {
   release(): void;
 }
 
-const bundleKey = (part: Part, { files }: Bundle) => `${part.id}/${present(files[0]).name}`;
+export type WrittenPart = PartObject & Pick<Part, 'id'>;
+
+const bundleKey = (part: WrittenPart, { files }: Bundle) => `${part.id}/${present(files[0]).name}`;
 
 export class PartCache {
   readonly #options: PartCacheOptions;
@@ -50,6 +63,9 @@ export class PartCache {
   /** Of the parts whose heads are cached and have been used. */
   readonly #indexes = new Map<string, PartIndex>();
   readonly #entries = new Map<string, Entry>();
+  /** The bytes of each adopted bundle that nothing has read, oldest first. */
+  readonly #unread = new Map<string, number>();
+  #unreadBytes = 0;
 
   static async open(options: PartCacheOptions): Promise<PartCache> {
     const cache = new PartCache(options);
@@ -97,12 +113,13 @@ export class PartCache {
       ...bundles.map((bundle) => this.#bundleRequest(part, bundle)),
     ]);
     const { directories, release } = await this.disk.acquire(requests, signal);
-    const open = () => {
+    for (const { key } of requests) this.#forgetUnread(key);
+    const open = (trustsStamps: boolean) => {
       let at = 0;
       const nextEntry = (files: readonly StoredFile[]) => {
         const [{ key }, directory] = [present(requests[at]), present(directories[at++])];
         if (this.#entries.get(key)?.copies.some((copy) => copy.hasLostItsSize)) this.#entries.delete(key);
-        return memoize(this.#entries, key, () => newEntry(directory, files, 'unchecked'));
+        return memoize(this.#entries, key, () => newEntry(directory, files, 'unchecked', trustsStamps));
       };
       return needs.map(({ part, index, bundles }) => {
         const head = nextEntry(index.head);
@@ -111,19 +128,59 @@ export class PartCache {
     };
     const distrust = () => {
       for (const { key } of requests) this.#entries.delete(key);
-      return open();
+      return open(false);
     };
     try {
-      return { parts: open(), distrust, release };
+      return { parts: open(true), distrust, release };
     } catch (error) {
       release();
       throw error;
     }
   }
 
-  #headRequest(part: Part, signal?: AbortSignal): CacheRequest {
-    const bytes = part.objectBytes - part.indexOffset;
-    return { key: part.id, bytes, fill: (directory) => this.#fillHead(part, directory, signal) };
+  /**
+   * Takes over the files of a part that was just uploaded from `source`, so that its first reader fetches nothing. They
+   * must be on the cache's file system, and never change. It does not wait for room.
+   */
+  async adopt(part: WrittenPart, source: string, signal: AbortSignal): Promise<void> {
+    const unreadBytesMax = unreadShareMax * this.#options.bytesMax;
+    // A part without bundles comes in one small request.
+    if (part.indexOffset === 0 || part.objectBytes > unreadBytesMax) return;
+    const head = await readHead(this.#options.store, part, signal);
+    const bundles = head.index.bundles.map((bundle) => ({
+      key: bundleKey(part, bundle),
+      bytes: bytesOf(bundle.files),
+      async fill(directory: string) {
+        for (const file of bundle.files) {
+          linkSync(join(source, pathOf(file.name)), join(directory, file.name));
+          stamp(join(directory, file.name), file);
+        }
+      },
+    }));
+    const oldest = [];
+    for (const key of this.#unread.keys()) {
+      if (this.#unreadBytes + part.indexOffset <= unreadBytesMax) break;
+      oldest.push(key);
+      this.#forgetUnread(key);
+    }
+    await this.disk.discard(oldest);
+    if (!this.disk.admits(part.objectBytes)) return;
+    (await this.disk.acquire([this.#headRequest(part, signal, head), ...bundles], signal)).release();
+    for (const { key, bytes } of bundles) {
+      this.#unread.set(key, bytes);
+      this.#unreadBytes += bytes;
+    }
+  }
+
+  #forgetUnread(key: string): void {
+    this.#unreadBytes -= this.#unread.get(key) ?? 0;
+    this.#unread.delete(key);
+  }
+
+  #headRequest(part: WrittenPart, signal?: AbortSignal, given?: Head): CacheRequest {
+    const fill = async (directory: string) =>
+      this.#fillHead(part, directory, given ?? (await readHead(this.#options.store, part, signal)));
+    return { key: part.id, bytes: part.objectBytes - part.indexOffset, fill };
   }
 
   #bundleRequest(part: Part, bundle: Bundle): CacheRequest {
@@ -132,8 +189,7 @@ export class PartCache {
     return { key, bytes: bytesOf(bundle.files), fill };
   }
 
-  async #fillHead(part: Part, directory: string, signal?: AbortSignal): Promise<void> {
-    const { index, encoded, writeFiles } = await readHead(this.#options.store, part, signal);
+  #fillHead(part: WrittenPart, directory: string, { index, encoded, writeFiles }: Head): void {
     writeFiles(directory);
     writeFileSync(join(directory, indexFile), encoded);
     this.#indexes.set(part.id, index);
@@ -156,15 +212,21 @@ export class PartCache {
 
   async #evict(key: string, directory: string): Promise<void> {
     this.#entries.delete(key);
+    this.#forgetUnread(key);
     if (key.includes('/')) return hollowOut(directory);
     await this.#options.detach(key);
     this.#indexes.delete(key);
   }
 }
 
-function newEntry(directory: string, files: readonly StoredFile[], state: BlockState): Entry {
+function newEntry(directory: string, files: readonly StoredFile[], state: BlockState, trustsStamps = false): Entry {
   if (state === 'unchecked') mkdirSync(directory, { recursive: true });
-  return { copies: files.map((file) => new FileCopy(directory, file, state)), links: new WeakMap(), selectiveReads: 0 };
+  const stateOf = (file: StoredFile) => (trustsStamps && isStamped(directory, file) ? 'present' : state);
+  return {
+    copies: files.map((file) => new FileCopy(directory, file, stateOf(file))),
+    links: new WeakMap(),
+    selectiveReads: 0,
+  };
 }
 
 /** Turns the files back into placeholders, which frees their space although attached parts still link to them. */

@@ -75,6 +75,11 @@ export class Shelves {
     return shelf;
   }
 
+  /** The kernel knows a decompressed block by its path, which the next table of this name will use for other rows. */
+  async #drop(shelf: Shelf): Promise<void> {
+    await (await shelf.local).drop().finally(() => this.#process.run('SYSTEM DROP UNCOMPRESSED CACHE'));
+  }
+
   #forget(database: string, shelf: Shelf): void {
     const shelves = this.#byTable.get(database) ?? [];
     const index = shelves.indexOf(shelf);
@@ -92,7 +97,7 @@ export class Shelves {
         const hasCopies = shelf === shelves[0] && shelves.length > 1;
         if (shelf === wanted || hasCopies || !shelf.isIdle || nowMs - shelf.usedMs < this.#idleMsMax) continue;
         this.#forget(database, shelf);
-        this.#dropping = this.#dropping.then(async () => (await shelf.local).drop()).catch(() => undefined);
+        this.#dropping = this.#dropping.then(() => this.#drop(shelf)).catch(() => undefined);
       }
     }
   }

@@ -107,8 +107,8 @@ export class Assembly {
     return new LocalReadWorker(base.kernel, mounts, engine);
   }
 
-  writeWorker({ kernel, store }: Base, mounts: Mounts): LocalWriteWorker {
-    return new LocalWriteWorker({ kernel, mounts, store });
+  writeWorker({ kernel, store }: Base, mounts: Mounts, readers?: Mounts): LocalWriteWorker {
+    return new LocalWriteWorker({ kernel, mounts, store, readers });
   }
 }
 

@@ -1,7 +1,7 @@
 /** Wires up `cubehouse serve`, and each role as a process of its own. Each returns where it listens. */
 import { join, resolve } from 'node:path';
 import type { Catalog, MemberInfo } from '#catalog';
-import { Schemas } from '#parts';
+import { attachCached, Schemas } from '#parts';
 import { readWorkerMethods, remoteReadWorker } from '#read-worker';
 import { isLoopback, type Listener, listen } from '#role';
 import { RpcClient, RpcServer } from '#rpc';
@@ -29,6 +29,9 @@ export interface Addresses {
 export interface WorkerFlags extends Flags {
   readonly warehouse: string;
 }
+
+/** How much longer a start may take, to spare the first queries. */
+const attachMsMax = 1000;
 
 /** Secrets come from the environment, where other users cannot read them as they can a command line. */
 export function secret(name: 'CUBEHOUSE_ADMIN_PASSWORD' | 'CUBEHOUSE_CLUSTER_SECRET', { host }: Flags): string {
@@ -93,11 +96,12 @@ export async function startAll(assembly: Assembly, flags: ServerFlags): Promise<
   const engine = assembly.engine(base, mounts);
   const directory = localDirectory({
     read: assembly.readWorker(base, mounts, engine),
-    write: assembly.writeWorker(base, mounts),
+    write: assembly.writeWorker(base, mounts, mounts),
   });
   const server = assembly.own(
     new Server({ ...base, directory, schemas: mounts, engine, resultCacheSize: flags.resultCacheSize }),
   );
+  await attachCached(mounts, base.catalog.latest(), AbortSignal.timeout(attachMsMax));
   keepUp(assembly, server, flags);
   const { listener, addresses } = await openDoors(assembly, base, server, { adminPassword: password }, flags);
   listener.markReady();

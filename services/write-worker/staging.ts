@@ -3,20 +3,19 @@ import type { NewPart } from '#catalog';
 import { present, settleAll } from '#common';
 import type { LocalTable } from '#parts';
 import type { Destination } from '#planner';
-import type { ObjectStore } from '#vfs';
 import { hashesIn } from './hash-rows.ts';
 import { mergeAll } from './merge.ts';
 import type { Inlet, StagingTables } from './staging-tables.ts';
-import { Upload } from './upload.ts';
+import { type Outlets, Upload } from './upload.ts';
 
 export class Staging {
   readonly #tables: StagingTables;
   readonly #uploads: readonly (Upload | undefined)[];
   readonly #signal: AbortSignal;
 
-  constructor(tables: StagingTables, to: Destination, store: ObjectStore, signal: AbortSignal) {
+  constructor(tables: StagingTables, to: Destination, { store, readers }: Outlets, signal: AbortSignal) {
     const scans = [to.table, ...(to.flow?.tables ?? [])];
-    const target = { store, keyPrefix: to.keyPrefix, appliesTtl: to.purpose?.appliesTtl, signal };
+    const target = { store, readers, keyPrefix: to.keyPrefix, appliesTtl: to.purpose?.appliesTtl, signal };
     this.#tables = tables;
     this.#signal = signal;
     this.#uploads = tables.stages.map(

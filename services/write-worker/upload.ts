@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { NewPart, TableSchema } from '#catalog';
 import { present, settleAll } from '#common';
-import { columnsWritten, engineOf, type LocalTable, packPart, storedColumns } from '#parts';
+import { columnsWritten, engineOf, type LocalTable, type Mounts, packPart, storedColumns } from '#parts';
 import { fromByteString } from '#sql';
 import type { ObjectStore } from '#vfs';
 import { measureExpiry } from './expiry.ts';
@@ -16,8 +16,13 @@ const pollMs = 20;
 /** Not the folder of a part that is still being written. */
 const partFolder = /^(?!tmp_|delete_).*_\d+_\d+_\d+$/;
 
-export interface UploadTarget {
+export interface Outlets {
   readonly store: ObjectStore;
+  /** Given if queries are served from the same disk cache, which then keeps the files of new parts. */
+  readonly readers?: Pick<Mounts, 'adopt'>;
+}
+
+export interface UploadTarget extends Outlets {
   readonly keyPrefix: string;
   readonly schema: TableSchema;
   readonly appliesTtl?: boolean;
@@ -138,6 +143,8 @@ export class Upload {
     const timing = measureExpiry(staging, schema, { names, sinceMs: appliesTtl ? this.#startedMs : 0 }, signal);
     await settleAll<unknown>([packing, measuring, timing]);
     const [objects, ranges, expiries] = await Promise.all([packing, measuring, timing]);
+    for (const [index, { id, directory }] of parts.entries())
+      await this.#target.readers?.adopt({ ...present(objects[index]), id }, directory, signal);
     return parts.map(({ name, directory: _, ...part }, index) => {
       const object = present(objects[index]);
       // An absent column shows a default, which can change.

@@ -15,7 +15,6 @@ import {
   type Written,
 } from '#planner';
 import { integerLiteral, printQuery, printSettings } from '#sql';
-import type { ObjectStore } from '#vfs';
 import { newTag } from './hash-rows.ts';
 import { inlineDefaults } from './inline-defaults.ts';
 import { blockLimits, columnList, loadData } from './load-data.ts';
@@ -25,13 +24,13 @@ import { parallelStructure } from './parallel-load.ts';
 import { isRowWise } from './row-wise.ts';
 import { Staging } from './staging.ts';
 import { type Blueprint, type Inlet, StagingTables } from './staging-tables.ts';
+import type { Outlets } from './upload.ts';
 import { viewSettings } from './view-settings.ts';
 import { WarmTables } from './warm-tables.ts';
 
-export interface WriteWorkerOptions {
+export interface WriteWorkerOptions extends Outlets {
   readonly kernel: Kernel;
   readonly mounts: Mounts;
-  readonly store: ObjectStore;
 }
 
 const inOrder = { name: 'max_insert_threads', value: integerLiteral(1) };
@@ -157,7 +156,7 @@ export class LocalWriteWorker implements WriteWorker {
     signal: AbortSignal,
     fill: (staging: Staging, inserts: readonly Insert[], mount: Mount | undefined) => Promise<string[]>,
   ): Promise<Written> {
-    const { kernel, mounts, store } = this.#options;
+    const { kernel, mounts } = this.#options;
     const { tables: others = [], views = [], reading = source, hashedColumns } = to.flow ?? {};
     const process = await kernel.process();
     const mount = reading && (await mountReading(mounts, reading, signal));
@@ -175,7 +174,7 @@ export class LocalWriteWorker implements WriteWorker {
       const isOfData = inserts.length > 0 && !source;
       const loan = isOfData ? await this.#warm.borrow(process, blueprint) : undefined;
       tables = loan?.tables ?? (await StagingTables.create(process, blueprint));
-      staging = new Staging(tables, to, store, signal);
+      staging = new Staging(tables, to, this.#options, signal);
       const keepsOrder = blueprint.tables.some(({ schema }) => engineOf(schema)?.family === 'log');
       const added = [...(keepsOrder ? [inOrder] : []), ...(mount?.settings ?? [])];
       const own = inserts.map((insert) => ({ ...insert, settings: [...insert.settings, ...added] }));
