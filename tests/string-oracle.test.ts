@@ -25,6 +25,33 @@ const joined = (salt: number, most: number) =>
   `arrayStringConcat(arrayMap(i -> ${among(`${salt} + i`, atoms)}, range(${hash(salt - 1)} % ${most + 1})))`;
 const sometimesNull = (salt: number, value: string) => `if(${hash(salt)} % 5 = 0, NULL, ${value})`;
 
+const uuids = [
+  '00000000-0000-0000-0000-000000000000',
+  '00000000-0000-0001-0000-000000000000',
+  '01000000-0000-0000-0000-000000000000',
+  '00000000-0000-0000-0100-000000000000',
+  'FFFFFFFF-ffff-ffff-ffff-fffffffffffe',
+];
+const codes = ['', 'a', 'a\\0b', 'ab', 'abc', '\\xff', '\\0\\0a', '"/'];
+const times = [
+  '1969-12-31 23:59:59.25',
+  '2024-03-01 00:00:00',
+  '2024-03-01 00:00:00.5',
+  '2024-03-01 00:00:00.501',
+  '1900-01-01 00:00:00.001',
+];
+
+/** By column, the constants that it is compared with. */
+const typed = {
+  uuid: uuids,
+  uuidMaybe: uuids,
+  code: codes,
+  codeLow: codes,
+  codeMaybe: codes,
+  kind: ['', 'b c', 'é/', 'z'],
+  at: times,
+};
+
 const columns = {
   id: ['UInt32', 'number'],
   g: ['UInt8', `${hash(1)} % 7`],
@@ -33,6 +60,13 @@ const columns = {
   low: ['LowCardinality(String)', `concat('k', ${joined(300, 2)})`],
   lowMaybe: ['LowCardinality(Nullable(String))', sometimesNull(3, joined(400, 1))],
   late: ['Nullable(String)', `if(number < 30000, NULL, ${joined(500, 2)})`],
+  uuid: ['UUID', `if(number % 2, toUUID(${among(4, uuids)}), reinterpretAsUUID(sipHash128(number % 5000)))`],
+  uuidMaybe: ['LowCardinality(Nullable(UUID))', sometimesNull(5, among(6, uuids))],
+  code: ['FixedString(3)', among(7, codes)],
+  codeLow: ['LowCardinality(FixedString(4))', among(8, codes)],
+  codeMaybe: ['Nullable(FixedString(3))', sometimesNull(9, among(10, codes))],
+  kind: ["Enum16('z' = -300, '' = 0, 'é/' = 1, 'b c' = 2)", among(11, typed.kind)],
+  at: ['DateTime64(3)', among(12, times)],
 };
 
 let warehouse;
@@ -105,6 +139,45 @@ function queryOf({ pick, oneOf, chance, some, below }) {
   );
 }
 
+function typedQueryOf({ pick, oneOf, chance, some }) {
+  const column = () => pick(Object.keys(typed));
+  const condition = (name = column()) => {
+    const constant = () => `'${pick(typed[name])}'`;
+    return oneOf(
+      () => `${name} ${pick(['=', '=', '!=', '<', '>='])} ${constant()}`,
+      () => `${name} = CAST(${constant()} AS ${columns[name][0]})`,
+      () => `${name} ${pick(['IN', 'NOT IN'])} (${some(1, pick([3, 20]), constant)})`,
+    );
+  };
+  const value = () =>
+    oneOf(column, column, () =>
+      pick([
+        'toDate32(at)',
+        'length(code)',
+        'hex(codeMaybe)',
+        'reverse(codeLow)',
+        'toString(kind)',
+        'toString(uuid)',
+        'if(g < 3, code, NULL)',
+      ]),
+    );
+  const aggregate = () =>
+    oneOf(
+      () => `uniqExact(${value()})`,
+      () => `${pick(['min', 'max'])}If(${pick(['uuid', 'uuidMaybe', 'code', 'codeLow', 'at'])}, ${condition()})`,
+    );
+  const where = chance(75)
+    ? `WHERE ${oneOf(condition, condition, () => pick(["code LIKE 'a%'", "codeLow LIKE '%b'", "codeMaybe = 'abcde'", `uuid = toUUID('${pick(uuids)}')`]))}`
+    : '';
+  const having = (name = column()) =>
+    `SELECT ${name}, count() FROM t GROUP BY 1 HAVING ${condition(name)} OR count() = 7 ORDER BY 1 LIMIT 9`;
+  return oneOf(
+    having,
+    () => `SELECT ${value()} AS k, ${aggregate()} FROM t ${where} GROUP BY k ORDER BY k ${pick(['', 'DESC'])} LIMIT 20`,
+    () => `SELECT id, ${some(1, 2, column)} FROM t ${where} ORDER BY ${value()} ${pick(['', 'DESC'])}, id LIMIT 20`,
+  );
+}
+
 async function check(sql: string, format = 'TSVWithNamesAndTypes') {
   const [actual, expected] = await Promise.all([
     warehouse.request(sql, { default_format: format }),
@@ -122,4 +195,16 @@ test('strings give the answers of ClickHouse while their dictionaries grow', { t
     for (const sql of [...recurring, ...random.some(rounds(16), rounds(16), () => queryOf(random))])
       await check(sql, random.pick(['TSVWithNamesAndTypes', 'JSONEachRow', 'CSV', 'RowBinary']));
   }
+});
+
+test('UUID, FixedString, Enum and DateTime64 give the answers of ClickHouse', {
+  timeout: rounds(120_000),
+}, async () => {
+  const random = randomOf(seed);
+  await insert(3000);
+  for (let round = 0; round < rounds(70); round++)
+    await check(
+      typedQueryOf(random),
+      random.pick(['TSVWithNamesAndTypes', 'JSONEachRow', 'CSV', 'RowBinary', 'Values']),
+    );
 });

@@ -10,6 +10,7 @@ import {
   type Storage,
   scalarType,
 } from './types.ts';
+import { fixedBytes, fixedValue } from './values.ts';
 
 export interface NativeColumn {
   readonly type: ScalarType;
@@ -54,8 +55,7 @@ class Reader {
     }
   }
 
-  string(): string {
-    const length = this.varint();
+  string(length = this.varint()): string {
     this.#offset += length;
     return this.#buffer.toString('latin1', this.#offset - length, this.#offset);
   }
@@ -98,7 +98,9 @@ function readColumn(reader: Reader, type: ScalarType, rows: number): NativeColum
     const nulls = type.nullable ? (reader.array('u8', rows) as Uint8Array) : undefined;
     if (type.isDoubleWord) return { type, nulls, ...readDoubleWords(reader, rows) };
     if (type.family !== 'string') return { type, nulls, values: reader.array(type.storage, rows) };
-    const strings = Array.from({ length: rows }, () => reader.string());
+    const strings = Array.from({ length: rows }, () =>
+      type.width ? fixedValue(type, reader.string(type.width)) : reader.string(),
+    );
     return { type, nulls, strings, values: Uint32Array.from(strings, (_, row) => row) };
   }
   reader.word();
@@ -149,7 +151,8 @@ function plainColumn(type: ScalarType, valueAt: OutputColumn['valueAt'], rows: n
   for (let row = 0; row < rows; row++) {
     const value = valueAt(row);
     if (value === null) nulls[row] = 1;
-    if (type.family === 'string') strings += sized((value ?? '') as string);
+    if (type.width) strings += fixedBytes(type, (value ?? '') as string);
+    else if (type.family === 'string') strings += sized((value ?? '') as string);
     else if (value !== null && type.isDoubleWord) values.set([BigInt(value), BigInt(value) >> 64n] as never, 2 * row);
     else if (value !== null) values[row] = (isWide ? BigInt(value) : Number(value)) as never;
   }

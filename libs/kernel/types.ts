@@ -12,6 +12,8 @@ export interface ScalarType {
   readonly storage: Storage;
   /** A decimal of 128 bits. Its storage holds the low 64. */
   readonly isDoubleWord: boolean;
+  /** The bytes of a FixedString or a UUID, whose values are strings without their trailing zeros. Otherwise zero. */
+  readonly width: number;
   readonly nullable: boolean;
   readonly lowCardinality: boolean;
   /** Digits after the point, in a Decimal or DateTime64. */
@@ -50,6 +52,8 @@ const simpleTypes: Readonly<Record<string, readonly [ScalarType['family'], Stora
   Float32: ['float', 'f32'],
   Float64: ['float', 'f64'],
   String: ['string', 'u32'],
+  FixedString: ['string', 'u32'],
+  UUID: ['string', 'u32'],
   Date: ['date', 'u16'],
   Date32: ['date', 'i32'],
   DateTime: ['dateTime', 'u32'],
@@ -60,6 +64,8 @@ const simpleTypes: Readonly<Record<string, readonly [ScalarType['family'], Stora
   // The type of a bare NULL.
   Nothing: ['ordinal', 'u8'],
 };
+
+export const uuidBytes = 16;
 
 function unwrap(type: string, wrapper: string): string {
   return type.startsWith(`${wrapper}(`) ? type.slice(wrapper.length + 1, -1) : type;
@@ -80,6 +86,7 @@ export function scalarType(type: string): ScalarType | undefined {
     family: layout[0],
     storage: layout[1],
     isDoubleWord: isDecimal && precision > 18,
+    width: stem === 'UUID' ? uuidBytes : stem === 'FixedString' ? precision : 0,
     nullable: name !== plain,
     lowCardinality: plain !== type,
     scale: stem === 'DateTime64' ? precision : isDecimal ? decimals : 0,

@@ -144,8 +144,8 @@ export function rangeTerms(schema: TableSchema): readonly RangeTerm[] {
     const inKeys = new Set([...keyElements(partitionBy), ...keyElements(orderBy)].flatMap(namesIn));
     const term = (id: string, expr: Expr, typeName: string | undefined, inKey: boolean): RangeTerm[] => {
       const type = scalarType(typeName ?? '');
-      const isUseful =
-        type && type.family !== 'ordinal' && type.family !== 'decimal' && (inKey || type.family !== 'string');
+      const isPlain = type && type.family !== 'ordinal' && type.family !== 'decimal' && !type.width;
+      const isUseful = isPlain && (inKey || type.family !== 'string');
       return isUseful ? [{ id, sql: printExpr(expr), type }] : [];
     };
     return [

@@ -1,7 +1,16 @@
 /** Constant expressions, and what they mean beside a column. */
 import { LRUCache } from 'lru-cache';
 import { memoizeAsync, present, QueryError } from '#common';
-import { decodeNative, type Kernel, type Scalar, type ScalarType, scalarAt } from '#kernel';
+import {
+  decodeNative,
+  enumMembers,
+  type Kernel,
+  type Scalar,
+  type ScalarType,
+  scalarAt,
+  uuidValue,
+  withoutPadding,
+} from '#kernel';
 import { call, type Expr, printExpr, stringLiteral } from '#sql';
 import { type Constant, plainConstant, plainDaysMax, secondsPerDay, utcSeconds } from './plain-constants.ts';
 import { decline, isPure } from './resolve.ts';
@@ -47,14 +56,14 @@ export class Constants {
    */
   async comparedValue(constant: Constant, type: ScalarType): Promise<Exclude<Scalar, null> | undefined> {
     const { value, type: own } = constant;
-    if (value === null) return undefined;
+    if (value === null || (own.width && own.name !== type.name)) return undefined;
     const isNumber = own.family === 'integer' || own.family === 'float';
     switch (type.family) {
       case 'integer':
       case 'float':
         return isNumber ? value : undefined;
       case 'string':
-        return typeof value === 'string' ? value : undefined;
+        return typeof value === 'string' ? comparedString(value, own, type) : undefined;
       case 'date': {
         if (typeof value !== 'string') return own.family === 'date' ? value : undefined;
         const seconds = value.length === 10 ? utcSeconds(value) : undefined;
@@ -65,15 +74,18 @@ export class Constants {
       case 'decimal':
         return comparedDigits(constant, type);
       case 'ordinal':
-        return undefined;
+        if (own.name === type.name) return value;
+        return typeof value === 'string' ? enumMembers(type)?.get(value) : undefined;
     }
   }
 
   async #comparedTime({ value, type: own }: Constant, type: ScalarType): Promise<bigint | undefined> {
     const ticks = (units: bigint, scale = 0) => units * 10n ** BigInt(type.scale - scale);
     if (typeof value === 'string') {
-      const seconds = utcSeconds(value);
-      if (seconds === undefined || type.utc) return seconds === undefined ? undefined : ticks(seconds);
+      const [, whole = value, fraction = ''] = /^(.{19})\.(\d+)$/.exec(value) ?? [];
+      const seconds = fraction.length <= type.scale ? utcSeconds(whole) : undefined;
+      if (seconds === undefined) return undefined;
+      if (type.utc) return ticks(BigInt(`${seconds}${fraction}`), fraction.length);
       return (await this.evaluate(call('CAST', stringLiteral(value), stringLiteral(type.name)))).value as bigint;
     }
     if (typeof value !== 'bigint') return undefined;
@@ -82,6 +94,13 @@ export class Constants {
     if (isPlainDay) return ticks(value * secondsPerDay);
     return own.family === 'integer' && type.storage === 'u32' && value >= 0n ? value : undefined;
   }
+}
+
+function comparedString(value: string, own: ScalarType, type: ScalarType): string | undefined {
+  if (own.name === type.name) return value;
+  if (type.name === 'UUID') return uuidValue(value);
+  // IN refuses a longer one.
+  return value.length <= type.width ? withoutPadding(value) : undefined;
 }
 
 /** A decimal meets a float as a float. Below this, no two decimals become the same one. */

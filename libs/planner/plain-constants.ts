@@ -1,6 +1,6 @@
 /** The constants that dashboards change with every query, evaluated as the kernel would and without asking it. */
 import { present } from '#common';
-import { type Scalar, type ScalarType, scalarType } from '#kernel';
+import { type Scalar, type ScalarType, scalarType, uuidValue } from '#kernel';
 import type { Expr, Literal } from '#sql';
 
 export interface Constant {
@@ -16,7 +16,7 @@ const wholeTypes = [8, 16, 32, 64].flatMap((bits) => [`UInt${bits}`, `Int${bits}
 const timeTypes = ['Date', 'DateTime', "DateTime('UTC')"];
 const finerTypes = [0, 3, 6, 9].flatMap((scale) => [`DateTime64(${scale})`, `DateTime64(${scale}, 'UTC')`]);
 const types = new Map(
-  [...wholeTypes, ...timeTypes, ...finerTypes, 'Nullable(Nothing)', 'Bool', 'String', 'Float64'].map((name) => [
+  [...wholeTypes, ...timeTypes, ...finerTypes, 'Nullable(Nothing)', 'Bool', 'String', 'Float64', 'UUID'].map((name) => [
     name,
     present(scalarType(name)),
   ]),
@@ -76,8 +76,13 @@ function converted(given: Constant, typeName: string): Constant | undefined {
     const fits = whole !== undefined && wrap(Number(type.storage.slice(1)), whole) === whole;
     return fits ? { type, value: whole } : undefined;
   }
+  if (type?.name === 'UUID') {
+    const value = given.type.name === 'String' ? uuidValue(given.value as string) : undefined;
+    return value === undefined ? undefined : { type, value };
+  }
   if (type?.family !== 'date' && type?.family !== 'dateTime') return undefined;
   const isDay = type.family === 'date';
+  if (given.type.width) return undefined;
   if (typeof given.value === 'string')
     return isDay && given.value.length > 10 ? undefined : moment(typeName, utcSeconds(given.value));
   return moment(typeName, whole === undefined ? secondsOf(given) : isDay ? whole * secondsPerDay : whole);
@@ -125,7 +130,7 @@ function applied(name: string, args: readonly Constant[]): Constant | undefined 
     }
   }
   if (args.length > 1) return undefined;
-  if (name === 'toDate' || /^toU?Int\d+$/.test(name)) return converted(first, name.slice(2));
+  if (/^to(Date|UUID|U?Int\d+)$/.test(name)) return converted(first, name.slice(2));
   // It takes narrower numbers for days.
   if (name === 'fromUnixTimestamp') return first.type.name === 'UInt32' ? moment('DateTime', whole) : undefined;
   if (name === 'fromUnixTimestamp64Milli')

@@ -21,10 +21,12 @@ const settings = (bytesMax: number) =>
 /** Reads the Native file at a path, which is removed afterwards. */
 type ReadFile = (path: string) => Promise<void>;
 
-/** Only strings without NULL are worth taking with the keys of their blocks. */
+/** As the engine holds it. Only strings without NULL are worth taking with the keys of their blocks. */
 function selected({ sql, type }: InputTerm | LookupTerm): string {
-  if (!type.lowCardinality || (type.family === 'string' && !type.nullable)) return sql;
-  return `CAST(${sql}, ${quoteString(fullTypeName({ ...type, lowCardinality: false }))})`;
+  const lowCardinality = type.lowCardinality && type.family === 'string' && !type.nullable;
+  if (lowCardinality === type.lowCardinality && !type.width) return sql;
+  const value = type.name === 'UUID' ? `reverse(reinterpretAsFixedString(${sql}))` : sql;
+  return `CAST(${value}, ${quoteString(fullTypeName({ ...type, name: type.width ? 'String' : type.name, lowCardinality }))})`;
 }
 
 /** A file spares the result its way through the kernel's host and our event loop. */

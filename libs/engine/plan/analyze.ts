@@ -38,8 +38,8 @@ export interface AnalysisContext extends FilterScope {
 }
 
 /** Few enough values to evaluate a function on all of them. */
-function hasSmallDomain({ family, storage }: ScalarType): boolean {
-  return family === 'string' || (family !== 'ordinal' && /8|16/.test(storage));
+function hasSmallDomain({ name, family, storage }: ScalarType): boolean {
+  return family === 'string' ? name !== 'UUID' : /8|16/.test(storage);
 }
 
 function sortKeys(items: readonly OrderItem[], builder: TermBuilder): Promise<SortKey[]> {

@@ -80,7 +80,7 @@ export class FilterBuilder {
       return parameter && operation(name, result, [value, parameter]);
     }
     const isShort = isList && listWidth(constant) > 0;
-    if (!isShort && !hasEntries(value)) return undefined;
+    if (!isShort && (!hasEntries(value) || (isLike && type.width))) return undefined;
     if (result.nullable !== type.nullable) return undefined;
     const parameters = await open(isLike ? 'pattern' : isShort ? 'items' : 'set');
     const tests = parameters?.map((parameter) => operation(isShort ? 'equals' : 'matches', result, [value, parameter]));

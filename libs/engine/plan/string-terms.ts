@@ -12,11 +12,11 @@ const asPattern: Readonly<Record<string, (text: string) => string>> = {
 
 export const stringFunctions = [...Object.keys(asPattern), 'length', 'position', 'empty', 'notEmpty'];
 
-/** Whether its codes are those of a dictionary in the heap, whose entries have all its bytes. */
-export const hasEntries = ({ kind, type }: Term) => (kind === 'input' || kind === 'lookup') && type.name === 'String';
+/** Whether its codes are those of a dictionary in the heap. */
+export const hasEntries = ({ kind, type }: Term) => (kind === 'input' || kind === 'lookup') && type.family === 'string';
 
 export function stringOperation(name: string, type: ScalarType, [value, ...rest]: readonly Term[]): Term | undefined {
-  if (!value || !hasEntries(value)) return undefined;
+  if (!value || !hasEntries(value) || value.type.width) return undefined;
   const text = (constant: string): Term => ({ kind: 'constant', type: value.type, value: constant });
   if (rest.length === 0) {
     if (name === 'length') return operation(name, type, [value]);

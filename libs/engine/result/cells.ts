@@ -1,5 +1,6 @@
 /** Values as text, byte for byte as the kernel writes them. */
-import type { Scalar, ScalarType } from '#kernel';
+import { enumMembers, fixedBytes, type Scalar, type ScalarType, uuidText } from '#kernel';
+import { decline } from '#planner';
 
 export interface Syntax {
   readonly null: string;
@@ -69,6 +70,21 @@ function timeText(seconds: number): string {
   return `${dayText(Math.floor(hours / 24))} ${twoDigits[hours % 24]}:${twoDigits[minutes % 60]}:${twoDigits[seconds % 60]}`;
 }
 
+/** ClickHouse bends the times outside these years. */
+const farSeconds = { min: Date.UTC(1900, 0) / 1000, end: Date.UTC(2300, 0) / 1000 };
+
+function farTimeText(seconds: number): string {
+  if (seconds < farSeconds.min || seconds >= farSeconds.end) decline('a time is out of range');
+  return new Date(1000 * seconds).toISOString().slice(0, 19).replace('T', ' ');
+}
+
+function preciseTimeText(ticks: bigint, scale: number): string {
+  const unit = 10n ** BigInt(scale);
+  const fraction = ((ticks % unit) + unit) % unit;
+  const whole = farTimeText(Number((ticks - fraction) / unit));
+  return scale > 0 ? `${whole}.${String(fraction).padStart(scale, '0')}` : whole;
+}
+
 /** Undefined for a type that is left to the kernel. The writer takes no NULL. */
 export function cellWriter(type: ScalarType, syntax: Syntax, quotesWideIntegers: boolean): CellWriter | undefined {
   const { mark, isJson } = syntax;
@@ -80,10 +96,18 @@ export function cellWriter(type: ScalarType, syntax: Syntax, quotesWideIntegers:
   if (type.family === 'decimal') return (value) => decimalText(value, type.scale);
   if (type.name === 'Float64')
     return (value) => (isJson && !Number.isFinite(value) ? 'null' : floatText(value as number));
-  if (type.name === 'String')
-    return (value) => (plainText.test(value as string) ? mark + value + mark : syntax.quote(value as string));
+  const quoted = (text: string) => (plainText.test(text) ? mark + text + mark : syntax.quote(text));
+  if (type.name === 'String') return quoted as CellWriter;
+  if (type.name === 'UUID') return (value) => mark + uuidText(value as string) + mark;
+  if (type.width) return (value) => quoted(fixedBytes(type, value as string));
+  const members = enumMembers(type);
+  if (members) {
+    const texts = new Map([...members].map(([text, value]) => [Number(value), quoted(text)]));
+    return (value) => texts.get(Number(value)) ?? decline('an Enum has a value without a name');
+  }
   if (type.name === 'Date') return (value) => mark + dayText(Number(value)) + mark;
-  if (type.family === 'dateTime' && type.storage === 'u32' && type.utc)
-    return (value) => mark + timeText(Number(value)) + mark;
-  return undefined;
+  if (type.name === 'Date32') return (value) => mark + farTimeText(86_400 * Number(value)).slice(0, 10) + mark;
+  if (type.family !== 'dateTime' || !type.utc) return undefined;
+  if (type.storage === 'u32') return (value) => mark + timeText(Number(value)) + mark;
+  return (value) => mark + preciseTimeText(BigInt(value as number), type.scale) + mark;
 }
