@@ -127,6 +127,8 @@ function subqueryFilter({ pick, oneOf, below }) {
     () =>
       `${not()}EXISTS (SELECT 1 FROM stock AS e WHERE s.shop = e.shop AND e.size = s.size AND held < ${below(500)})`,
     () => `s.price > (SELECT ${pick(['avg', 'max', 'min'])}(cost) FROM items WHERE weight > ${below(90)})`,
+    () =>
+      `${not()}EXISTS (SELECT * FROM sales AS e WHERE e.ticket = s.ticket AND ${pick(['e.units', 's.units'])} ${pick(['!=', '<', '>=', '>'])} ${pick(['s.size', 'e.size'])} AND e.id < ${below(900)})`,
     () => `s.day >= (SELECT opened FROM regions WHERE id = ${below(7)})`,
     () =>
       `s.units < (SELECT ${pick(['avg(held) / 30', 'max(size)', 'min(size) + 3'])} FROM stock AS e WHERE e.shop = s.shop AND held > ${below(400)})`,
@@ -193,6 +195,23 @@ test.each([
   'SELECT n, rank() OVER (ORDER BY n) FROM (SELECT count() AS n FROM sales AS s JOIN shops AS h ON s.shop = h.id WHERE size < ? GROUP BY region) ORDER BY n',
 ])('each run has its own constants: %s', async (sql) => {
   for (const value of ['1', '2', '0']) expect(await isCompiled(sql.replace('?', value))).toBe(true);
+});
+
+test('subqueries over a large table compute only the wanted keys, and are joined by wide ones', async () => {
+  for (const system of [warehouse, oracle]) {
+    await system.query(`CREATE TABLE visits ENGINE = MergeTree ORDER BY tuple() AS SELECT ${wide('number % 400')} AS ticket,
+      toInt16(number % 301) AS shop, ${orNull('toUInt8(number % 7)', 9)} AS size, toInt32(number) AS paid FROM numbers(1050000)`);
+  }
+  const wanted = 'SELECT count(), sum(s.id) FROM sales AS s, shops AS h WHERE s.shop = h.id AND h.region < 3 AND';
+  const queries = [
+    `${wanted} NOT EXISTS (SELECT * FROM visits AS v WHERE v.shop = s.shop AND v.paid < 9)`,
+    `${wanted} EXISTS (SELECT * FROM visits AS v WHERE v.shop = s.shop AND v.size = s.size AND v.paid < s.id)`,
+    `${wanted} s.id * 100 < (SELECT avg(paid) / 3 FROM visits AS v WHERE v.shop = s.shop)`,
+    'SELECT count(), sum(paid) FROM visits WHERE ticket IN (SELECT ticket FROM items WHERE weight > 50)',
+    'SELECT count(), sum(paid) FROM visits WHERE (shop, size) NOT IN (SELECT shop, size FROM stock WHERE held > 50)',
+    'SELECT i.brand, sum(paid) FROM visits AS v LEFT JOIN items AS i ON v.ticket = i.ticket GROUP BY 1 ORDER BY 1',
+  ];
+  for (const sql of queries) expect(await isCompiled(sql), sql).toBe(true);
 });
 
 test('a key that comes to repeat, and a subquery that comes to give several rows, are left to the kernel', async () => {

@@ -18,6 +18,7 @@ export { clusterTarget } from './expand.ts';
 export { fileSource } from './file-source.ts';
 export { unlessDeclinedNow } from './flatten.ts';
 export type * from './fragments.ts';
+export { fragmentFor } from './inner-fragment.ts';
 export { dictionaryQuery, kernelDictionary } from './lookups.ts';
 export { insertedDatabase, markAs } from './marks.ts';
 export { meaningfulSetting, meaningfulSettingOf } from './meaning.ts';

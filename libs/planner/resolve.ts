@@ -135,6 +135,7 @@ export class Resolver {
         return children(expr, new Set([...parameters, ...expr.parameters]));
       case 'call': {
         if (this.#scope && /^grouping$/i.test(expr.name)) return children(update(expr, { name: 'grouping' }));
+        if (this.#isOpen && expr.name === 'exists') return expr;
         const info = this.#vocabulary.findFunction(expr.name);
         if (!info || this.#aliases.get(expr.name)?.kind === 'lambda') decline(`it calls ${expr.name}`);
         if (expr.over !== undefined && !this.#scope) decline('it has a window function');

@@ -1,19 +1,10 @@
 /** The subqueries of a join run as queries of their own, on whichever engine takes them. */
 import { QueryError } from '#common';
 import { type RunSubquery, TooManyValues } from '#engine';
-import { localDatabase } from '#parts';
-import { decline, type Fragment, nothingRead, type QueryResult, visitDeep } from '#planner';
-import type { Query, Setting } from '#sql';
+import { decline, type Fragment, fragmentFor, nothingRead, type QueryResult } from '#planner';
 
 /** A guess, by which a stream is cut off before it is decoded. */
 const bytesPerValue = 8;
-
-/** With only the tables that it names. */
-export function fragmentFor(query: Query, whole: Fragment, settings: readonly Setting[] = whole.settings): Fragment {
-  const databases = new Set<string | undefined>();
-  visitDeep(query, { table: ({ source }) => source.kind === 'table' && databases.add(source.database) });
-  return { ...whole, query, settings, tables: whole.tables.filter((table) => databases.has(localDatabase(table))) };
-}
 
 async function whole(result: QueryResult, bytesMax: number): ReturnType<RunSubquery> {
   if ('statistics' in result) return result;
@@ -37,9 +28,8 @@ export function subqueryRunner(
   select: (fragment: Fragment, valuesMax: number) => Promise<QueryResult>,
 ): RunSubquery {
   return async (query, valuesMax) => {
-    const own = (outer.query.kind === 'select' && outer.query.settings) || [];
     try {
-      const result = await select(fragmentFor(query, outer, [...outer.settings, ...own]), valuesMax);
+      const result = await select(fragmentFor(query, outer), valuesMax);
       return await whole(result, bytesPerValue * valuesMax);
     } catch (error) {
       if (isRefusal(error)) decline('a subquery fails');

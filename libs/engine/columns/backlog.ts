@@ -55,6 +55,11 @@ export class Backlog {
     this.#waitMsMax = waitMsMax;
   }
 
+  /** The number of chores that wait or run. */
+  get size(): number {
+    return this.#pending.size;
+  }
+
   /** To be told of each query, even if it needs nothing done. `signal` must abort once the query is over. */
   notice(key: string, signal: AbortSignal): void {
     if (this.#pending.size > 0) this.#watch(signal);

@@ -132,6 +132,10 @@ export class ColumnCache implements Memory {
     return bytesIn(pieces.filter(({ usedMs }) => usedMs > sinceMs));
   }
 
+  has(key: string): boolean {
+    return Boolean(this.#series.get(key)?.pieces.size);
+  }
+
   /** Given a dictionary, its values are codes of that one. */
   openSeries(key: string, type: ScalarType, borrowed?: Dictionary): Series {
     invariant(!borrowed || borrowed instanceof HeapDictionary, 'A series can borrow only from another');

@@ -71,11 +71,17 @@ export class HeapDictionary implements Dictionary {
   }
 
   find(text: string): number | undefined {
+    return Workspace.use(this.#memory, (space) => this.#find(space.addressOfText(text), text.length));
+  }
+
+  /** The code of the string that has `code` in another dictionary. */
+  translate(other: HeapDictionary, code: number): number | undefined {
+    return code < other.size ? this.#find(other.#entryWord(code, 0), other.#entryWord(code, 1)) : this.find('');
+  }
+
+  #find(address: number, length: number): number | undefined {
     const { entries, slots, mask, seed, size } = this.#state;
-    if (size === 0) return undefined;
-    const code = Workspace.use(this.#memory, (space) =>
-      this.#memory.routines.here.find(entries, slots, mask, seed, space.addressOfText(text), text.length),
-    );
+    const code = size === 0 ? -1 : this.#memory.routines.here.find(entries, slots, mask, seed, address, length);
     return code >= 0 && code < size ? code : undefined;
   }
 

@@ -127,12 +127,9 @@ export class Loader {
     return this.#warm.get(table, termsKey(terms), lease, (own) => this.#loadOrDefer(need, own, signal));
   }
 
-  /** For a query over several tables: declines as `load` would, but weighs them together and loads them all later. */
-  admit(needs: readonly Need[], lease: Lease, signal: AbortSignal): void {
-    lease.cache.backlog.admit(
-      needs.map((need) => this.#chore(need, lease.cache)),
-      signal,
-    );
+  /** Whether some of a column is in memory. */
+  holds(table: TableScan, sql: string, cache: ColumnCache): boolean {
+    return cache.has(seriesKey(table, sql));
   }
 
   /** The inputs that must be in memory for these terms, each once. */
@@ -154,7 +151,8 @@ export class Loader {
       .map(({ sql, type }) => lease.series(seriesKey(table, sql), type));
   }
 
-  #chore(need: Need, cache: ColumnCache): Chore {
+  /** What it takes to load the need. */
+  chore(need: Need, cache: ColumnCache): Chore {
     const slices = scannedSlices(need.table);
     const sum = (measure: (series: Series) => number) =>
       cache.borrow((lease) => this.#seriesOf(need, lease).reduce((total, series) => total + measure(series), 0));
@@ -190,7 +188,7 @@ export class Loader {
   async #loadOrDefer(need: Need, lease: Lease, signal: AbortSignal): Promise<Loaded> {
     const { table, terms } = need;
     const stored = scannedSlices(table);
-    const chore = this.#chore(need, lease.cache);
+    const chore = this.chore(need, lease.cache);
     const sparedSinceMs = lease.cache.backlog.admit([chore], signal);
     const slices = table.computed ? [...stored, ...(await computedSlices(this.#mounts, table, terms, signal))] : stored;
     const checkRoom = () => chore.fits(sparedSinceMs) || decline(noRoom);

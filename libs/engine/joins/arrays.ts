@@ -56,6 +56,26 @@ export function pick({ values, nulls }: Assembled, places: Int32Array): Assemble
   return { values: pickFrom(values, places), nulls: flags?.includes(1) ? flags : undefined };
 }
 
+function scatterFrom<Values extends NumericArray>(source: Values, places: Int32Array, size: number): Values {
+  const target = new (source.constructor as new (length: number) => Values)(size);
+  const spare = source[places.length];
+  if (!Object.is(Number(spare), 0)) target.fill(spare as never);
+  const [from, to] = [bitsOf(source), bitsOf(target)];
+  const words = source.BYTES_PER_ELEMENT < 8 ? 1 : 2;
+  for (let row = 0; row < places.length; row++) {
+    const place = places[row] as number;
+    for (let word = 0; word < words && place >= 0; word++)
+      to[words * place + word] = from[words * row + word] as number;
+  }
+  return target;
+}
+
+/** Puts each value at its place, unless that is -1. All other places get the last value, which has none. */
+export function scatter({ values, nulls }: Assembled, places: Int32Array, size: number): Assembled {
+  const flags = nulls && scatterFrom(nulls, places, size);
+  return { values: scatterFrom(values, places, size), nulls: flags?.includes(1) ? flags : undefined };
+}
+
 /** A leaf's values, given those of its base. */
 export function through(heap: Heap, leaf: LoadedLeaf, base: Assembled): Assembled {
   if (leaf.kind === 'input') return base;

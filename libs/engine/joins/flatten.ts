@@ -3,14 +3,16 @@ import { present, settleAll } from '#common';
 import type { ScalarType } from '#kernel';
 import { localDatabase, type TableScan } from '#parts';
 import { callsIn, checkClauses, decline, type Star, withoutLiterals } from '#planner';
-import { call, type Expr, integerLiteral, mapSelect, printExpr, type Select } from '#sql';
+import { call, type Expr, integerLiteral, mapSelect, printExpr, type Select, stringLiteral } from '#sql';
 import { givenTable } from '../columns/given.ts';
 import type { InputTerm } from '../plan/plan.ts';
 import { requireScalar } from '../plan/terms.ts';
+import { allOf, withCommonEqualities } from './conditions.ts';
 import { flatColumns, flattened, placesIn, typeIn } from './flat-columns.ts';
-import { type JoinOrder, joinOrders, type Step, withCommonEqualities } from './order.ts';
+import { repeatedKey } from './key-table.ts';
+import { joinOrders, type Step } from './order.ts';
 import { type JoinScope, missingIn, type Source, standalone, starIn } from './sources.ts';
-import { allOf, checkSubqueriesStandAlone, type ScalarSubquery, Subqueries } from './subqueries.ts';
+import { checkSubqueriesStandAlone, type ScalarSubquery, Subqueries } from './subqueries.ts';
 
 /** How a row finds its match in one source. Its terms have the names of the flat table. */
 export interface Link {
@@ -28,9 +30,20 @@ export interface FlatJoin {
   /** Each after those of the sources that it probes with. */
   readonly links: readonly Link[];
   readonly scalars: readonly ScalarSubquery[];
+  readonly isRestricted: boolean;
 }
 
-const ordersMax = 2;
+/** The choices that only the data can prove wrong. */
+export interface Attempt {
+  /** Among the orders of the tables, with the likeliest first. */
+  readonly order: number;
+  /** Whether correlated subqueries may skip the keys that no row wants. */
+  readonly restricts: boolean;
+  /** The places of the sources that are joined by the text of their keys, which a dictionary makes a small number. */
+  readonly byText: readonly number[];
+}
+
+export const firstAttempt: Attempt = { order: 0, restricts: true, byText: [] };
 
 /** Pairs whose stored numbers, or strings, are equal exactly where ClickHouse finds the values equal. */
 function areComparable(a: ScalarType, b: ScalarType): boolean {
@@ -50,6 +63,20 @@ async function linkOf({ place, keys, only }: Step, sources: readonly Source[], s
   };
   const passes = only && call('if', only, integerLiteral(1), integerLiteral(0));
   return { place, keys: await settleAll(keys.map(pair)), only: passes && (await term(passes, false)) };
+}
+
+/** One key in place of all, which is NULL if any is. */
+function byText({ keys }: Link, step: Step): Step {
+  const textOf = (side: 'own' | 'probe') => {
+    const texts = step.keys.map((key, at) => {
+      const { family } = present(keys[at])[side].type;
+      // A time can read as another does, where clocks are put back.
+      if (family === 'dateTime') decline('many rows meet a subquery by a time');
+      return call(family === 'string' ? 'hex' : 'toString', key[side]);
+    });
+    return texts.reduce((all, text) => call('concat', all, stringLiteral(','), text));
+  };
+  return { ...step, keys: [{ ...present(step.keys[0]), own: textOf('own'), probe: textOf('probe') }] };
 }
 
 function sourcesOf({ tables, commonTables }: Star, read: ReadonlySet<number>, scope: JoinScope): Promise<Source[]> {
@@ -92,8 +119,7 @@ function expressionsOf(select: Select): Expr[] {
   return exprs;
 }
 
-/** The ways to run it, with the likeliest first. */
-export async function flatJoins(written: Select, scope: JoinScope): Promise<FlatJoin[]> {
+export async function flatJoin(written: Select, scope: JoinScope, attempt: Attempt): Promise<FlatJoin> {
   checkSubqueriesStandAlone(written);
   const star = starIn(written, scope);
   const select = resolved(written, star);
@@ -102,11 +128,11 @@ export async function flatJoins(written: Select, scope: JoinScope): Promise<Flat
   const probed = star.tables.flatMap(({ on }, place) => on.flatMap(placesIn).filter((other) => other !== place));
   const joined = await sourcesOf(star, new Set([...exprs.flatMap(placesIn), ...probed]), scope);
 
-  const subqueries = new Subqueries(star, joined, scope);
+  const subqueries = new Subqueries(star, joined, scope, attempt.restricts);
   const replaced = new Map<Expr, Expr>();
   for (const expr of exprs) replaced.set(expr, await subqueries.replace(expr));
   const replace = (expr: Expr) => present(replaced.get(expr));
-  const { sources, scalars } = subqueries;
+  const { sources, scalars, isRestricted } = subqueries;
   const hasScalar = (expr: Expr) => callsIn(expr).some((it) => scalars.some(({ placeholder }) => placeholder === it));
   const hasSubquery = (expr: Expr) => callsIn(expr).some(({ args }) => args.some(({ kind }) => kind === 'subquery'));
   if (sources.some(({ on }) => on.some((it) => hasScalar(it) || hasSubquery(it))))
@@ -116,17 +142,21 @@ export async function flatJoins(written: Select, scope: JoinScope): Promise<Flat
   const matches = star.tables.flatMap(({ strictness }, place) =>
     strictness === 'SEMI' ? call('not', missingIn(place)) : strictness === 'ANTI' ? missingIn(place) : [],
   );
-  const flatJoin = async ({ root, steps, rest }: JoinOrder): Promise<FlatJoin> => {
-    const found = steps.flatMap(({ place }) => (sources[place]?.role === 'inner' ? call('not', missingIn(place)) : []));
-    const where = allOf([...found, ...matches, ...rest, ...filters.filter(hasScalar)]);
-    const whole = { ...mapSelect(select, { expr: replace }), where };
-    // A table needs a column, even if the query reads none.
-    const columns = flatColumns([...expressionsOf(whole), missingIn(root)], sources, scope.usesNulls);
-    const table = givenTable(columns) ?? decline('a column has no type');
-    const from = { source: { kind: 'table', database: localDatabase(table), name: table.name } } as const;
-    const links = await settleAll(steps.map((step) => linkOf(step, sources, scope)));
-    return { select: { ...mapSelect(whole, { expr: flattened }), from }, table, sources, root, links, scalars };
-  };
   const settled = filters.filter((filter) => !hasScalar(filter));
-  return settleAll(joinOrders(sources, settled, scope).slice(0, ordersMax).map(flatJoin));
+  const { root, steps, rest } = joinOrders(sources, settled, scope)[attempt.order] ?? decline(repeatedKey);
+  const found = steps.flatMap(({ place }) => (sources[place]?.role === 'inner' ? call('not', missingIn(place)) : []));
+  const where = allOf([...found, ...matches, ...rest, ...filters.filter(hasScalar)]);
+  const whole = { ...mapSelect(select, { expr: replace }), where };
+  // A table needs a column, even if the query reads none.
+  const columns = flatColumns([...expressionsOf(whole), missingIn(root)], sources, scope.usesNulls);
+  const table = givenTable(columns) ?? decline('a column has no type');
+  const from = { source: { kind: 'table', database: localDatabase(table), name: table.name } } as const;
+  const links = await settleAll(
+    steps.map(async (step) => {
+      const link = await linkOf(step, sources, scope);
+      return attempt.byText.includes(step.place) ? linkOf(byText(link, step), sources, scope) : link;
+    }),
+  );
+  const flat = { ...mapSelect(whole, { expr: flattened }), from };
+  return { select: flat, table, sources, root, links, scalars, isRestricted };
 }

@@ -3,6 +3,7 @@ import { present } from '#common';
 import { Declined, decline } from '#planner';
 import type { Assembled } from '../columns/assemble.ts';
 import type { Dictionary } from '../columns/dictionary.ts';
+import type { HeapDictionary } from '../columns/heap-dictionary.ts';
 
 /** What is known of one side of an equality before its values are. */
 export interface KeySide {
@@ -18,11 +19,17 @@ export interface Keys {
   readonly skipped?: Uint8Array;
 }
 
+export const repeatedKey = 'a row can have several matches in a joined table';
+
 export class RepeatedKey extends Declined {
   constructor() {
-    super('a row can have several matches in a joined table');
+    super(repeatedKey);
   }
 }
+
+/** The code of the same string in another column, or -1. */
+export const translated = (code: number, from: Dictionary, to: Dictionary) =>
+  from === to ? code : ((to as HeapDictionary).translate(from as HeapDictionary, code) ?? -1);
 
 function wordsOf({ values }: Assembled, isWide: boolean): Int32Array[] {
   if (values.BYTES_PER_ELEMENT < 8) {
@@ -68,7 +75,7 @@ export class KeyCoder {
     const [known, codes] = [this.#codes, present(words[0])];
     for (let row = 0; row < codes.length; row++) {
       const code = codes[row] as number;
-      known[code] ||= (own.find(probing.at(code)) ?? -1) + 2;
+      known[code] ||= translated(code, probing, own) + 2;
       codes[row] = (known[code] as number) - 2;
     }
     return words;

@@ -3,21 +3,20 @@
  * row: its key if that is a small integer, or else the place of its match, which is found once and kept.
  */
 import { hash } from 'node:crypto';
-import { setImmediate } from 'node:timers/promises';
 import { memoize, present, rowsIn } from '#common';
 import { type ScalarType, scalarType } from '#kernel';
 import type { Slice } from '#parts';
-import { decline } from '#planner';
-import type { Assembled } from '../columns/assemble.ts';
+import { Declined, decline } from '#planner';
+import { type Assembled, rowsOf } from '../columns/assemble.ts';
 import type { Lease, Series } from '../columns/cache.ts';
 import type { Dictionary } from '../columns/dictionary.ts';
 import { inputOf, type Loaded, type LoadedInput } from '../columns/loader.ts';
-import { bytesOf } from '../columns/storage.ts';
+import { bytesOf, isFloat } from '../columns/storage.ts';
 import type { InputTerm } from '../plan/plan.ts';
 import { flag } from '../plan/terms.ts';
-import { baseOf, domainOf, domainSize, inSlice, type LoadedLeaf, pick, through, withSpare } from './arrays.ts';
+import { baseOf, domainOf, domainSize, inSlice, type LoadedLeaf, pick, scatter, through, withSpare } from './arrays.ts';
 import type { FlatJoin, Link } from './flatten.ts';
-import { KeyCoder, type KeySide, type Keys, KeyTable } from './key-table.ts';
+import { finderOf, type KeyLeaf, placesIn } from './keys.ts';
 import type { Needs, Origin } from './needs.ts';
 
 export interface LoadedSource extends Loaded {
@@ -31,11 +30,19 @@ export interface Reached {
   readonly id?: string;
 }
 
+export interface RootRows {
+  /** What is kept, is kept for each of them, so the root's version need not cover its parts. */
+  readonly slices: readonly Slice[];
+  readonly lease: Lease;
+  /** Awaited between the steps of long work. */
+  pause(): Promise<unknown>;
+}
+
 interface Match {
   readonly id?: string;
   readonly column: LoadedInput;
-  /** For each value in the domain of `column`, the row of the source, or its number of rows. */
-  rows(): Int32Array;
+  /** From a value for each row of the source, and one more for no match, to one for each in the domain of `column`. */
+  spread(values: Assembled): Assembled;
 }
 
 const rowType = present(scalarType('Int32'));
@@ -43,21 +50,24 @@ const rowType = present(scalarType('Int32'));
 const domainPerRowMax = 4;
 const domain = { sizeMin: 1 << 16, sizeMax: 1 << 25 };
 /** The kernel is faster at finding the matches of more rows, if they cannot be kept. */
-const passingRowsMax = 500_000;
+const passingRowsMax = 1_000_000;
 
 const digest = (parts: readonly unknown[]) =>
   parts.includes(undefined) ? undefined : hash('sha1', JSON.stringify(parts), 'base64');
 
-function sideOf(leaf: LoadedLeaf, { type }: InputTerm): KeySide {
-  const { min, max } = leaf.kind === 'input' ? leaf : leaf.piece.values;
-  return { min, max, isUnsigned: type.storage === 'u64', dictionary: leaf.dictionary };
+/** Too many rows probe a subquery by a key that indexes no table. */
+export class WideKey extends Declined {
+  readonly place: number;
+
+  constructor(place: number) {
+    super('many rows meet a subquery by a wide key');
+    this.place = place;
+  }
 }
 
-function keysOf(columns: readonly Assembled[], words: readonly Int32Array[], only?: Assembled): Keys {
-  const flags = columns.flatMap(({ nulls }) => nulls ?? []);
-  if (only) flags.push(Uint8Array.from(only.values as Uint8Array, (passes) => Number(!passes)));
-  const either = (a: Uint8Array, b: Uint8Array) => a.map((isSet, row) => isSet | (b[row] as number));
-  return { words, skipped: flags.length > 0 ? (flags as Uint8Array[]).reduce(either) : undefined };
+function once<T>(compute: () => T): () => T {
+  let value: T | undefined;
+  return () => (value ??= compute());
 }
 
 export class Matching {
@@ -66,18 +76,24 @@ export class Matching {
   readonly #sources: readonly (LoadedSource | undefined)[];
   readonly #slices: readonly Slice[];
   readonly #lease: Lease;
+  readonly #pause: () => Promise<unknown>;
   readonly #reached = new Map<string, Promise<Reached>>();
   readonly #matches = new Map<number, Promise<Match>>();
   /** What each kept column of matches stands for. */
   readonly #indexIds = new Map<LoadedInput, string | undefined>();
 
-  /** `slices` are those of the root, whose version need not cover its parts. */
-  constructor(join: FlatJoin, needs: Needs, sources: readonly LoadedSource[], slices: readonly Slice[], lease: Lease) {
+  constructor(
+    join: FlatJoin,
+    needs: Needs,
+    sources: readonly (LoadedSource | undefined)[],
+    { slices, lease, pause }: RootRows,
+  ) {
     this.#join = join;
     this.#needs = needs;
     this.#sources = sources;
     this.#slices = slices;
     this.#lease = lease;
+    this.#pause = pause;
   }
 
   reach(sql: string): Promise<Reached> {
@@ -90,11 +106,11 @@ export class Matching {
   }
 
   async #reach({ place, term, spare }: Origin): Promise<Reached> {
-    const source = present(this.#sources[place]);
+    const source = this.#sourceAt(place);
     const own = term && present(source.leaves.get(term.sql));
     if (place === this.#join.root) return { leaf: present(own), id: digest([source.version, term?.sql]) };
 
-    const { column, rows, id: matchId } = await this.#match(place);
+    const { column, spread, id: matchId } = await this.#match(place);
     const dictionary = own?.dictionary;
     const id = digest([matchId, term?.sql ?? '', `${spare}`, typeof spare, dictionary?.id ?? '']);
     const values = () => {
@@ -105,7 +121,7 @@ export class Matching {
     };
     const series = this.#series(id && `joined ${id}`, term?.type ?? flag, dictionary);
     const key = this.#domainKey(column);
-    const piece = this.#lease.find(series, key) ?? this.#lease.add(series, key, pick(values(), rows()));
+    const piece = this.#lease.find(series, key) ?? this.#lease.add(series, key, spread(values()));
     return { leaf: { kind: 'lookup', column, first: column.min, piece, dictionary }, id };
   }
 
@@ -113,79 +129,51 @@ export class Matching {
     return memoize(this.#matches, place, () => this.#link(present(this.#join.links.find((it) => it.place === place))));
   }
 
-  async #link(link: Link): Promise<Match> {
+  async #link({ place, keys, only }: Link): Promise<Match> {
     const { heap } = this.#lease.cache;
-    const source = present(this.#sources[link.place]);
-    const probes: Reached[] = [];
-    for (const { probe } of link.keys) probes.push(await this.reach(probe.sql));
+    const { slices, leaves, version } = this.#sourceAt(place);
+    const probes: (Reached & KeyLeaf)[] = [];
+    for (const { probe } of keys) probes.push({ ...(await this.reach(probe.sql)), type: probe.type });
     const ownSql = ({ sql }: InputTerm) => present(this.#needs.origins.get(sql)?.term).sql;
-    const id = digest([
-      source.version,
-      present(this.#join.sources[link.place]).role === 'test',
-      link.only ? ownSql(link.only) : '',
-      ...link.keys.flatMap(({ own }, at) => [ownSql(own), probes[at]?.id]),
-    ]);
-    let finder: ((columns: readonly Assembled[]) => Int32Array<ArrayBuffer>) | undefined;
-    const find = (valuesOf: (leaf: LoadedLeaf) => Assembled) => {
-      finder ??= this.#finder(link, probes);
-      return finder(probes.map(({ leaf }) => valuesOf(leaf)));
-    };
-    const lazily = (column: LoadedInput, compute: () => Int32Array): Match => {
-      let rows: Int32Array | undefined;
-      return { id, column, rows: () => (rows ??= compute()) };
-    };
+    const keyLeaf = (term: InputTerm) => ({ leaf: present(leaves.get(ownSql(term))), type: term.type });
+    const mayRepeat = this.#join.sources[place]?.role === 'test';
+    const source = { slices, keys: keys.map(({ own }) => keyLeaf(own)), only: only && keyLeaf(only), mayRepeat };
+    const pairs = keys.flatMap(({ own }, at) => [ownSql(own), probes[at]?.id]);
+    const id = digest([version, mayRepeat, only ? ownSql(only) : '', ...pairs]);
+    const finder = once(() => finderOf(heap, source, probes));
+    const find = (valuesOf: (leaf: LoadedLeaf) => Assembled) => finder()(probes.map(({ leaf }) => valuesOf(leaf)));
 
-    const column = baseOf(present(probes[0]).leaf);
-    const rows = rowsIn(this.#slices) + rowsIn(source.slices);
+    const { leaf: first } = present(probes[0]);
+    const column = baseOf(first);
     const isDense =
       bytesOf(column.storage) <= 4 &&
-      !column.storage.startsWith('f') &&
+      !isFloat(column.storage) &&
       column.max < 2 ** 31 - 1 &&
-      domainSize(column) <= Math.min(domain.sizeMax, domain.sizeMin + domainPerRowMax * rows);
+      domainSize(column) <=
+        Math.min(domain.sizeMax, domain.sizeMin + domainPerRowMax * rowsIn([...this.#slices, ...slices]));
+    if (isDense && probes.length === 1 && first === column) {
+      const places = once(() => placesIn(heap, source, column));
+      return { id, column, spread: (values) => scatter(values, places(), domainSize(column)) };
+    }
     if (isDense && probes.every(({ leaf }) => baseOf(leaf) === column)) {
-      return lazily(column, () => {
-        const values = domainOf(column);
-        return find((leaf) => through(heap, leaf, values));
-      });
+      const rows = once((values = domainOf(column)) => find((leaf) => through(heap, leaf, values)));
+      return { id, column, spread: (values) => pick(values, rows()) };
     }
 
-    if (!id && rowsIn(this.#slices) > passingRowsMax) decline('many rows meet a subquery by a wide key');
+    if (!id && rowsIn(this.#slices) > passingRowsMax) throw new WideKey(place);
     const series = this.#series(id && `matches ${id}`, rowType);
     for (const [at, { key }] of this.#slices.entries()) {
       if (this.#lease.find(series, key)) continue;
       this.#lease.add(series, key, { values: find((leaf) => inSlice(heap, leaf, at)) });
-      await setImmediate();
+      await this.#pause();
     }
     const index = inputOf(series, this.#slices, this.#lease);
     this.#indexIds.set(index, id);
-    return lazily(index, () => new Int32Array(domainOf(index).values as ArrayLike<number>));
+    return { id, column: index, spread: (values) => rowsOf(values, index.min, domainSize(index)) };
   }
 
-  #finder({ place, keys, only }: Link, probes: readonly Reached[]) {
-    const { heap } = this.#lease.cache;
-    const source = present(this.#sources[place]);
-    const leafOf = ({ sql }: InputTerm) => present(source.leaves.get(present(this.#needs.origins.get(sql)?.term).sql));
-    const whole = (term: InputTerm) => withSpare(heap, leafOf(term), term.type.storage);
-    const coders = keys.map(
-      ({ own, probe }, at) => new KeyCoder(sideOf(leafOf(own), own), sideOf(present(probes[at]).leaf, probe)),
-    );
-    const owns = keys.map(({ own }) => whole(own));
-    const table = new KeyTable(
-      keysOf(
-        owns,
-        coders.flatMap((coder, at) => coder.own(present(owns[at]))),
-        only && whole(only),
-      ),
-      rowsIn(source.slices),
-      this.#join.sources[place]?.role === 'test',
-    );
-    return (columns: readonly Assembled[]) =>
-      table.find(
-        keysOf(
-          columns,
-          coders.flatMap((coder, at) => coder.probe(present(columns[at]))),
-        ),
-      );
+  #sourceAt(place: number): LoadedSource {
+    return this.#sources[place] ?? decline('a subquery has not run');
   }
 
   #domainKey(column: LoadedInput): string {

@@ -2,10 +2,10 @@
 import { present, rowsIn } from '#common';
 import { definitionOf, keyElements } from '#parts';
 import { columnsOf, decline, isPure, unlessDeclinedNow } from '#planner';
-import { call, conjunctsOf, type Expr, nullLiteral, printExpr } from '#sql';
+import { call, type Expr, nullLiteral, printExpr } from '#sql';
+import { allOf } from './conditions.ts';
 import { local, placesIn } from './flat-columns.ts';
 import type { JoinScope, Source } from './sources.ts';
-import { allOf } from './subqueries.ts';
 
 export interface KeyPair {
   /** Over the source that is looked up. */
@@ -27,20 +27,6 @@ export interface JoinOrder {
   readonly steps: readonly Step[];
   /** The conditions that no step has used. */
   readonly rest: readonly Expr[];
-}
-
-const isColumnEquality = (expr: Expr) =>
-  expr.kind === 'call' && expr.name === 'equals' && expr.args.every(({ kind }) => kind === 'identifier');
-
-/** An equality that each branch of an OR holds is a condition of its own. */
-export function withCommonEqualities(condition: Expr): Expr[] {
-  if (condition.kind !== 'call' || condition.name !== 'or') return [condition];
-  const branches = condition.args.map(conjunctsOf);
-  const isIn = (exprs: readonly Expr[], expr: Expr) => exprs.some((it) => printExpr(it) === printExpr(expr));
-  const common = present(branches[0]).filter((it) => isColumnEquality(it) && branches.every((all) => isIn(all, it)));
-  if (common.length === 0) return [condition];
-  const rests = branches.map((branch) => allOf(branch.filter((it) => !isIn(common, it))));
-  return rests.includes(undefined) ? common : [...common, call('or', ...rests.map(present))];
 }
 
 class Planner {

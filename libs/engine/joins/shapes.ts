@@ -9,32 +9,55 @@ import {
   decline,
   isOn,
   liftConstants,
+  orReason,
   type ResultColumn,
   visitDeep,
   withConstants,
 } from '#planner';
 import { type Expr, integerLiteral, type Query, type Select, type Setting } from '#sql';
-import { type FlatJoin, flatJoins } from './flatten.ts';
+import { type Attempt, type FlatJoin, firstAttempt, flatJoin } from './flatten.ts';
+import { RepeatedKey } from './key-table.ts';
+import { WideKey } from './matching.ts';
 import type { JoinScope } from './sources.ts';
+
+export interface JoinRequest {
+  readonly select: Select;
+  readonly tables: readonly TableScan[];
+  readonly settings: readonly Setting[];
+}
 
 export interface JoinShape {
   /** The same object for every query that the shape serves. */
-  readonly ways: readonly FlatJoin[];
+  readonly join: FlatJoin;
   readonly scope: JoinScope;
+  /** Names the shape and the attempt. */
+  readonly key: string;
   header(): Promise<readonly ResultColumn[]>;
-  /** Puts the query's own constants into a part of a way, and any further values. */
+  /** Puts the query's own constants into a part of `join`, and any further values. */
   bind<Tree extends Query>(query: Tree, more?: readonly (readonly [Expr, Expr])[]): Tree;
+  /** For a while, `find` then makes another attempt, or declines for this reason. */
+  fail(reason: Declined): void;
 }
 
 interface Known {
-  readonly ways: readonly FlatJoin[];
+  readonly join: FlatJoin;
   readonly lifted: readonly Expr[];
-  /** Whether the ways hold each of those constants as it is, so that another can take its place. */
+  /** Whether the join holds each of those constants as it is, so that another can take its place. */
   readonly isGeneral: boolean;
 }
 
+const ordersMax = 2;
+
+function nextAttempt(attempt: Attempt, { isRestricted }: FlatJoin, reason: Declined): Attempt | undefined {
+  const { order, byText } = attempt;
+  if (reason instanceof RepeatedKey) return order + 1 < ordersMax ? { ...attempt, order: order + 1 } : undefined;
+  if (reason instanceof WideKey)
+    return byText.includes(reason.place) ? undefined : { ...attempt, byText: [...byText, reason.place] };
+  return isRestricted ? { ...attempt, restricts: false } : undefined;
+}
+
 /** The general path will find the fault again, and word it for the query as it was written. */
-export function declineFault(error: unknown): never {
+function declineFault(error: unknown): never {
   if (error instanceof QueryError && error.isCallersFault) decline(error.message);
   throw error;
 }
@@ -51,7 +74,13 @@ export class JoinShapes {
   readonly #kernel: Kernel;
   readonly #mounts: Mounts;
   readonly #describer: Describer;
-  readonly #headers = new WeakMap<Known, Promise<readonly ResultColumn[]>>();
+  readonly #headers = new WeakMap<FlatJoin, Promise<readonly ResultColumn[]>>();
+  /** What the data showed, kept so that each query does not pay for finding out. A text is why no attempt is left. */
+  readonly #attempts = new LRUCache<string, Attempt | string>({
+    maxSize: 8 << 20,
+    sizeCalculation: (_, key) => 256 + key.length,
+    ttl: 600_000,
+  });
   readonly #known = new LRUCache<string, Promise<Known | Declined>>({
     maxSize: 32 << 20,
     sizeCalculation: (_, key) => 8192 + 32 * key.length,
@@ -63,34 +92,37 @@ export class JoinShapes {
     this.#describer = describer;
   }
 
-  async find(select: Select, tables: readonly TableScan[], settings: readonly Setting[]): Promise<JoinShape> {
+  /** Calls `meet` before it plans a shape that it does not know. */
+  async find({ select, tables, settings }: JoinRequest, meet?: (key: string) => void): Promise<JoinShape> {
     const scope = this.#scopeOf(tables, isOn(settings, 'join_use_nulls', false));
-    const { key: shape, constants } = liftConstants(select);
+    const { key: lifted, constants } = liftConstants(select);
     // The sizes decide which table is scanned.
     const sizes = tables.map(
       ({ id, isShare, parts }) => `${id} ${isShare} ${Math.floor(Math.log2(rowsIn(parts)) / 2)}`,
     );
+    const shape = `${scope.usesNulls} ${sizes} ${lifted}`;
+    const attempt = this.#attempts.get(shape) ?? firstAttempt;
+    if (typeof attempt === 'string') decline(attempt);
     const learn = async (): Promise<Known | Declined> => {
-      try {
-        const ways = await flatJoins(select, scope);
-        return { ways, lifted: constants, isGeneral: ways.every((way) => holdsAll(way, constants)) };
-      } catch (error) {
-        if (error instanceof Declined) return error;
-        throw error;
-      }
+      const join = await orReason(flatJoin(select, scope, attempt));
+      return join instanceof Declined ? join : { join, lifted: constants, isGeneral: holdsAll(join, constants) };
     };
-    const key = `${scope.usesNulls} ${sizes} ${shape}`;
+    const key = `${shape} ${JSON.stringify(attempt)}`;
+    if (!this.#known.has(key)) meet?.(shape);
     let known = await memoizeAsync(this.#known, key, learn);
     if (!(known instanceof Declined || known.isGeneral))
       known = await memoizeAsync(this.#known, `${key} ${JSON.stringify(constants)}`, learn);
     if (known instanceof Declined) throw known;
 
+    const { join } = known;
     const swaps = known.lifted.map((constant, at) => [constant, present(constants[at])] as const);
     return {
-      ways: known.ways,
+      join,
       scope,
-      header: () => memoizeAsync(this.#headers, known, () => scope.describe(select)),
+      key,
+      header: () => memoizeAsync(this.#headers, join, () => scope.describe(select)),
       bind: (query, more = []) => withConstants(query, new Map([...swaps, ...more])),
+      fail: (reason) => this.#attempts.set(shape, nextAttempt(attempt, join, reason) ?? reason.message),
     };
   }
 

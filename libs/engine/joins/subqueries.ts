@@ -1,11 +1,10 @@
 /** IN and EXISTS become tests for a matching row, and other subqueries in expressions become values. */
 import { memoize, present } from '#common';
 import { fullTypeName, scalarType } from '#kernel';
-import { callsIn, columnOf, columnsOf, decline, named, type Star, unlessDeclinedNow, visitDeep } from '#planner';
+import { callsIn, columnOf, decline, named, type Star, unlessDeclinedNow, visitDeep } from '#planner';
 import {
   call,
   childrenOf,
-  conjunctsOf,
   type Expr,
   integerLiteral,
   mapChildren,
@@ -14,9 +13,11 @@ import {
   type Query,
   type Select,
 } from '#sql';
+import { anyOf } from './conditions.ts';
+import { type Decorrelated, decorrelated, toWantedKeys } from './correlation.ts';
 import { typeIn } from './flat-columns.ts';
 import { scalarLiteral } from './scalars.ts';
-import { type JoinScope, missingIn, type Role, type Source, standalone, starIn } from './sources.ts';
+import { type JoinScope, missingIn, type Role, type Source, standalone } from './sources.ts';
 
 export interface ScalarSubquery {
   readonly query: Query;
@@ -25,20 +26,10 @@ export interface ScalarSubquery {
   readonly placeholder: Expr;
 }
 
-/** A subquery without the equalities between its columns, the keys, and those outside it, the probes. */
-interface Decorrelated {
-  readonly select: Select;
-  readonly keys: readonly Expr[];
-  readonly probes: readonly Expr[];
-}
-
 const valueName = '_value';
 const arithmetic = ['plus', 'minus', 'multiply', 'divide'];
 const membership = /^(?:global)?(not)?in$/i;
 const plainClauses = ['kind', 'columns', 'from', 'joins', 'where', 'with'];
-
-export const allOf = (conditions: readonly Expr[]) =>
-  conditions.length > 1 ? call('and', ...conditions) : conditions[0];
 
 function isPlain(query: Query): query is Select {
   return Object.entries(query).every(([clause, value]) => value === undefined || plainClauses.includes(clause));
@@ -47,15 +38,19 @@ function isPlain(query: Query): query is Select {
 export class Subqueries {
   readonly sources: Source[];
   readonly scalars: ScalarSubquery[] = [];
+  /** Whether some subquery computes only the keys that the rest of the filter leaves. */
+  isRestricted = false;
+  readonly #restricts: boolean;
   readonly #star: Star;
   readonly #scope: JoinScope;
   /** By identity, since two that read alike may differ in the next query of this shape. An alias repeats one. */
   readonly #replaced = new Map<Query, Map<string, Promise<Expr>>>();
 
-  constructor(star: Star, sources: readonly Source[], scope: JoinScope) {
+  constructor(star: Star, sources: readonly Source[], scope: JoinScope, restricts: boolean) {
     this.#star = star;
     this.sources = [...sources];
     this.#scope = scope;
+    this.#restricts = restricts;
   }
 
   /** One expression at a time. The result holds no subquery. */
@@ -94,7 +89,7 @@ export class Subqueries {
   }
 
   /** Where it has no rows, ClickHouse gives NULL for these aggregates and for arithmetic over them. */
-  async #aggregateByKey({ select, keys, probes }: Decorrelated): Promise<Expr> {
+  async #aggregateByKey({ select, keys, probes, inequality }: Decorrelated): Promise<Expr> {
     const [value, ...others] = select.columns;
     const isAggregate = (expr: Expr): boolean =>
       expr.kind === 'call' &&
@@ -103,7 +98,8 @@ export class Subqueries {
         : arithmetic.includes(expr.name) &&
           expr.args.some(isAggregate) &&
           expr.args.every((it) => it.kind === 'literal' || isAggregate(it)));
-    if (!value || others.length > 0 || !isAggregate(value)) decline('a correlated subquery is no plain aggregate');
+    if (!value || others.length > 0 || inequality || !isAggregate(value))
+      decline('a correlated subquery is no plain aggregate');
     const columns = [...keys, named(value, valueName)];
     const place = await this.#add({ ...select, columns, groupBy: { kind: 'keys', keys } }, probes, 'left');
     return call('if', missingIn(place), nullLiteral, columnOf(place, valueName));
@@ -126,34 +122,25 @@ export class Subqueries {
     const isAggregate = (name: string) => this.#scope.vocabulary.findFunction(name)?.aggregate || name === 'arrayJoin';
     const decidesRows = (column: Expr) => column.kind === 'alias' || callsIn(column).some((it) => isAggregate(it.name));
     if (!isPlain(query) || query.columns.some(decidesRows)) decline('EXISTS holds more than a filter');
-    const { select, keys, probes } = this.#decorrelated(query);
-    return call('not', missingIn(await this.#add({ ...select, distinct: true, columns: keys }, probes, 'test')));
+    const { select, keys, probes, inequality } = this.#decorrelated(query);
+    if (!inequality)
+      return call('not', missingIn(await this.#add({ ...select, distinct: true, columns: keys }, probes, 'test')));
+
+    // Some row of a key is less than a value exactly if the least is, and so on.
+    const { name, own, outer } = inequality;
+    const ends = name === 'notEquals' ? ['min', 'max'] : [name.startsWith('less') ? 'min' : 'max'];
+    const columns = [...keys, ...ends.map((end) => named(call(end, own), `_${end}`))];
+    const place = await this.#add({ ...select, columns, groupBy: { kind: 'keys', keys } }, probes, 'left');
+    if (this.sources[place]?.columns.at(-1)?.type.includes('Float')) decline('NaN has no place among other floats');
+    const holds = anyOf(ends.map((end) => call(name, columnOf(place, `_${end}`), outer)));
+    return call('if', call('and', call('not', missingIn(place)), holds), integerLiteral(1), integerLiteral(0));
   }
 
   #decorrelated(select: Select): Decorrelated {
-    const bare = { ...select, columns: [integerLiteral(1)], where: undefined };
-    const { resolver, tables } = starIn(bare, this.#scope, this.#star.commonTables);
-    // Otherwise a name that it cannot resolve could still be its own.
-    if (select.from?.source.kind !== 'table' || tables.some(({ isLeft, subquery }) => isLeft || subquery))
-      decline('a correlated subquery reads more than stored tables');
-    const outerColumn = (expr: Expr) =>
-      expr.kind === 'identifier' && !unlessDeclinedNow(() => resolver.resolve(expr))
-        ? unlessDeclinedNow(() => this.#star.resolver.resolve(expr))
-        : undefined;
-    const [keys, probes, filters]: [Expr[], Expr[], Expr[]] = [[], [], []];
-    for (const condition of conjunctsOf(select.where)) {
-      const sides = condition.kind === 'call' && condition.name === 'equals' ? condition.args : [];
-      const at = sides.findIndex(outerColumn);
-      const own = at < 0 ? undefined : sides[1 - at];
-      if (!own || columnsOf(own).size === 0) {
-        filters.push(condition);
-        continue;
-      }
-      keys.push(own);
-      probes.push(present(outerColumn(present(sides[at]))));
-    }
-    if (keys.length === 0) decline('a subquery equates no column with one outside it');
-    return { select: { ...select, where: allOf(filters) }, keys, probes };
+    const found = decorrelated(select, this.#star, this.#scope);
+    const restricted = this.#restricts ? toWantedKeys(found, this.#star, this.#scope) : undefined;
+    this.isRestricted ||= restricted !== undefined;
+    return restricted ?? found;
   }
 
   /** Joins the query by its first columns, and returns its place. */

@@ -60,8 +60,8 @@ export class Plans {
     this.#constants = new Constants(kernel);
   }
 
-  /** `select` names the table's id and schema version. */
-  async find(select: Select, table: TableScan, nowMs: number): Promise<BoundPlan> {
+  /** `select` names the table's id and schema version. `meet` is called before a new shape is planned. */
+  async find(select: Select, table: TableScan, nowMs: number, meet?: (key: string) => void): Promise<BoundPlan> {
     const lifted = liftConstants(select);
     const { constants } = lifted;
     const evaluation = { constants: this.#constants, nowMs };
@@ -71,6 +71,7 @@ export class Plans {
     if (kept instanceof Declined) throw kept;
     const bound = kept && (await unlessDeclined(bind(kept, constants, evaluation)));
     if (bound) return bound;
+    if (!known) meet?.(key);
 
     const plan = await this.#plan(select, table, constants, evaluation);
     if (plan instanceof Declined || plan.reusable) this.#keep(key, lifted, plan);

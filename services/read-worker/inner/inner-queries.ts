@@ -9,6 +9,7 @@ import {
   Describer,
   decline,
   type Fragment,
+  fragmentFor,
   nothingRead,
   orReason,
   type ReadStatistics,
@@ -16,7 +17,6 @@ import {
 } from '#planner';
 import { printQuery, type Query, type Select } from '#sql';
 import { parcelFormats } from '#wire';
-import { fragmentFor } from '../subqueries.ts';
 import { hasGroupingSets, overPlainGroups } from './grouping-sets.ts';
 import { overGiven, type StepResult } from './results.ts';
 import { hasSubqueries, type Step, type Steps, stepsOf } from './steps.ts';

@@ -2,9 +2,8 @@
 import { present, rowsIn } from '#common';
 import type { Vocabulary } from '#kernel';
 import type { TableScan } from '#parts';
-import type { Fragment } from '#planner';
+import { type Fragment, fragmentFor } from '#planner';
 import type { CommonTable, Query, Select, Setting, TableExpr } from '#sql';
-import { fragmentFor } from '../subqueries.ts';
 import { maySkipRowsOf } from './filters.ts';
 import { canStopClock, type Surroundings, seesOutside, surroundingsOf } from './surroundings.ts';
 
