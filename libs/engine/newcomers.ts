@@ -12,7 +12,7 @@ import type { Accepted } from './accept.ts';
 import type { Backlog } from './columns/backlog.ts';
 
 const planningMs = 15;
-/** The kernel reads about this many values in that time. */
+/** The kernel reads about this many values in that time. Each further table adds as much. */
 const longScanValuesMin = 20e6;
 /** With more chores waiting, a shape is planned when it comes again. */
 const choresMax = 64;
@@ -64,6 +64,6 @@ export class Newcomers {
       if (!columns.every(({ name }) => this.#holds(table, printExpr(identifier(name))))) return false;
       values += rowsIn(table.parts) * columns.length;
     }
-    return values >= longScanValuesMin && !(only && filtersByKey(select, only));
+    return values >= longScanValuesMin * tables.length && !(only && filtersByKey(select, only));
   }
 }
