@@ -89,9 +89,12 @@ async function timeLoads(
   path: string,
   runs: number,
 ) {
-  const times = await mediansOf(systems, format, runs, async (system, index) => {
+  for (const [index, system] of systems.entries()) {
     await system.run(`DROP TABLE IF EXISTS loaded${index}`);
     await system.create(`loaded${index}`, source.table);
+  }
+  const times = await mediansOf(systems, format, runs, async (system, index) => {
+    await system.run(`TRUNCATE TABLE loaded${index}`);
     // Otherwise each would be timed while the disk takes what the one before it wrote.
     execFileSync('sync');
     return () => system.load(`loaded${index}`, source.table, format, path);

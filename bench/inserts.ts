@@ -10,7 +10,7 @@ import { type Cubehouse, startCubehouse } from './systems.ts';
 const clients = 64;
 const seconds = { warmUp: 1, trial: 1, timed: 4, lone: 1 };
 const rowsMax = 200_000;
-const formats = ['Values', 'JSONEachRow'] as const;
+const formats = ['Values', 'JSONEachRow', 'CSV'] as const;
 type Format = (typeof formats)[number];
 
 const definition = `(id UInt64, time DateTime, user UInt32, kind LowCardinality(String), page String, amount Float64)
