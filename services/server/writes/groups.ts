@@ -2,6 +2,7 @@
  * Group commit. While one group of small inserts is being written, the next gathers. So a lone insert never waits,
  * and many clients make few parts and few commits. Each is answered only once its group is durable.
  */
+import { setTimeout as sleep } from 'node:timers/promises';
 import { memoize, onceAborted, present } from '#common';
 import type { SmallInsert } from '#planner';
 import { withQueryId } from '#rpc';
@@ -17,6 +18,8 @@ export const smallInsertBytesMax = 1 << 20;
 const groupInsertsMax = 256;
 const groupBytesMax = 16 << 20;
 const expiriesMax = 2;
+/** Gathering ends after this many milliseconds in which no insert came. */
+const quietMsMax = 3;
 
 export interface GroupedInsert extends PlannedInsert, Outlet {
   readonly insert: SmallInsert;
@@ -53,10 +56,12 @@ export class InsertGroups {
 
   async #drain(key: string, waiting: Set<Entry>): Promise<void> {
     while (waiting.size > 0) {
-      const group = takeGroup(waiting);
+      const [group, startedMs] = [takeGroup(waiting), performance.now()];
       await this.#store(group).catch((error) => {
         for (const entry of group) entry.reject(error);
       });
+      const expected = group.length + waiting.size;
+      if (expected > 1) await gather(waiting, expected, performance.now() - startedMs);
     }
     this.#waiting.delete(key);
   }
@@ -133,6 +138,21 @@ export class InsertGroups {
         );
       return split((entry) => hasHash(entry) || (entry.token !== undefined && error.tokens.includes(entry.token)));
     }
+  }
+}
+
+/**
+ * Clients that were just answered tend to send again at once. Without a wait for them, they and those already waiting
+ * would take turns for good, and each insert would last two groups. The wait is never longer than the last group took.
+ */
+async function gather(waiting: ReadonlySet<Entry>, expected: number, msMax: number): Promise<void> {
+  const untilMs = performance.now() + msMax;
+  const bytes = () => [...waiting].reduce((sum, { insert }) => sum + insert.data.length, 0);
+  const hasRoom = () => waiting.size < Math.min(expected, groupInsertsMax) && bytes() < groupBytesMax;
+  for (let quietMs = 0; quietMs < quietMsMax && hasRoom() && performance.now() < untilMs; ) {
+    const before = waiting.size;
+    await sleep(1);
+    quietMs = waiting.size > before ? 0 : quietMs + 1;
   }
 }
 
