@@ -51,12 +51,10 @@ export class LocalTable {
     this.#directory = directory;
   }
 
-  /** Returns the name that the kernel gave the part. */
-  async attach(part: Part, fill: Attachment['fill']): Promise<string> {
-    return present((await this.attachAll([{ part, fill }]))[0]);
-  }
-
-  /** In the order given, and in one statement. Calls must not overlap. After a failure, some may be attached. */
+  /**
+   * In the order given, and in one statement. Returns the names that the kernel gave them. Calls must not overlap. After
+   * a failure, some may be attached.
+   */
   async attachAll(attachments: readonly Attachment[]): Promise<string[]> {
     const detached = join(this.#directory, 'detached');
     const staged: string[] = [];

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Part } from '#catalog';
 import { definitionOf, fitIndex, type LocalTable, planFitting, type TableScan, unpackPart } from '#parts';
 import type { MergeRequest } from '#planner';
 import { printExpr, quoteIdentifier } from '#sql';
@@ -28,16 +29,15 @@ export async function mergeParts(
 ): Promise<void> {
   const { projections = [] } = definitionOf(schema);
   const missing = new Set<string>();
-  // One at a time, because the kernel merges in the order of attachment.
-  for (const part of parts) {
+  const fillWith = (part: Part) => async (directory: string) => {
     signal.throwIfAborted();
-    await staging.attach(part, async (directory) => {
-      const index = fitIndex(await unpackPart(store, part, directory), part, schema);
-      // Fitting also leaves out the times of expiry that an earlier TTL gave, so the kernel works them out again.
-      if (index.changes || request.appliesTtl) (await planFitting(index, directory, staging.process)).apply(directory);
-      for (const { name } of projections) if (!existsSync(join(directory, `${name}.proj`))) missing.add(name);
-    });
-  }
+    const index = fitIndex(await unpackPart(store, part, directory), part, schema);
+    // Fitting also leaves out the times of expiry that an earlier TTL gave, so the kernel works them out again.
+    if (index.changes || request.appliesTtl) (await planFitting(index, directory, staging.process)).apply(directory);
+    for (const { name } of projections) if (!existsSync(join(directory, `${name}.proj`))) missing.add(name);
+  };
+  // The kernel merges in the order of attachment.
+  await staging.attachAll(parts.map((part) => ({ part, fill: fillWith(part) })));
   const mutate = (command: string) =>
     staging.process.run(`ALTER TABLE ${staging.name} ${command} SETTINGS mutations_sync = 1`, { signal });
   // The kernel merges only parts that have the same projections.

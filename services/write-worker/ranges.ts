@@ -10,6 +10,9 @@ const boundLengthMax = 64;
 /** From this size on a part gets a statement of its own, since aggregating without keys is several times faster. */
 const largePartRows = 100_000;
 
+/** For a few rows, threads and a better plan cost more than they save. */
+const briefly = 'max_threads = 1, query_plan_enable_optimizations = 0';
+
 function measuresOf({ sql, type }: RangeTerm): string[] {
   const nans = type.family === 'float' ? `countIf(isNaN(${sql}))` : '0';
   return [`min(${sql})`, `max(${sql})`, `count(${sql})`, nans];
@@ -35,6 +38,7 @@ async function measure(
   schema: TableSchema,
   name: string,
   clauses: string,
+  isSmall: boolean,
   signal: AbortSignal,
 ): Promise<Measured> {
   const terms = rangeTerms(schema);
@@ -42,7 +46,7 @@ async function measure(
   if (terms.length === 0) return measured;
   const { bytes } = await table.process.run(
     `SELECT ${name}, count(), ${terms.flatMap(measuresOf).join(', ')} FROM ${table.name} ${clauses}
-     FORMAT Native SETTINGS optimize_use_implicit_projections = 0`,
+     FORMAT Native SETTINGS optimize_use_implicit_projections = 0${isSmall ? `, ${briefly}` : ''}`,
     { signal },
   );
   for (const block of decodeNative(bytes)) {
@@ -71,7 +75,7 @@ export async function measureRanges(
   for (const group of groups.filter(({ length }) => length > 0)) {
     const names = group.map(({ name }) => quoteString(name)).join(', ');
     const [name, grouping] = group.length > 1 ? ['_part', 'GROUP BY _part'] : [names, ''];
-    for (const entry of await measure(table, schema, name, `WHERE _part IN (${names}) ${grouping}`, signal))
+    for (const entry of await measure(table, schema, name, `WHERE _part IN (${names}) ${grouping}`, false, signal))
       measured.set(...entry);
   }
   return measured;
@@ -85,5 +89,5 @@ export function measureOtherRanges(
   signal: AbortSignal,
 ): Promise<Measured> {
   const filter = names.length > 0 ? `WHERE _part NOT IN (${names.map(quoteString).join(', ')})` : '';
-  return measure(table, schema, '_part', `${filter} GROUP BY _part`, signal);
+  return measure(table, schema, '_part', `${filter} GROUP BY _part`, true, signal);
 }
