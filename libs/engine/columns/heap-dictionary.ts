@@ -5,7 +5,14 @@ import { present } from '#common';
 import { decline } from '#planner';
 import { sized } from '#wire';
 import { type Dictionary, newDictionaryId } from './dictionary.ts';
-import { entryBytes, type InternWord, internStops, internWords, slotBytes } from './routines/interning.ts';
+import {
+  entryBytes,
+  type InternWord,
+  internStateBytes,
+  internStops,
+  internWords,
+  slotBytes,
+} from './routines/interning.ts';
 import { overreadBytes } from './routines/notation.ts';
 import type { Call } from './routines/routines.ts';
 import { type Memory, Workspace } from './workspace.ts';
@@ -131,7 +138,7 @@ export class HeapDictionary implements Dictionary {
 
   /** The calls that code a stream, each with the bytes that it reads. */
   *#calls(space: Workspace, stream: Stream): Generator<readonly [Call, number], void, unknown> {
-    const address = space.allocate(4 * internWords.length);
+    const address = space.allocate(internStateBytes);
     const words = new Uint32Array(this.#memory.heap.buffer, address, internWords.length);
     const holderOf = (word: InternWord) => (word in stream ? stream : this.#state) as Record<InternWord, number>;
     if (this.#state.capacity === 0) yield* this.#grow();

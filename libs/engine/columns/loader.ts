@@ -273,13 +273,19 @@ export class Loader {
     };
     this.#ingesting ??= pLimit(Math.ceil(cache.bytesMax / heapBytesPerIngest));
     const ingesting = this.#ingesting;
+    // A dictionary takes one file at a time, while the kernel writes the next.
+    const isSerial = terms.some(({ type }) => type.family === 'string' && !type.lowCardinality);
+    const unbounded = Number.POSITIVE_INFINITY;
+    const [reading, ahead] = [pLimit(isSerial ? 1 : unbounded), pLimit(isSerial ? 1 + this.#parallelism : unbounded)];
     const read = (path: string, slices: readonly Slice[]) =>
-      ingesting(() =>
-        Workspace.useAsync(cache, async (space) => {
-          const stagings = terms.map((term) => new Staging(space, seriesOf(term), rowsIn(slices)));
-          await ingest(path, cache, stagings, 0, rowsIn(slices));
-          for (const [at, term] of terms.entries()) add(seriesOf(term), slices, present(stagings[at]).assembled());
-        }),
+      reading(() =>
+        ingesting(() =>
+          Workspace.useAsync(cache, async (space) => {
+            const stagings = terms.map((term) => new Staging(space, seriesOf(term), rowsIn(slices)));
+            await ingest(path, cache, stagings, 0, rowsIn(slices));
+            for (const [at, term] of terms.entries()) add(seriesOf(term), slices, present(stagings[at]).assembled());
+          }),
+        ),
       );
     let failed = false;
     const fetchBatch = async (batch: readonly Slice[]) => {
@@ -299,7 +305,7 @@ export class Loader {
       add(series, computed, series.dictionary ? await series.dictionary.inTurn(join) : join());
     };
     await settleAll([
-      ...inBatches(missing.filter(isStored)).map((batch) => this.#fetching(fetchBatch, batch)),
+      ...inBatches(missing.filter(isStored)).map((batch) => ahead(() => this.#fetching(fetchBatch, batch))),
       ...(computed.length > 0 ? terms.map(addComputed) : []),
     ]);
   }

@@ -11,6 +11,12 @@ export const internWords = [
 ] as const;
 export type InternWord = (typeof internWords)[number];
 
+const hashesAhead = 64;
+/** A smaller dictionary stays in the processor's cache. */
+const cachedSlotsMax = 1 << 14;
+/** After its words comes room for two more for each hash. */
+export const internStateBytes = 4 * (internWords.length + 2 * hashesAhead);
+
 /** Why `intern` returned. For the last two, `wanted` is the size of the next string, as far as it is known. */
 export const internStops = { done: 0, needsEntries: 1, needsBytes: 2, needsInput: 3 } as const;
 
@@ -58,9 +64,9 @@ const mismatch = `(func $mismatch ${params('a b length')} (result i32) ${locals(
 export const areSame = (a: string, b: string, length: string) =>
   `(i32.ge_u (call $mismatch ${a} ${b} ${length}) ${length})`;
 
-/** Leaves the string's `code`, or else -1 and the empty `slot` that it belongs in. */
+/** Given its `hash`, leaves the string's `code`, or else -1 and the empty `slot` that it belongs in. */
 const probe = `
-  (local.set $index (local.tee $hash (call $hash @address @length @seed)))
+  (local.set $index @hash)
   (block $found (loop $next
     (local.set $word (i64.atomic.load (local.tee $slot ${slotAt('@index')})))
     (local.set $code (i32.sub (i32.wrap_i64 (i64.shr_u @word (i64.const 32))) #1))
@@ -74,15 +80,51 @@ const probeLocals = `${locals('hash index slot code')} (local $word i64)`;
 
 const stop = (reason: keyof typeof internStops) => `(local.set $stop #${internStops[reason]}) (br $stopped)`;
 
-const nextString = `
+/** Sets `address` and `length` for the string at `from`, and `wanted` to all its bytes. */
+const nextString = (ifCutShort: string) => `
   (local.set $address @from) (local.set $length #0) (local.set $shift #0) (local.set $wanted #8)
   (loop $digits
-    (if (i32.ge_u @address @fromEnd) (then ${stop('needsInput')}))
+    (if (i32.ge_u @address @fromEnd) (then ${ifCutShort}))
     (local.set $length (i32.or @length (i32.shl (i32.and (local.tee $byte (i32.load8_u @address)) #127) @shift)))
     ${step('address', 1)} ${step('shift', 7)}
     (br_if $digits (i32.ge_u @byte #128)))
   (local.set $wanted (i32.add (i32.sub @address @from) @length))
-  (if (i32.gt_u @wanted (i32.sub @fromEnd @from)) (then ${stop('needsInput')}))`;
+  (if (i32.gt_u @wanted (i32.sub @fromEnd @from)) (then ${ifCutShort}))`;
+
+const eachHash = (body: string) =>
+  `(local.set $at @hashes) ${asLongAs('(i32.lt_u @at @end)', `${body} ${step('at', 4)}`)}`;
+const noted = `offset=${4 * hashesAhead} @at`;
+
+/**
+ * Hashes the next strings that are not empty, and returns the end of the hashes. In a large dictionary each string
+ * would wait for its slot, its entry and its bytes in turn. Reading them here has many such waits overlap.
+ */
+const lookAhead = `(func $lookAhead ${params('from fromEnd count seed slots mask entries hashes')} (result i32)
+  ${locals('address length shift byte wanted at end slot')}
+  (local.set $end @hashes)
+  (block $stopped ${times(
+    'count',
+    `${nextString('(br $stopped)')}
+    (if @length (then
+      (i32.store @end (call $hash @address @length @seed))
+      (br_if $stopped (i32.eq (local.tee $end (i32.add @end #4)) (i32.add @hashes #${4 * hashesAhead})))))
+    ${step('from', '@wanted')}`,
+  )})
+  (if (i32.lt_u @mask #${cachedSlotsMax}) (then (return @end)))
+  ${eachHash(`(i32.store ${noted} (i32.load offset=4 ${slotAt('(i32.load @at)')}))`)}
+  ${eachHash(`(i32.store ${noted} (i32.load ${entryAt(`(i32.sub (local.tee $slot (i32.load ${noted})) (i32.ne @slot #0))`)}))`)}
+  ${eachHash(`(i32.store ${noted} (i32.add (i32.load8_u (local.tee $slot (i32.load ${noted}))) (i32.load8_u offset=63 @slot)))`)}
+  @end)`;
+
+/** The code of the empty string, which fills many columns, is remembered in `empty`. */
+const nextHash = `
+  (if @length
+    (then
+      (if (i32.eq @hashAt @hashEnd) (then (local.set $hashEnd (call $lookAhead @from @fromEnd @count @seed @slots @mask @entries
+        (local.tee $hashAt (i32.add @state #${4 * internWords.length}))))))
+      (local.set $hash (i32.load @hashAt))
+      ${step('hashAt', 4)})
+    (else (if (i32.lt_s @empty #0) (then (local.set $hash (call $hash @address #0 @seed))))))`;
 
 /** A string is kept with its length before it, so that a run of entries is a Native column. */
 const addEntry = `
@@ -101,21 +143,29 @@ const addEntry = `
   (i64.atomic.store @slot (i64.or (i64.shl (i64.extend_i32_u @size) (i64.const 32)) (i64.extend_i32_u @hash)))`;
 
 const intern = `(func (export "intern") (param $state i32) (result i32)
-  ${locals(internWords.join(' '))} ${locals('stop address length shift byte')} ${probeLocals}
+  ${locals(internWords.join(' '))} ${locals('stop address length shift byte hashAt hashEnd empty')} ${probeLocals}
   ${internWords.map((word, at) => `(local.set $${word} (i32.load offset=${4 * at} @state))`).join(' ')}
+  (local.set $empty #-1)
   (block $stopped ${times(
     'count',
-    `${nextString}
-    (local.set $code #0)
-    (if (i32.eqz (i32.load8_u @nulls)) (then ${probe} (if (i32.lt_s @code #0) (then ${addEntry}))))
+    `${nextString(stop('needsInput'))}
+    ${nextHash}
+    (block $coded
+      (local.set $code #0)
+      (br_if $coded (i32.load8_u @nulls))
+      (br_if $coded (i32.and (i32.eqz @length) (i32.ge_s (local.tee $code @empty) #0)))
+      ${probe}
+      (if (i32.lt_s @code #0) (then ${addEntry}))
+      (local.set $empty (select @empty @code @length)))
     (i32.store @codes @code)
     ${step('codes', 4)} ${step('from', '@wanted')} ${step('nulls', '(i32.ne @nulls #0)')}`,
   )})
   ${internWords.map((word, at) => `(i32.store offset=${4 * at} @state @${word})`).join(' ')}
   @stop)`;
 
-export const internRoutines = `${hash} ${mismatch} ${intern}
-  (func (export "find") ${params('entries slots mask seed address length')} (result i32) ${probeLocals} ${probe} @code)
+export const internRoutines = `${hash} ${mismatch} ${lookAhead} ${intern}
+  (func (export "find") ${params('entries slots mask seed address length')} (result i32) ${probeLocals}
+    (local.set $hash (call $hash @address @length @seed)) ${probe} @code)
   (func (export "rehash") ${params('from count slots mask')} (local $index i32) (local $word i64)
     (memory.fill @slots #0 (i32.shl (i32.add @mask #1) #3))
     ${times(
