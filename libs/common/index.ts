@@ -3,6 +3,7 @@ export { makeRoomForBuffers } from './buffer-room.ts';
 export type { Peeked } from './bytes.ts';
 export { type Bytes, peek, prepend, untilAborted } from './bytes.ts';
 export { Cancellation, eitherSignal } from './cancellation.ts';
+export { compileEagerly } from './eager-code.ts';
 export { asQueryError, type ErrorJson, type ErrorName, invariant, present, QueryError } from './errors.ts';
 export { groupBy } from './group-by.ts';
 export { log } from './log.ts';

@@ -4,8 +4,7 @@
  */
 import { LRUCache } from 'lru-cache';
 import { memoize, rowsIn } from '#common';
-import type { KernelProcess } from '#kernel';
-import { integerLiteral, quoteString, type Setting } from '#sql';
+import { integerLiteral, type Setting } from '#sql';
 import type { LocalTable } from './local-table.ts';
 import type { TableScan } from './schema.ts';
 
@@ -20,15 +19,20 @@ const rowsMin = 50_000;
 /** Of the kernel's room for blocks, what one table may take in one statement. */
 const shareMax = 0.75;
 
-const readsByProcess = new WeakMap<KernelProcess, LRUCache<string, { rowBytes?: Promise<number> }>>();
+interface Reads {
+  readonly columnLists: LRUCache<string, true>;
+  /** By column, its bytes in one row. */
+  widths?: Promise<ReadonlyMap<string, number>>;
+}
+
+const readsByTable = new WeakMap<LocalTable, Reads>();
 
 /** A compact part does not know the sizes of its columns, but is small. */
-async function bytesPerRow({ local, columns }: ColumnsRead): Promise<number> {
-  const [row] = await local.process.rows(
-    `SELECT sum(data_uncompressed_bytes), (SELECT count() FROM ${local.name}) FROM system.columns
-     WHERE database = '${local.database}' AND has([${[...columns].map(quoteString)}], name)`,
+async function widthsIn({ process, database, name }: LocalTable): Promise<ReadonlyMap<string, number>> {
+  const rows = await process.rows(
+    `SELECT name, data_uncompressed_bytes / (SELECT 1 + count() FROM ${name}) FROM system.columns WHERE database = '${database}'`,
   );
-  return Math.max(1, Number(row?.[0]) / Math.max(1, Number(row?.[1])));
+  return new Map(rows.map(([column = '', bytes]) => [column, Number(bytes)]));
 }
 
 /** Counts as a read. The table with the most rows decides for all. */
@@ -36,20 +40,22 @@ export async function decompressedSettings(reads: readonly ColumnsRead[]): Promi
   const rowsOf = (read: ColumnsRead) => rowsIn(read.scan.parts);
   const [largest] = reads.toSorted((a, b) => rowsOf(b) - rowsOf(a));
   if (!largest || rowsOf(largest) < rowsMin) return [];
-  const { process, database } = largest.local;
-  const known = memoize(readsByProcess, process, () => new LRUCache({ max: 10_000, ttl: 3_600_000 }));
-  const key = `${database} ${[...largest.columns].sort()}`;
-  const earlier = known.get(key);
-  if (!earlier) {
-    known.set(key, {});
+  const { local, columns } = largest;
+  const earlier = memoize(readsByTable, local, (): Reads => ({ columnLists: new LRUCache({ max: 1000 }) }));
+  const key = [...columns].sort().join();
+  if (!earlier.columnLists.get(key)) {
+    earlier.columnLists.set(key, true);
     return [];
   }
-  earlier.rowBytes ??= bytesPerRow(largest).catch(() => Number.POSITIVE_INFINITY);
-  const bytesMax = Math.floor(shareMax * process.blockCacheBytes);
+  earlier.widths ??= widthsIn(local);
+  const widths = await earlier.widths.catch(() => undefined);
+  if (!widths) return [];
+  const rowBytes = [...columns].reduce((sum, name) => sum + (widths.get(name) ?? 0), 1);
+  const bytesMax = Math.floor(shareMax * local.process.blockCacheBytes);
   // The kernel compares these with the granules that the statement's conditions leave.
   return Object.entries({
     use_uncompressed_cache: 1,
-    merge_tree_max_rows_to_use_cache: Math.floor(bytesMax / (await earlier.rowBytes)),
+    merge_tree_max_rows_to_use_cache: Math.floor(bytesMax / rowBytes),
     merge_tree_max_bytes_to_use_cache: bytesMax,
   }).map(([name, value]) => ({ name, value: integerLiteral(value) }));
 }

@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import { type Option, program } from 'commander';
 import { collectDefaultMetrics } from 'prom-client';
-import { log } from '#common';
+import { compileEagerly, log } from '#common';
 import { Assembly, type Flags } from './assembly.ts';
 import { greet } from './demo.ts';
 import {
@@ -46,6 +46,7 @@ function addRole<F extends Flags>(name: string, { title, description, options, s
   const command = program.command(name).description(description);
   for (const option of options) command.addOption(option);
   command.action(async (flags: F & { logLevel: string }) => {
+    compileEagerly();
     log.level = flags.logLevel;
     collectDefaultMetrics({ eventLoopMonitoringPrecision: 100 });
     const assembly = new Assembly(flags);
