@@ -33,7 +33,7 @@ const blockHits = async () =>
 
 async function readAgain(worker, scan) {
   const probe = await worker.mount([scan], sums);
-  const settings = await probe.reuseSettings().finally(probe.release);
+  const settings = await probe.tuning().finally(probe.release);
   return worker.query([scan], sums, settings);
 }
 

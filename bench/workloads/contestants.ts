@@ -33,8 +33,9 @@ export const noShortcuts = { use_result_cache: '0', use_cubes: '0' };
 export const clickhouseSetup = (settings: Settings) =>
   `SET ${Object.entries({ use_query_cache: '0', use_query_condition_cache: '0', ...settings }).map((it) => it.join(' = '))}`;
 
-const clickhouseInMemory =
-  'SET use_uncompressed_cache = 1, merge_tree_max_rows_to_use_cache = 1e12, merge_tree_max_bytes_to_use_cache = 1e12';
+/** Beside keeping decompressed blocks, it skips granules by the keys of a join's other side. */
+const clickhouseInMemory = `SET use_uncompressed_cache = 1, merge_tree_max_rows_to_use_cache = 1e12,
+  merge_tree_max_bytes_to_use_cache = 1e12, enable_join_runtime_filters_index_analysis = 1`;
 
 /** So that no system waits for the disk because another ran before it. */
 async function readThrough(path: string): Promise<void> {

@@ -13,6 +13,7 @@ import { decompressedSettings } from './decompressed.ts';
 import { downloadBlocks } from './download.ts';
 import { fitCached } from './fitting.ts';
 import type { PartIndex } from './format.ts';
+import { joinPruningSettings } from './join-pruning.ts';
 import { nanGuards } from './nan.ts';
 import {
   columnsRead,
@@ -38,8 +39,8 @@ export interface Mount {
   readonly process: KernelProcess;
   /** What the statement must run with, after its own settings, to see these parts and no others. */
   readonly settings: readonly Setting[];
-  /** For a query that may recur, what makes it faster then. They go before its own settings. */
-  reuseSettings(): Promise<Setting[]>;
+  /** What makes a client's query faster and leaves its result alone. These go before its own settings. */
+  tuning(): Promise<Setting[]>;
   /** Points printed SQL at the local tables that hold the parts. */
   localize(sql: string): string;
   /** The kernel's name for a part of the first scan: its `_part`. */
@@ -124,10 +125,14 @@ export async function mountScans(scans: readonly TableScan[], context: MountCont
         ...orderSettings(scans),
         ...restriction(ready),
       ],
-      reuseSettings: () =>
-        decompressedSettings(
-          ready.map(({ scan, hold }, at) => ({ scan, local: hold.local, columns: present(plans[at]).columns })),
-        ),
+      async tuning() {
+        const reads = ready.map(({ scan, hold }, at) => ({
+          scan,
+          local: hold.local,
+          columns: present(plans[at]).columns,
+        }));
+        return [...joinPruningSettings(scans, context.uses), ...(await decompressedSettings(reads))];
+      },
       localize: (sql) => ready.reduce(redirect, sql),
       nameOf(part) {
         names ??= new Map(

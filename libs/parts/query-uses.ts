@@ -1,5 +1,14 @@
 /** What a bound query mentions, found without resolving a name: so always at least what it reads. */
-import { childrenOf, type Expr, mapSelect, type Query, type Select, type Setting, type TableExpr } from '#sql';
+import {
+  childrenOf,
+  type Expr,
+  type Join,
+  mapSelect,
+  type Query,
+  type Select,
+  type Setting,
+  type TableExpr,
+} from '#sql';
 import { columnsNamed, definitionOf, isStored, keyElements, localDatabase, namesIn, type TableScan } from './schema.ts';
 
 export interface Occurrence {
@@ -13,6 +22,7 @@ export class QueryUses {
   readonly settings: Setting[] = [];
   /** Every alias, lambda parameter and name in a REPLACE. Any of them may hide a column. */
   readonly aliases = new Set<string>();
+  readonly joins: Join[] = [];
   readonly #names = new Set<string>();
   readonly #occurrences: Occurrence[] = [];
   /** The SELECTs that take columns without naming them. */
@@ -60,6 +70,7 @@ export class QueryUses {
     }
     const scopes = [...outer, query];
     this.settings.push(...(query.settings ?? []));
+    this.joins.push(...(query.joins ?? []).filter((join) => join.kind === 'join'));
     if (query.joins?.some((join) => join.kind === 'join' && join.natural)) this.#wholesale.add(query);
     // An expression of a WITH is resolved wherever it is used.
     for (const item of query.with ?? [])

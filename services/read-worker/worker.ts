@@ -141,7 +141,7 @@ export class LocalReadWorker implements ReadWorker {
       const statement = {
         sql: mount.localize(typeof sql === 'string' ? sql : sql(mount)),
         format,
-        settings: [...(await mount.reuseSettings()), ...settings, ...mount.settings],
+        settings: [...(await mount.tuning()), ...settings, ...mount.settings],
       };
       return yield* streamQuery(mount.process, statement, { database, signal });
     } finally {
