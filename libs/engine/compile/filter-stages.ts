@@ -6,7 +6,9 @@ import { bytesOf } from '../columns/storage.ts';
 import { laneOf, type Node } from './ir.ts';
 
 /** A stage ends once so few rows pass that the next, by what it costs, gains from the vectors dropped. */
-const shareToEnd = { beforePlain: 0.02, beforeLookup: 0.25, beforeOperators: 0.1 };
+const shareToEnd = { beforePlain: 0.02, beforeLookup: 0.25, beforeVectors: 0.1, beforeRows: 0.03 };
+/** Values are computed for each row where no more than this share passes. */
+const fewShare = 0.125;
 /** As bytes read. */
 const lookupCost = 8;
 const lookupShare = 0.2;
@@ -15,18 +17,27 @@ interface Condition {
   readonly masks: readonly Node[];
   readonly share: number;
   readonly cost: number;
+  readonly looksUp: boolean;
 }
 
 export interface FilterStages {
   readonly stages: readonly (readonly Node[])[];
   /** These are computed along with the operators' values. */
   readonly rest: readonly Node[];
+  /** These are computed for each row that passed the others. */
+  readonly perRow: readonly Node[];
+  /** Whether the operators' values should be too. */
+  readonly areRowsFew: boolean;
 }
+
+/** What the operators need of the rows that pass: only their number, vectors of values, or only each row's. */
+export type Need = 'count' | 'vectors' | 'rows';
 
 const conjunctsOf = (mask: Node): Node[] => (mask.op === 'and' ? mask.args.flatMap(conjunctsOf) : [mask]);
 
-function readsOf(mask: Node): Node[] {
-  const nodes = new Set([mask]);
+/** The inputs and lookups beneath them. */
+export function readsOf(roots: readonly Node[]): Node[] {
+  const nodes = new Set(roots);
   for (const node of nodes) for (const argument of node.args) nodes.add(argument);
   return [...nodes].filter(({ op }) => op === 'input' || op === 'lookup');
 }
@@ -55,18 +66,19 @@ function shareOf(mask: Node): number {
 function conditionsOf(filter: Node): Condition[] {
   const byReads = new Map<string, Condition>();
   for (const mask of conjunctsOf(filter)) {
-    const reads = readsOf(mask);
+    const reads = readsOf([mask]);
     const key = `${reads.map(({ id }) => id).sort()}`;
     const { masks = [], share = 1 } = byReads.get(key) ?? {};
     const cost = reads.reduce((sum, node) => sum + (node.op === 'lookup' ? lookupCost : bytesOf(laneOf(node))), 0);
-    byReads.set(key, { masks: [...masks, mask], share: share * shareOf(mask), cost });
+    byReads.set(key, { masks: [...masks, mask], share: share * shareOf(mask), cost, looksUp: reads.some(({ op }) => op === 'lookup') });
   }
   const rankOf = ({ share, cost }: Condition) => (1 + cost) / (1.001 - share);
   return [...byReads.values()].sort((a, b) => rankOf(a) - rankOf(b));
 }
 
-export function stagesOf(filter: Node, operatorsRead: boolean): FilterStages {
+export function stagesOf(filter: Node, need: Need): FilterStages {
   const stages: Node[][] = [];
+  const perRow: Node[] = [];
   let open: Node[] = [];
   let share = 1;
   const endIfBelow = (shareMax: number) => {
@@ -75,10 +87,15 @@ export function stagesOf(filter: Node, operatorsRead: boolean): FilterStages {
     open = [];
   };
   for (const condition of conditionsOf(filter)) {
-    if (condition.cost > 0) endIfBelow(condition.cost >= lookupCost ? shareToEnd.beforeLookup : shareToEnd.beforePlain);
+    // A vector looks up all its rows, one by one.
+    if (condition.looksUp && need === 'rows' && share <= shareToEnd.beforeLookup) {
+      perRow.push(...condition.masks);
+      continue;
+    }
+    if (condition.cost > 0) endIfBelow(condition.looksUp ? shareToEnd.beforeLookup : shareToEnd.beforePlain);
     open.push(...condition.masks);
     share *= condition.share;
   }
-  if (operatorsRead) endIfBelow(shareToEnd.beforeOperators);
-  return { stages, rest: open };
+  if (need !== 'count') endIfBelow(need === 'rows' ? shareToEnd.beforeRows : shareToEnd.beforeVectors);
+  return { stages, rest: open, perRow, areRowsFew: need === 'rows' && (share <= fewShare || perRow.length > 0) };
 }

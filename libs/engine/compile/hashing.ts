@@ -1,6 +1,7 @@
 /** Finds records by the hash of their key, with linear probing: in a thread's table, and within a partition. */
 import { present } from '#common';
 import { directoryEntryBytes, partitionBitsMax } from '../runtime/job.ts';
+import type { ScanCode } from './operator.ts';
 import { describe, described, type RecordLayout, read, write } from './records.ts';
 import { advance, get, i32, indexed, Locals, set, whileBelow } from './wat.ts';
 
@@ -10,6 +11,8 @@ const multiplier = '(i64.const 0x9e3779b97f4a7c15)';
 /** Code that finds records in one table within one function. */
 export interface Cursor {
   readonly open: string;
+  /** In a scan, comes before the row loop. */
+  before?(rows: string): string;
   /** Sets `record` to the address of the key's record, which it claims if the key is new. */
   find(key: readonly string[]): string;
   readonly record: string;
@@ -47,11 +50,39 @@ function probing({ words }: RecordLayout, locals: Locals, descriptor: string) {
   };
 }
 
-/** Sets the local `record` to new bytes at the end of a partition, whose entry in the directory is at `entry`. */
+/**
+ * Sets the local `record` to zeroed bytes at the end of a partition, whose entry in the directory is at `entry`.
+ * Zeroing a new chunk also brings it into the cache, much faster than scattered writes would.
+ */
 export const append = (descriptor: string, partition: string, entry: string, record: string, stride: number) => `
-  (if (i32.eq (local.tee ${record} (i32.load ${entry})) (i32.load offset=4 ${entry}))
-    (then ${set(record, `(call $extend ${descriptor} ${partition})`)}))
+  (if (i32.eq (local.tee ${record} (i32.load ${entry})) (i32.load offset=4 ${entry})) (then
+    ${set(record, `(call $extend ${descriptor} ${partition})`)}
+    (memory.fill ${get(record)} ${i32(0)} (i32.sub (i32.load offset=4 ${entry}) ${get(record)}))))
   (i32.store ${entry} (i32.add ${get(record)} ${i32(stride)}))`;
+
+/**
+ * For a scan. Rows with equal keys often follow each other, and no branch can foresee where such a run ends. So each
+ * run of a batch first gets one record, without a branch, and only those records are hashed.
+ */
+export function runCursor({ words, stride }: RecordLayout, { vector, index, descriptor, reserve }: ScanCode): Cursor {
+  const { locals } = vector;
+  const [records, record, isFirst] = [reserve(stride), locals.add('i32'), locals.add('i32')];
+  const held = words.map((word) => ({ word, last: locals.add(word.type), next: locals.add(word.type) }));
+  const find = (key: readonly string[]) => {
+    const isNew = held
+      .map(({ word, last, next }, at) => `(${word.type}.ne (local.tee ${next} ${key[at]}) ${get(last)})`)
+      .reduce((any, differs) => `(i32.or ${any} ${differs})`, get(isFirst));
+    const hold = held.map(({ word, last, next }) => set(last, get(next)) + write(word, get(record), get(next)));
+    return set(record, indexed(get(record), isNew, stride)) + set(isFirst, i32(0)) + hold.join(' ');
+  };
+  return {
+    open: set(record, indexed(records, i32(-1), stride)) + set(isFirst, i32(1)),
+    before: (rows) => `(memory.fill ${records} ${i32(0)} (i32.mul ${rows} ${i32(stride)}))`,
+    find,
+    record: get(record),
+    close: `(call $take${index} ${descriptor} ${records} ${indexed(get(record), i32(1), stride)})`,
+  };
+}
 
 /** While the table is bypassed, each find gives a new record in the key's partition. */
 export function hashCursor(layout: RecordLayout, locals: Locals, descriptor: string): Cursor {
@@ -63,8 +94,7 @@ export function hashCursor(layout: RecordLayout, locals: Locals, descriptor: str
   const inPartition = `
     ${set(partition, `(i32.wrap_i64 (i64.shr_u ${search.hash} (i64.extend_i32_u ${get(shift)})))`)}
     ${append(descriptor, get(partition), indexed(get(directory), get(partition), directoryEntryBytes), record, stride)}
-    ${search.writeKey(get(record))}
-    ${layout.clear(get(record))}`;
+    ${search.writeKey(get(record))}`;
   // The top bits pick the slot, so tables of any size keep one order, and a spill fills one partition after another.
   const inTable = search.probe(
     search.hash,

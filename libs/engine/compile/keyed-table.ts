@@ -1,10 +1,12 @@
 /** A table of records by key: an array where the key space is small, and a hash table elsewhere. */
 import type { TableShape } from '../runtime/job.ts';
-import { type Cursor, combineFunction, hashCursor } from './hashing.ts';
+import { type Cursor, combineFunction, hashCursor, runCursor } from './hashing.ts';
 import type { Node } from './ir.ts';
 import type { Operator, OperatorCode, RowCode, ScanCode } from './operator.ts';
 import { type Accumulator, collectFunction, described, eachListed, eachRecord, RecordLayout, read } from './records.ts';
-import { get, i32, indexed, Locals, set } from './wat.ts';
+import { get, i32, indexed, Locals, set, whileBelow } from './wat.ts';
+
+type AddRecord = (record: string, slot?: string) => string;
 
 export class KeyedTable implements Operator {
   readonly words: readonly Node[];
@@ -37,7 +39,7 @@ export class KeyedTable implements Operator {
     // Filling the tallies meets every group anyway.
     if (layout.tallies.length > 0 && layout.accumulators.length === 0) return {};
     const { locals, setup } = code.vector;
-    const cursor = this.cursor(locals, code.descriptor);
+    const cursor = this.isArray ? this.cursor(locals, code.descriptor) : runCursor(layout, code);
     setup.push(cursor.open);
     const key = this.words.map((word, index) => code.scalar(word, layout.words[index]?.type ?? 'i32'));
     const values = layout.accumulators.map(({ node, type }) => code.scalar(node, type));
@@ -45,23 +47,26 @@ export class KeyedTable implements Operator {
       const at = (scalars: readonly RowCode[]) => scalars.map((scalar) => scalar(ahead));
       return cursor.find(at(key)) + layout.addRow(locals, cursor.record, at(values));
     };
-    return { row, after: cursor.close };
+    return { before: cursor.before, row, after: cursor.close };
   }
 
-  /** An array has `merge`. A hash table has `insert(into, list, count)` and `combine`. */
+  /** An array has `merge`. A hash table has `insert` for a list of records, `take` for a run of them, and `combine`. */
   functions(index: number): string {
     const { layout } = this;
+    const adding = (name: string, parameters: string[], loop: (locals: Locals, add: AddRecord) => string) => {
+      const locals = new Locals();
+      const cursor = this.cursor(locals, get('$into'));
+      const add: AddRecord = (record, slot) =>
+        cursor.find(this.isArray && slot ? [slot] : layout.keyOf(record)) + layout.addRecord(locals, cursor.record, record);
+      return locals.func(`${name}${index}`, ['$into', ...parameters], cursor.open + loop(locals, add) + cursor.close);
+    };
     const collect = collectFunction(new Locals(), layout.stride, (record) => read(layout.count, record), index);
-    const locals = new Locals();
-    const cursor = this.cursor(locals, get('$into'));
-    const add = (record: string, key: readonly string[]) =>
-      cursor.find(key) + layout.addRecord(locals, cursor.record, record);
-    if (this.isArray) {
-      const body = eachRecord(locals, get('$from'), layout.stride, (record, slot) => add(record, [slot]));
-      return collect + locals.func(`merge${index}`, ['$into', '$from'], cursor.open + body);
-    }
-    const body = cursor.open + eachListed(locals, (record) => add(record, layout.keyOf(record))) + cursor.close;
-    return collect + locals.func(`insert${index}`, ['$into', '$list', '$count'], body) + combineFunction(layout, index);
+    if (this.isArray)
+      return collect + adding('merge', ['$from'], (locals, add) => eachRecord(locals, get('$from'), layout.stride, add));
+    const take = adding('take', ['$record', '$end'], (_, add) =>
+      whileBelow('$record', get('$end'), layout.stride, add(get('$record'))),
+    );
+    return collect + take + adding('insert', ['$list', '$count'], eachListed) + combineFunction(layout, index);
   }
 
   cursor(locals: Locals, descriptor: string): Cursor {

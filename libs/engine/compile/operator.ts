@@ -14,13 +14,19 @@ export interface ScanCode {
   readonly vector: VectorCode;
   /** Which of the sixteen rows pass the filter. Absent when all do. */
   readonly mask?: string;
+  /** The operator's place among all. */
+  readonly index: number;
   /** The address of the operator's table descriptor. */
   readonly descriptor: string;
-  /** Keeps a node's values for the row loop, and returns code that reads one. */
+  /** Makes a node's values known to the row loop, and returns code that reads one. */
   scalar(node: Node, type: ValueType): RowCode;
+  /** Sets this many bytes aside for each row of a batch, and returns their address. */
+  reserve(bytesPerRow: number): string;
 }
 
 export interface OperatorCode {
+  /** Runs before the row loop, given code for the number of its rows. */
+  before?(rows: string): string;
   /** Runs for each row that passes, after the vector loop has been over the whole batch. */
   readonly row?: RowCode;
   /** Runs once at the end of a batch. */
@@ -34,6 +40,8 @@ export interface Operator {
   readonly nodes: readonly Node[];
   /** Whatever else its code depends on. */
   readonly signature: string;
+  /** Set if it takes whole vectors. Every other operator has code for a row. */
+  readonly readsVectors?: boolean;
   /** Returns a mask that rules out more rows, before anything else is computed for them. */
   prefilter?(code: ScanCode): string | undefined;
   scan(code: ScanCode): OperatorCode;
@@ -50,6 +58,8 @@ export interface Relation {
   readonly fields: readonly Reader<Scalar>[];
   /** If set, all the records meet HAVING. This many did, of which those that LIMIT rules out may be missing. */
   readonly sifted?: number;
+  /** How many of those that OFFSET rules out are missing. */
+  readonly skipped?: number;
 }
 
 /** Where the rows of a scan go. */

@@ -98,12 +98,6 @@ export class RecordLayout {
   keyOf(record: string): string[] {
     return this.words.map((word) => read(word, record));
   }
-
-  /** Zeroes all but the key. */
-  clear(record: string): string {
-    const fields = [...this.accumulators, ...(this.countBits ? [] : [this.count]), ...this.tallies];
-    return fields.map((field) => write(field, record, `(${field.type}.const 0)`)).join(' ');
-  }
 }
 
 export const read = ({ type, offset }: Field, record: string) => `(${type}.load offset=${offset} ${record})`;

@@ -1,10 +1,10 @@
-/** Writes the code for nodes of one finished record. An integer is an i64, a float an f64, and a mask 0 or 1. */
-import { memoize } from '#common';
-import { decline } from '#planner';
+/** Writes the code for nodes of one row, or of one finished record. An integer is an i64, a float an f64, and a mask 0 or 1. */
+import { invariant, memoize } from '#common';
+import type { Storage } from '#kernel';
 import { bytesOf, isFloat, isSigned } from '../columns/storage.ts';
 import { type ConstantPool, isZero } from './constants.ts';
 import { isFloatNode, laneOf, type Node } from './ir.ts';
-import { get, indexed, type Locals, load, set } from './wat.ts';
+import { get, indexed, type Locals, load, set, type ValueType } from './wat.ts';
 
 const i64 = (value: bigint | number) => `(i64.const ${value})`;
 const signBit = i64(1n << 63n);
@@ -18,57 +18,74 @@ function wrapped(node: Node, value: string): string {
   return isSigned(lane) ? `(i64.extend${bits}_s ${value})` : `(i64.and ${value} ${i64(2 ** bits - 1)})`;
 }
 
-/** Expects the locals `$constants`, and `$table`, the address of the record's array. */
+/** Where the nodes' inputs are: in a finished record, or in what a scan has for a row. */
+export interface Source {
+  readonly record?: string;
+  /** Code for a node whose value is at hand. */
+  load?(node: Node, type: ValueType): string | undefined;
+  /** May move code that is the same for all rows out of their loop. */
+  constant?(type: ValueType, value: string): string;
+}
+
+/** Expects the local `$constants`, and for a record's position `$table`, the address of its array. */
 export class ScalarCode {
   readonly #locals: Locals;
   readonly #pool: ConstantPool;
-  readonly #record: string;
+  readonly #source: Source;
   readonly #values = new Map<Node, string>();
-  #statements: string[] = [];
+  readonly #statements: string[] = [];
 
-  constructor(locals: Locals, pool: ConstantPool, record: string) {
+  constructor(locals: Locals, pool: ConstantPool, source: Source) {
     this.#locals = locals;
     this.#pool = pool;
-    this.#record = record;
+    this.#source = source;
   }
 
-  /** Returns statements that compute what no earlier ones have, followed by `use` of the node's value. */
-  using(node: Node, use: (value: string) => string): string {
-    const value = this.#value(node);
-    return this.#statements.splice(0).join('\n') + use(value);
-  }
-
-  #value(node: Node): string {
+  /** Returns code that reads the node's value, once the statements have run. */
+  value(node: Node): string {
     return memoize(this.#values, node, () => {
       const local = this.#locals.add(typeOf(node));
-      this.#statements.push(set(local, this.#compute(node)));
+      this.#statements.push(set(local, this.#source.load?.(node, typeOf(node)) ?? this.#compute(node)));
       return get(local);
     });
   }
 
+  /** The statements written since the last call. */
+  take(): string {
+    return this.#statements.splice(0).join('\n');
+  }
+
+  /** Returns statements that compute what no earlier ones have, followed by `use` of the node's value. */
+  using(node: Node, use: (value: string) => string): string {
+    const value = this.value(node);
+    return this.take() + use(value);
+  }
+
   #compute(node: Node): string {
     const type = typeOf(node);
-    const args = node.args.map((argument) => this.#value(argument));
+    const args = node.args.map((argument) => this.value(argument));
     const [a = '', b, c] = args;
     const operand = node.args[0] as Node;
     const sign = () => (isFloatNode(operand) ? '' : operand.lane === 'u64' ? '_u' : '_s');
-    const pooled = () => this.#pool.offsetOf(node);
+    const { record = '', constant = (_, value) => value } = this.#source;
+    const pooled = (as: ValueType, lane: Storage) =>
+      constant(as, load(as, lane, get('$constants'), this.#pool.offsetOf(node)));
     switch (node.op) {
       case 'stored': {
-        const whole = load(type, laneOf(node), this.#record, node.offset);
+        const whole = load(type, laneOf(node), record, node.offset);
         const upper = node.shift > 0 ? `(i64.shr_s ${whole} ${i64(node.shift)})` : whole;
         return node.bits < 64 ? `(i64.and ${upper} ${i64(2 ** node.bits - 1)})` : upper;
       }
       case 'position':
-        return `(i64.extend_i32_u (i32.sub ${this.#record} (local.get $table)))`;
+        return `(i64.extend_i32_u (i32.sub ${record} (local.get $table)))`;
       case 'constant':
       case 'parameter':
-        if (node.lane === 'mask') return `(i32.ne (i32.load offset=${pooled()} (local.get $constants)) (i32.const 0))`;
-        return isZero(node) ? `(${type}.const 0)` : load(type, laneOf(node), get('$constants'), pooled());
+        if (node.lane === 'mask') return `(i32.and ${pooled('i32', 'u8')} (i32.const 1))`;
+        return isZero(node) ? `(${type}.const 0)` : pooled(type, laneOf(node));
       case 'always':
         return `(i32.const ${Number(node.value)})`;
       case 'cast':
-        return type === 'f64' ? `(f64.convert_i64${sign()} ${a})` : wrapped(node, a);
+        return type === 'f64' && !isFloatNode(operand) ? `(f64.convert_i64${sign()} ${a})` : wrapped(node, a);
       case 'add':
       case 'sub':
       case 'mul':
@@ -94,12 +111,16 @@ export class ScalarCode {
       }
       case 'unorder':
         return `(f64.reinterpret_i64 (i64.xor ${a} (select ${signBit} ${i64(-1)} (i64.lt_s ${a} ${i64(0)}))))`;
-      case 'lookup': {
-        const table = `(i32.load offset=${pooled()} (local.get $constants))`;
-        return load(type, laneOf(node), indexed(table, `(i32.wrap_i64 ${a})`, bytesOf(laneOf(node))));
+      case 'lookup':
+        return load(type, laneOf(node), indexed(pooled('i32', 'u32'), `(i32.wrap_i64 ${a})`, bytesOf(laneOf(node))));
+      case 'member': {
+        const index = `(i32.and (i32.wrap_i64 ${a}) (i32.const 255))`;
+        const byte = `(i32.add (local.get $constants) (i32.shr_u ${index} (i32.const 3)))`;
+        const bits = load('i32', 'u8', byte, this.#pool.offsetOf(node));
+        return `(i32.and (i32.shr_u ${bits} (i32.and ${index} (i32.const 7))) (i32.const 1))`;
       }
-      default:
-        return decline(`a record has no node of the kind ${node.op}`);
+      case 'input':
+        return invariant(false, 'A record has no input') as never;
     }
   }
 }

@@ -2,26 +2,29 @@
  * Assembles a module around a filter and its operators. A batch of rows goes through SIMD loops, which compute the
  * filter and every expression, and then through a scalar loop over the rows that passed, which updates tables.
  */
-import { memoize } from '#common';
+import { present } from '#common';
 import { pageBytes } from '../columns/heap.ts';
-import { bytesOf } from '../columns/storage.ts';
 import { blockRows, vectorRows } from '../columns/vector.ts';
 import { frameHeadBytes } from '../runtime/job.ts';
 import type { ConstantPool } from './constants.ts';
-import { stagesOf } from './filter-stages.ts';
-import { laneOf, type Node, uncast } from './ir.ts';
+import { type FilterStages, type Need, readsOf, stagesOf } from './filter-stages.ts';
+import type { Node } from './ir.ts';
 import type { Operator, ScanCode } from './operator.ts';
 import { descriptorOf } from './records.ts';
+import { RowValues } from './row-values.ts';
 import { RowList, VectorList } from './selection.ts';
 import { VectorCode } from './simd.ts';
-import { get, i32, indexed, Locals, load, set, type ValueType, whileBelow } from './wat.ts';
+import { get, i32, Locals, set, whileBelow } from './wat.ts';
 
 /**
  * What is kept between the loops should stay in the first-level cache. Where few rows pass, little is kept, and a
  * longer batch lets their reads from memory overlap.
  */
 const batchRows = { usual: 2048, sparse: 16_384 };
+/** An operator may keep a record for each row of a batch. */
+const longBatchStrideMax = 64;
 const rowsUnrolled = 8;
+const unfiltered: FilterStages = { stages: [], rest: [], perRow: [], areRowsFew: false };
 const parameters = ['$frame', '$constants', '$slice', '$start', '$rows'];
 
 export interface ScanSource {
@@ -37,6 +40,11 @@ const liveRows = `(i8x16.lt_s (v128.const i8x16 0 1 2 3 4 5 6 7 8 9 10 11 12 13 
 
 const allOf = (masks: readonly string[]) => masks.reduce((all, next) => `(v128.and ${all} ${next})`);
 
+function needOf(operators: readonly Operator[]): Need {
+  if (operators.every(({ nodes }) => nodes.length === 0)) return 'count';
+  return operators.some((operator) => operator.readsVectors || operator.prefilter) ? 'vectors' : 'rows';
+}
+
 /** Without a filter, the function may assume whole vectors. */
 function scanFunction(
   name: string,
@@ -46,16 +54,17 @@ function scanFunction(
 ): ScanSource {
   const locals = new Locals();
   const vector = new VectorCode(locals, pool);
-  const operatorsRead = operators.some(({ nodes }) => nodes.length > 0);
-  const { stages, rest } = filter ? stagesOf(filter, operatorsRead) : { stages: [], rest: [] };
+  const need = needOf(operators);
+  const { stages, rest, perRow, areRowsFew } = filter ? stagesOf(filter, need) : unfiltered;
   // A prefilter tightens only between batches.
-  const hasPrefilter = operators.some((operator) => operator.prefilter);
-  const rowsMax = stages.length > 0 && !hasPrefilter ? batchRows.sparse : batchRows.usual;
+  const mustBeShort = operators.some((operator) => operator.prefilter || operator.table.stride > longBatchStrideMax);
+  const rowsMax = (stages.length > 0 || areRowsFew) && !mustBeShort ? batchRows.sparse : batchRows.usual;
   let frameBytes = frameHeadBytes(operators.length);
   const reserve = (bytes: number) => {
     frameBytes += bytes;
     return `(i32.add (local.get $frame) ${i32(frameBytes - bytes)})`;
   };
+  const reserveForRows = (bytes: number) => reserve(rowsMax * bytes);
 
   const passedVectors = new VectorList(locals, reserve, stages.length > 0 ? rowsMax : 0);
   const eachVector = (stage: number, body: string) =>
@@ -70,27 +79,20 @@ function scanFunction(
     vector.forget();
     return loop;
   });
+  if (stages.length > 0 && need === 'vectors') {
+    const reads = readsOf(operators.flatMap(({ nodes }) => nodes));
+    stageLoops.push(passedVectors.touch(reads.flatMap((node) => (node.op === 'input' ? vector.addressOf(node) : []))));
+  }
 
-  const kept = new Map<Node, string>();
-  const keep = (node: Node) => {
-    const bytes = bytesOf(laneOf(node));
-    const address = indexed(reserve(rowsMax * bytes), get('$row'), bytes);
-    for (const [index, value] of vector.vectors(node).entries())
-      vector.emit(`(v128.store offset=${16 * index} ${address} ${value})`);
-    return address;
-  };
-  const scalar = (given: Node, type: ValueType) => {
-    const node = uncast(given);
-    const address = node.op === 'input' ? vector.addressOf(node) : memoize(kept, node, () => keep(node));
-    return (ahead: number) => load(type, laneOf(node), address, ahead * bytesOf(laneOf(node)));
-  };
+  const values = new RowValues(vector, pool, reserveForRows, areRowsFew);
   const codeFor = (index: number, mask: string | undefined): ScanCode => ({
     vector,
     mask,
-    scalar,
+    index,
+    scalar: values.scalar,
+    reserve: reserveForRows,
     descriptor: descriptorOf(index),
   });
-
   const prefilters = operators.flatMap((operator, index) => operator.prefilter?.(codeFor(index, undefined)) ?? []);
   const masks = [...masksOf(stages.length, rest), ...(filter ? [liveRows] : []), ...prefilters];
   const mask = masks.length > 0 ? vector.define(allOf(masks)) : undefined;
@@ -102,18 +104,23 @@ function scanFunction(
   const vectorBody =
     filtering + (prefilters.length > 0 ? `(if (v128.any_true ${mask}) (then ${computing}))` : computing);
 
-  const rowAt = (ahead: number) => codes.map((code) => code.row?.(ahead) ?? '').join('\n');
-  const everyRow = () => {
-    // The code of a hash table is too long to gain from it.
-    const length = operators.some(({ table }) => table.kind === 'hash') ? 1 : rowsUnrolled;
-    const unrolled = Array.from({ length }, (_, ahead) => rowAt(ahead)).join('\n');
-    return set('$row', i32(0)) + whileBelow('$row', get('$rows'), length, unrolled);
+  const rowFilter = (rows: RowList) => {
+    const passes = () => perRow.map((node) => values.scalar(node, 'i32')(0)).reduce((a, b) => `(i32.and ${a} ${b})`);
+    return rows.filter(values.forRow(() => rows.keepIf(passes())));
   };
+  const rowAt = (ahead: number) => values.forRow(() => codes.map((code) => code.row?.(ahead) ?? '').join('\n'));
+  const everyRow = () => {
+    const unrolled = Array.from({ length: rowsUnrolled }, (_, ahead) => rowAt(ahead)).join('\n');
+    return set('$row', i32(0)) + whileBelow('$row', get('$rows'), rowsUnrolled, unrolled);
+  };
+  const rowLoops = `${perRow.length > 0 ? rowFilter(present(passedRows)) : ''}
+    ${codes.map((code) => code.before?.(passedRows?.size ?? get('$rows')) ?? '').join('\n')}
+    ${visitsRows ? (passedRows?.each(rowAt(0)) ?? everyRow()) : ''}`;
   const body = `
     ${vector.setup.join('\n')}
     ${stageLoops.join('\n')}
     ${vectorBody.trim() && eachVector(stages.length, vectorBody)}
-    ${visitsRows ? (passedRows?.each(rowAt(0)) ?? everyRow()) : ''}
+    ${rowLoops}
     ${codes.map((code) => code.after ?? '').join('\n')}`;
 
   // `$row` is a parameter only so that it has a name and starts at zero.

@@ -61,18 +61,18 @@ class Sieve implements Operator {
     const locals = new Locals();
     const [met, root, spare] = [locals.add('i32'), locals.add('i32'), locals.add('i32')];
     const offer = (record: string, { digits, isWholeOrder }: Top) => {
-      const code = new ScalarCode(locals, pool, record);
+      const code = new ScalarCode(locals, pool, { record });
       const stores = digits.map((digit, at) =>
         code.using(digit, (value) => `(i64.store offset=${8 * at} ${get(spare)} ${value})`),
       );
       return `(block $wins
-          ${this.#againstRoot(new ScalarCode(locals, pool, record), get(root), '$wins')}
+          ${this.#againstRoot(new ScalarCode(locals, pool, { record }), get(root), '$wins')}
           (br ${isWholeOrder ? '$dropped' : '$kept'}))
         ${stores.join('\n')}
         (call $offer ${heap} ${get(spare)})`;
     };
     const test = (record: string) => `
-      ${new ScalarCode(locals, pool, record).using(this.#having, (holds) => `(br_if $dropped (i32.eqz ${holds}))`)}
+      ${new ScalarCode(locals, pool, { record }).using(this.#having, (holds) => `(br_if $dropped (i32.eqz ${holds}))`)}
       ${advance(met, 1)}
       ${this.#top ? offer(record, this.#top) : ''}`;
     const body = `${set(met, described('size', heap))}
@@ -86,7 +86,7 @@ class Sieve implements Operator {
   #prune(heap: string, pool: ConstantPool): string {
     const locals = new Locals();
     const root = locals.add('i32');
-    const test = (record: string) => this.#againstRoot(new ScalarCode(locals, pool, record), get(root), '$kept');
+    const test = (record: string) => this.#againstRoot(new ScalarCode(locals, pool, { record }), get(root), '$kept');
     return locals.func('prune', parameters, set(root, described('address', heap)) + keeping(locals, test), 'i32');
   }
 

@@ -58,6 +58,8 @@ function maximum(vector: VectorCode, { node, type }: Field & Accumulator, values
 }
 
 export class Totals extends KeyedTable {
+  readonly readsVectors = true;
+
   constructor(accumulators: readonly Accumulator[], tallies: number) {
     super([], accumulators, tallies, 0);
   }

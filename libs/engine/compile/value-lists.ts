@@ -70,7 +70,7 @@ export class ValueList implements Operator {
     const skip = (values: string) =>
       set('$values', indexed(get('$values'), `(i32.wrap_i64 ${values})`, this.table.capacity));
     const visit = (group: string) =>
-      write(tally, group, get('$values')) + new ScalarCode(locals, pool, group).using(count, skip);
+      write(tally, group, get('$values')) + new ScalarCode(locals, pool, { record: group }).using(count, skip);
     return locals.func(`place${index}`, ['$list', '$count', '$values'], eachListed(locals, visit));
   }
 
