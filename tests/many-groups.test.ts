@@ -1,3 +1,5 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { firstDifference, openOracle } from './support/oracle.ts';
 import { randomOf, rounds, seed } from './support/random.ts';
@@ -17,6 +19,11 @@ const columns = {
   amount: ['Nullable(Int16)', `if(${hash(8)} % 4 = 0, NULL, ${hash(9)} % 2000 - 500)`],
   ratio: ['Float64', `if(${hash(10)} % 5000 = 0, nan, (${hash(11)} % 100000 - 300) / 8)`],
   price: ['Decimal(12, 2)', `${hash(12)} % 100000 / 4`],
+  text: [
+    'Nullable(String)',
+    `if(number % 7 = 0, NULL, repeat(toString(${hash(14)} % 90000), ${hash(14)} % 90000 % 40))`,
+  ],
+  day: ['Date', 'intDiv(number, 5000)'],
   label: ['LowCardinality(String)', `concat('l', toString(${hash(13)} % 60000))`],
 };
 const structure = Object.entries(columns).map(([name, [type]]) => `${name} ${type}`);
@@ -64,10 +71,10 @@ function randomQuery({ pick, some, chance, below }) {
     'min(amount) IS NULL',
   ];
   return `SELECT ${values.map((value, index) => `${value} AS c${index}`)} FROM many
-    ${pick(['', '', '', 'WHERE few != 3', 'WHERE few = 3 AND amount > 1000', "WHERE few < 30 AND label LIKE '%1'"])}
+    ${pick(['', '', '', 'WHERE few != 3', 'WHERE few = 3 AND amount > 1000', "WHERE few < 30 AND label LIKE '%1'", 'WHERE toMonth(day) < 3 AND few IN (1, 5)'])}
     ${keys.length > 0 ? `GROUP BY ${keys}` : ''} ${chance(35) ? `HAVING ${pick(having)}` : ''}
     ORDER BY ${order.map(({ index }) => `c${index}${pick(['', ' DESC', ' DESC NULLS FIRST'])}`)}
-    ${chance(92) ? `LIMIT ${1 + below(30)} OFFSET ${pick([0, 0, 3, 1000])}` : ''}`;
+    ${chance(92) ? `LIMIT ${1 + below(30)} OFFSET ${pick([0, 0, 3, 100, 3000])}` : ''}`;
 }
 
 let warehouse;
@@ -114,9 +121,34 @@ test.for(['run', 'repeated, few', 'dense'])('without an order, LIMIT gives whole
   }
 });
 
+test.for(['TSV', 'Native'])(
+  'large results in %s are those of ClickHouse',
+  { timeout: rounds(60_000) },
+  async (format) => {
+    const random = randomOf(seed + format.length);
+    const values = ['count()', 'sum(price)', 'sum(amount) * 2', 'avgIf(few, few > 30)', 'min(ratio)', 'any(few < 99)'];
+    for (let round = 0; round < rounds(4); round++) {
+      const keys = random.pick(['run', 'repeated', 'dense, dense + 1', 'text', 'label, amount', 'toFloat32(ratio)']);
+      const sql = `SELECT ${keys}, ${random.some(2, 3, () => random.pick(values)).map((value, at) => `${value} AS c${at}`)}
+      FROM many WHERE id < 150000 GROUP BY ${keys} ${random.pick(['', 'HAVING sum(few) > 9'])}`;
+      const { bytes, route } = await warehouse.request(sql, { default_format: format });
+      await writeFile(join(warehouse.data, 'result'), bytes);
+      const actual =
+        format === 'TSV'
+          ? bytes
+          : await oracle.query(`SELECT * FROM file('${join(warehouse.data, 'result')}', Native)`);
+      const [ours, theirs] = [actual, await oracle.query(sql)].map((text) => linesOf(text).sort().join('\n'));
+      expect.soft(firstDifference(ours, theirs), `seed ${seed}: ${sql}`).toBeUndefined();
+      expect.soft(route, sql).toBe('compiled');
+    }
+  },
+);
+
 test('groups that tie at the limit leave the sorted values as they are', async () => {
   await expectSame('SELECT count() AS c FROM many GROUP BY repeated ORDER BY c DESC LIMIT 500');
   await expectSame('SELECT count() AS c FROM many GROUP BY unique ORDER BY c LIMIT 7 OFFSET 100');
+  await expectSame('SELECT sum(few) AS c FROM many GROUP BY run ORDER BY c LIMIT 900 OFFSET 5000');
+  await expectSame('SELECT run FROM many WHERE id < 300 GROUP BY run ORDER BY run LIMIT 9 OFFSET 101');
 });
 
 test('the rows before a limit count the groups that met HAVING', async () => {

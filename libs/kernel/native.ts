@@ -28,6 +28,8 @@ export interface OutputColumn {
   readonly type: ScalarType;
   /** Integers may be numbers or bigints. */
   readonly valueAt: (row: number) => Scalar;
+  /** Its bytes as a column that is not LowCardinality, if there is a faster way to them than value by value. */
+  plain?(): Uint8Array[] | undefined;
 }
 
 const indexStorages = ['u8', 'u16', 'u32'] as const;
@@ -184,9 +186,9 @@ function dictionaryColumn(type: ScalarType, valueAt: OutputColumn['valueAt'], ro
 
 /** One block, with every LowCardinality column written plain. */
 export function encodeNative(columns: readonly OutputColumn[], rows: number): Buffer {
-  const chunks = columns.flatMap(({ name, type, valueAt }) => [
+  const chunks = columns.flatMap(({ name, type, valueAt, plain }) => [
     Buffer.from(sized(name) + sized(fullTypeName({ ...type, lowCardinality: false })), 'latin1'),
-    ...plainColumn(type, valueAt, rows),
+    ...(plain?.() ?? plainColumn(type, valueAt, rows)),
   ]);
   return Buffer.concat([Buffer.from(varint(columns.length) + varint(rows), 'latin1'), ...chunks]);
 }
@@ -195,8 +197,8 @@ export function encodeNative(columns: readonly OutputColumn[], rows: number): Bu
 export function encodeParcels(columns: readonly OutputColumn[], rows: number, beforeLimit?: number): Buffer {
   const fields = columns.map(({ name, type }) => ({ name, type: fullTypeName(type) }));
   const parcels: Parcel[] = [{ kind: 'header', fields }];
-  const encode = ({ type, valueAt }: OutputColumn) =>
-    (type.lowCardinality ? dictionaryColumn : plainColumn)(type, valueAt, rows);
+  const encode = ({ type, valueAt, plain }: OutputColumn) =>
+    type.lowCardinality ? dictionaryColumn(type, valueAt, rows) : (plain?.() ?? plainColumn(type, valueAt, rows));
   if (rows > 0) parcels.push({ kind: 'rows', rows, columns: columns.map(encode) });
   if (beforeLimit !== undefined) parcels.push({ kind: 'beforeLimit', rows: beforeLimit });
   return Buffer.concat(parcels.flatMap(writeParcel));

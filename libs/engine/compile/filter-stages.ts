@@ -3,7 +3,7 @@
  * operators read less. The shares of rows that pass are guesses: a wrong one costs a little time, and nothing else.
  */
 import { bytesOf } from '../columns/storage.ts';
-import { laneOf, type Node } from './ir.ts';
+import { type Builder, laneOf, type Node } from './ir.ts';
 
 /** A stage ends once so few rows pass that the next, by what it costs, gains from the vectors dropped. */
 const shareToEnd = { beforePlain: 0.02, beforeLookup: 0.25, beforeVectors: 0.1, beforeRows: 0.03 };
@@ -42,6 +42,15 @@ export function readsOf(roots: readonly Node[]): Node[] {
   return [...nodes].filter(({ op }) => op === 'input' || op === 'lookup');
 }
 
+/** The conjuncts of a filter that look values up, and the others. Undefined unless it has both. */
+export function splitByLookups(ir: Builder, filter: Node): Record<'lookups' | 'plain', Node> | undefined {
+  const conjuncts = conjunctsOf(filter);
+  const lookups = conjuncts.filter((mask) => readsOf([mask]).some(({ op }) => op === 'lookup'));
+  const plain = conjuncts.filter((mask) => !lookups.includes(mask));
+  if (lookups.length === 0 || readsOf(plain).length === 0) return undefined;
+  return { lookups: ir.and(...lookups), plain: ir.and(...plain) };
+}
+
 function shareOf(mask: Node): number {
   const shares = () => mask.args.filter(({ op }) => op !== 'parameter').map(shareOf);
   const product = (factors: number[]) => factors.reduce((all, factor) => all * factor, 1);
@@ -70,7 +79,12 @@ function conditionsOf(filter: Node): Condition[] {
     const key = `${reads.map(({ id }) => id).sort()}`;
     const { masks = [], share = 1 } = byReads.get(key) ?? {};
     const cost = reads.reduce((sum, node) => sum + (node.op === 'lookup' ? lookupCost : bytesOf(laneOf(node))), 0);
-    byReads.set(key, { masks: [...masks, mask], share: share * shareOf(mask), cost, looksUp: reads.some(({ op }) => op === 'lookup') });
+    byReads.set(key, {
+      masks: [...masks, mask],
+      share: share * shareOf(mask),
+      cost,
+      looksUp: reads.some(({ op }) => op === 'lookup'),
+    });
   }
   const rankOf = ({ share, cost }: Condition) => (1 + cost) / (1.001 - share);
   return [...byReads.values()].sort((a, b) => rankOf(a) - rankOf(b));

@@ -7,6 +7,7 @@ import type { Exports } from '../runtime/job.ts';
 import { Accumulators } from './accumulators.ts';
 import { Aggregation, hasTally, type Ranker } from './aggregation.ts';
 import { distinctOperator } from './distinct.ts';
+import { Encoder } from './encoder.ts';
 import { isAlways, type Node } from './ir.ts';
 import { KeyedTable } from './keyed-table.ts';
 import type { Lowering } from './lower.ts';
@@ -118,16 +119,25 @@ export function groupSink(
   lowering.fields = outputs.map(({ value }) => value);
   const mayBeMany = (groups.isArray ? table.capacity : rows) > fewGroupsMax;
   const sieve = mayBeMany ? sieveOf(lowering, finish) : undefined;
+  const mayBeLarge = mayBeMany && !(sieve && (finish.limit ?? rows) <= fewGroupsMax);
+  const fieldTerms = finish.fieldTypes.map((type, index): Term => ({ kind: 'field', type, index }));
+  const encoder = mayBeLarge ? new Encoder(lowering, [...fieldTerms, ...(finish.columns ?? [])]) : undefined;
   const takesAnyGroups = finish.limit && !finish.sql.having && finish.sql.orderBy.length === 0;
 
   return {
-    operators: [groups, ...counters, ...(sieve ? [sieve] : [])],
-    sifts: sieve !== undefined,
+    // The runtime expects the sieve last.
+    operators: [groups, ...counters, encoder, sieve].filter((operator) => operator !== undefined),
     groupsWanted: takesAnyGroups ? finish.offset + finish.limit : undefined,
-    read(address, used, exports) {
-      result = { table: address, exports, quantiles: new Map() };
+    read(finished) {
+      result = { table: finished.table, exports: finished.exports, quantiles: new Map() };
       // Without keys there is one row even when no row matched.
-      return { fields, records: hasKeys ? used : Uint32Array.of(address) };
+      const relation = { fields, records: hasKeys ? finished.records : Uint32Array.of(finished.table) };
+      if (!mayBeMany) return relation;
+      return {
+        ...relation,
+        ...sieve?.relationOf(finished),
+        encode: (term, records) => encoder?.encode(term, records, finished),
+      };
     },
   };
 }

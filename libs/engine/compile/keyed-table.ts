@@ -57,12 +57,15 @@ export class KeyedTable implements Operator {
       const locals = new Locals();
       const cursor = this.cursor(locals, get('$into'));
       const add: AddRecord = (record, slot) =>
-        cursor.find(this.isArray && slot ? [slot] : layout.keyOf(record)) + layout.addRecord(locals, cursor.record, record);
+        cursor.find(this.isArray && slot ? [slot] : layout.keyOf(record)) +
+        layout.addRecord(locals, cursor.record, record);
       return locals.func(`${name}${index}`, ['$into', ...parameters], cursor.open + loop(locals, add) + cursor.close);
     };
     const collect = collectFunction(new Locals(), layout.stride, (record) => read(layout.count, record), index);
     if (this.isArray)
-      return collect + adding('merge', ['$from'], (locals, add) => eachRecord(locals, get('$from'), layout.stride, add));
+      return (
+        collect + adding('merge', ['$from'], (locals, add) => eachRecord(locals, get('$from'), layout.stride, add))
+      );
     const take = adding('take', ['$record', '$end'], (_, add) =>
       whileBelow('$record', get('$end'), layout.stride, add(get('$record'))),
     );

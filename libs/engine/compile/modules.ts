@@ -23,14 +23,17 @@ export class Modules {
   }
 
   /** Compiles nothing until the program is asked for. */
-  prepare(filter: Node, operators: readonly Operator[]): { pool: ConstantPool; compile(): Promise<Program> } {
+  prepare(
+    filters: readonly Node[],
+    operators: readonly Operator[],
+  ): { pool: ConstantPool; compile(): Promise<Program> } {
     const pool = new ConstantPool();
     const uses = operators.map((operator) => `${operator.signature} ${operator.nodes.map((node) => pool.add(node))}`);
-    const key = [pool.add(filter), ...uses, pool.signature].join('\n');
+    const key = [filters.map((filter) => pool.add(filter)), ...uses, pool.signature].join('\n');
     if (pool.nodes.length > nodesMax) decline('its expressions are too large');
     const compile = () =>
       memoizeAsync(this.#programs, key, async () => {
-        const { text, frameBytes } = scanModule(filter, operators, pool, this.#heapBytes);
+        const { text, frameBytes } = scanModule(filters, operators, pool, this.#heapBytes);
         return { id: this.#nextId++, module: await this.#compile(text), frameBytes };
       });
     return { pool, compile };

@@ -1,4 +1,7 @@
 import type { Scalar } from '#kernel';
+import type { Heap } from '../columns/heap.ts';
+import type { Term } from '../plan/plan.ts';
+import type { Descriptor } from '../runtime/descriptor.ts';
 import type { Exports, TableShape } from '../runtime/job.ts';
 import type { ConstantPool } from './constants.ts';
 import type { Node } from './ir.ts';
@@ -60,6 +63,23 @@ export interface Relation {
   readonly sifted?: number;
   /** How many of those that OFFSET rules out are missing. */
   readonly skipped?: number;
+  /** A term of the result as a plain column of the Native format, if compiled code can write it. */
+  encode?(term: Term, records: Records): Uint8Array[] | undefined;
+}
+
+/** A scan that has been merged. */
+export interface Finished {
+  readonly heap: Heap;
+  readonly exports: Exports;
+  /** The addresses of the merged frame, of the scan's constants, and of the first table. */
+  readonly frame: number;
+  readonly constants: number;
+  readonly table: number;
+  readonly records: Uint32Array;
+  /** For each frame, those of its tables. */
+  readonly descriptors: readonly (readonly Descriptor[])[];
+  /** Lends bytes of the heap. */
+  borrowing<T>(bytes: number, use: (address: number) => T): T;
 }
 
 /** Where the rows of a scan go. */
@@ -68,9 +88,7 @@ export interface Sink {
   readonly operators: readonly Operator[];
   /** If set, blocks are scanned in ascending order of it, and skipped once they cannot improve the result. */
   readonly priority?: Node;
-  /** Whether its last operator is a sieve, whose table's size counts the records that met HAVING. */
-  readonly sifts?: boolean;
   /** If set, any this many of its records will do. */
   readonly groupsWanted?: number;
-  read(table: number, used: Uint32Array, exports: Exports): Relation;
+  read(finished: Finished): Relation;
 }

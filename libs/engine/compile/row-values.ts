@@ -40,7 +40,8 @@ export class RowValues {
       if (stored) return stored;
       this.#code ??= new ScalarCode(this.#vector.locals, this.#pool, {
         load: (leaf, leafType) => this.#load(leaf, leafType, ahead),
-        constant: (constantType, value) => memoize(this.#constants, value, () => this.#vector.hoist(constantType, value)),
+        constant: (constantType, value) =>
+          memoize(this.#constants, value, () => this.#vector.hoist(constantType, value)),
       });
       const value = this.#code.value(node);
       return type === 'i32' && node.lane !== 'mask' ? `(i32.wrap_i64 ${value})` : value;

@@ -2,6 +2,7 @@
 import { invariant, memoize } from '#common';
 import type { Storage } from '#kernel';
 import { bytesOf, isFloat, isSigned } from '../columns/storage.ts';
+import type { Term } from '../plan/plan.ts';
 import { type ConstantPool, isZero } from './constants.ts';
 import { isFloatNode, laneOf, type Node } from './ir.ts';
 import { get, indexed, type Locals, load, set, type ValueType } from './wat.ts';
@@ -16,6 +17,14 @@ function wrapped(node: Node, value: string): string {
   const [lane, bits] = [laneOf(node), 8 * bytesOf(laneOf(node))];
   if (isFloat(lane) || bits === 64) return value;
   return isSigned(lane) ? `(i64.extend${bits}_s ${value})` : `(i64.and ${value} ${i64(2 ** bits - 1)})`;
+}
+
+/** A result's terms can also round, divide decimals and order strings, which no node can. */
+export function isCompilable(term: Term): boolean {
+  if (term.type.family === 'string') return false;
+  if (term.kind !== 'call') return true;
+  const isPlain = term.name !== 'round' && !(term.name === 'divide' && term.type.family === 'decimal');
+  return isPlain && term.args.every(isCompilable);
 }
 
 /** Where the nodes' inputs are: in a finished record, or in what a scan has for a row. */

@@ -140,17 +140,16 @@ function scanFunction(
 }
 
 /**
- * Exports `scanSome`, which applies the filter, and `scanAll`, for blocks in which every row passes it. Its `fill` and
- * `copy` are for the runtime, since JavaScript writes shared memory a byte at a time.
+ * Exports `scan0`, for blocks in which every row passes, and then one more for each filter. Its `fill` and `copy` are
+ * for the runtime, since JavaScript writes shared memory a byte at a time.
  */
 export function scanModule(
-  filter: Node,
+  filters: readonly Node[],
   operators: readonly Operator[],
   pool: ConstantPool,
   heapBytes: number,
 ): ScanSource {
-  const some = scanFunction('scanSome', filter, operators, pool);
-  const all = scanFunction('scanAll', undefined, operators, pool);
+  const scans = [undefined, ...filters].map((filter, index) => scanFunction(`scan${index}`, filter, operators, pool));
   const pages = heapBytes / pageBytes;
   const text = `(module
     (import "heap" "memory" (memory ${pages} ${pages} shared))
@@ -158,8 +157,7 @@ export function scanModule(
     (import "heap" "setBits" (global $setBits i32))
     (func (export "copy") (param i32 i32 i32) (memory.copy (local.get 0) (local.get 1) (local.get 2)))
     (func (export "fill") (param i32 i32 i32) (memory.fill (local.get 0) (local.get 1) (local.get 2)))
-    ${some.text}
-    ${all.text}
+    ${scans.map((scan) => scan.text).join('\n')}
     ${operators.map((operator, index) => operator.functions(index, pool)).join('\n')})`;
-  return { text, frameBytes: Math.max(some.frameBytes, all.frameBytes) };
+  return { text, frameBytes: Math.max(...scans.map((scan) => scan.frameBytes)) };
 }

@@ -7,7 +7,8 @@ type Reserve = (bytes: number) => string;
 
 /** Runs `body` with `$row` set to each of the first `count` in a list. */
 const eachRow = (rows: string, index: string, count: string, body: string) =>
-  set(index, i32(0)) + whileBelow(index, count, 1, set('$row', `(i32.load16_u ${indexed(rows, get(index), 2)})`) + body);
+  set(index, i32(0)) +
+  whileBelow(index, count, 1, set('$row', `(i32.load16_u ${indexed(rows, get(index), 2)})`) + body);
 
 /** The vectors in which some row passed: the first row of each, and its mask. */
 export class VectorList {
@@ -21,7 +22,12 @@ export class VectorList {
   constructor(locals: Locals, reserve: Reserve, rowsMax: number) {
     this.#masks = reserve(rowsMax);
     this.#rows = reserve((2 * rowsMax) / vectorRows);
-    this.#locals = { size: locals.add('i32'), index: locals.add('i32'), end: locals.add('i32'), sum: locals.add('i32') };
+    this.#locals = {
+      size: locals.add('i32'),
+      index: locals.add('i32'),
+      end: locals.add('i32'),
+      sum: locals.add('i32'),
+    };
     this.#spare = reserve(16);
     this.mask = `(v128.load ${indexed(this.#masks, get(this.#locals.index), vectorRows)})`;
   }
@@ -54,7 +60,12 @@ export class RowList {
 
   constructor(locals: Locals, reserve: Reserve, rowsMax: number) {
     this.#rows = reserve(2 * rowsMax);
-    this.#locals = { size: locals.add('i32'), index: locals.add('i32'), end: locals.add('i32'), bits: locals.add('i32') };
+    this.#locals = {
+      size: locals.add('i32'),
+      index: locals.add('i32'),
+      end: locals.add('i32'),
+      bits: locals.add('i32'),
+    };
   }
 
   /** Adds the rows of the vector at `$row`, eight at a time. */

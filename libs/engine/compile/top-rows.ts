@@ -73,5 +73,9 @@ export function topRowsSink(scan: TopRowsScan, lowering: Lowering, heap: Heap, l
     return 0;
   };
   const fields = rowFields(scan, loaded, heap, position);
-  return { operators: [operator], priority: digits[0], read: (_, used) => ({ fields, records: used.sort(compare) }) };
+  return {
+    operators: [operator],
+    priority: digits[0],
+    read: ({ records }) => ({ fields, records: records.sort(compare) }),
+  };
 }

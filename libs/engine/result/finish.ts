@@ -1,11 +1,11 @@
 /** Turns a scan's result into the answer: here if it is small and plain, else by a query that the kernel runs on it. */
 import { present } from '#common';
-import { encodeNative, encodeParcels, scalarType } from '#kernel';
+import { encodeNative, encodeParcels, type OutputColumn, type ScalarType, scalarType } from '#kernel';
 import { anyFieldType, Declined, type ReadStatistics, withConstants } from '#planner';
 import { type Expr, integerLiteral, type Select, type TableFunction } from '#sql';
 import { isParcelFormat } from '#wire';
 import type { Records, Relation } from '../compile/operator.ts';
-import { fieldName, fieldStructure, type Plan } from '../plan/plan.ts';
+import { type Finish, fieldName, fieldStructure, type Plan, type Term } from '../plan/plan.ts';
 import type { BoundPlan } from '../plan/plans.ts';
 import { evaluator } from './evaluate.ts';
 import { selectRecords } from './select.ts';
@@ -37,22 +37,49 @@ export class TooManyValues extends Declined {}
 
 /** Past this many values, the kernel sorts and writes faster than we do, and off this thread. */
 const writtenValuesMax = 20_000;
+const encodedRowsMin = 256;
+const blockRows = 65_536;
+
+function columnOf(name: string, type: ScalarType, term: Term, relation: Relation, records: Records): OutputColumn {
+  const read = evaluator(term, relation.fields);
+  const isWorthIt =
+    records.length >= encodedRowsMin && term.type.name === type.name && term.type.nullable === type.nullable;
+  return {
+    name,
+    type,
+    valueAt: (row) => read(records[row] as number),
+    plain: isWorthIt ? () => relation.encode?.(term, records) : undefined,
+  };
+}
 
 function writeNative(
   { header }: Plan,
-  readers: Relation['fields'],
+  terms: readonly Term[],
+  relation: Relation,
   records: Records,
   { format, isPartial }: OutputOptions,
   beforeLimit: number | undefined,
 ): Uint8Array | undefined {
   const columns = header.flatMap(({ name, type: typeName }, index) => {
-    const [type, read] = [scalarType(typeName), present(readers[index])];
+    const type = scalarType(typeName);
     const isWritable = type && type.name !== 'Nothing' && (isPartial || isParcelFormat(format) || !type.lowCardinality);
-    return isWritable ? { name, type, valueAt: (row: number) => read(records[row] as number) } : [];
+    return isWritable ? columnOf(name, type, present(terms[index]), relation, records) : [];
   });
   if (columns.length < header.length) return undefined;
   if (isParcelFormat(format)) return encodeParcels(columns, records.length, beforeLimit);
   return records.length > 0 ? encodeNative(columns, records.length) : new Uint8Array();
+}
+
+/** In several blocks if they are many, which the kernel can then sort and write side by side. */
+function fieldBlocks({ fieldTypes }: Finish, relation: Relation, all: Records): Uint8Array {
+  const blocks = Array.from({ length: Math.ceil(all.length / blockRows) || 1 }, (_, block) => {
+    const records = all.slice(block * blockRows, (block + 1) * blockRows);
+    const columns = fieldTypes.map((type, index) =>
+      columnOf(fieldName(index), type, { kind: 'field', type, index }, relation, records),
+    );
+    return encodeNative(columns, records.length);
+  });
+  return blocks.length > 1 ? Buffer.concat(blocks) : present(blocks[0]);
 }
 
 function havingOf({ plan, constants }: BoundPlan): Expr | undefined {
@@ -69,7 +96,8 @@ export function finish(
   const { plan, values } = bound;
   const { finish: steps, header } = plan;
   const { fields } = relation;
-  const rowsMax = Math.min(relation.records.length, steps.offset + (steps.limit ?? Number.POSITIVE_INFINITY));
+  const offset = steps.offset - (relation.skipped ?? 0);
+  const rowsMax = Math.min(relation.records.length, offset + (steps.limit ?? Number.POSITIVE_INFINITY));
   const isSmall = rowsMax * header.length <= writtenValuesMax;
   const needsSort = steps.sql.orderBy.length > 0;
   const selected =
@@ -81,7 +109,8 @@ export function finish(
   if (selected && steps.columns && (options.format === 'Native' || isParcelFormat(options.format))) {
     const body = writeNative(
       plan,
-      steps.columns.map((term) => evaluator(term, fields)),
+      steps.columns,
+      relation,
       selected.records,
       options,
       steps.limit === undefined ? undefined : selected.beforeLimit,
@@ -104,12 +133,7 @@ export function finish(
     if (body) return { kind: 'written', body, statistics };
   }
 
-  const { records } = selected ?? relation;
-  const columns = steps.fieldTypes.map((type, index) => {
-    const field = present(fields[index]);
-    return { name: fieldName(index), type, valueAt: (row: number) => field(records[row] as number) };
-  });
-  const { sql, limit, offset } = steps;
+  const { sql, limit } = steps;
   const isOrdered = selected !== undefined && (needsSort || plan.scan.kind === 'topRows');
   const query = (source: TableFunction): Select => ({
     kind: 'select',
@@ -125,7 +149,7 @@ export function finish(
   });
   return {
     kind: 'unfinished',
-    data: encodeNative(columns, records.length),
+    data: fieldBlocks(steps, relation, (selected ?? relation).records),
     structure: fieldStructure(steps.fieldTypes),
     isOrdered,
     query,

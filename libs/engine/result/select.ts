@@ -61,11 +61,12 @@ function firstInOrder(
 
 /** The records of the result in order, and how many there were before OFFSET and LIMIT. */
 export function selectRecords(
-  { records, fields, sifted }: Relation,
+  { records, fields, sifted, skipped = 0 }: Relation,
   { having, order }: NonNullable<Finish['selection']>,
-  { offset, limit = Number.POSITIVE_INFINITY }: Finish,
+  { offset: whole, limit = Number.POSITIVE_INFINITY }: Finish,
   values: readonly Argument[],
 ): { records: Records; beforeLimit: number } {
+  const offset = whole - skipped;
   const condition = sifted === undefined && having && evaluator(having, fields, values);
   const kept = condition ? records.filter((record) => isTrue(condition(record))) : records;
   const ordered = order.length > 0 ? firstInOrder(kept, fields, order, offset + limit) : kept;

@@ -2,7 +2,9 @@
 import { rowsIn } from '#common';
 import type { Heap } from '../columns/heap.ts';
 import { bytesOf } from '../columns/storage.ts';
+import { blockRows } from '../columns/vector.ts';
 import type { ConstantPool } from '../compile/constants.ts';
+import { splitByLookups } from '../compile/filter-stages.ts';
 import { laneOf } from '../compile/ir.ts';
 import { type Columns, Lowering } from '../compile/lower.ts';
 import type { Modules } from '../compile/modules.ts';
@@ -48,7 +50,8 @@ export function compileScan(
   const lowering = new Lowering(columns, heap);
   const filter = lowering.holds(plan.filter);
   const sink = sinkOf(plan, lowering, heap, loaded, expectedRows ?? rows);
-  const { pool, compile } = modules.prepare(filter, sink.operators);
+  const split = rows > blockRows ? splitByLookups(lowering.ir, filter) : undefined;
+  const { pool, compile } = modules.prepare(split ? [filter, split.plain] : [filter], sink.operators);
   const { inputs, parameters } = lowering;
   const rowBytes = pool.nodes.reduce((sum, node) => sum + (node.op === 'input' ? bytesOf(laneOf(node)) : 0), 0);
   return {
@@ -61,6 +64,7 @@ export function compileScan(
     sliceWords: slices.flatMap((_, index) => [index, ...inputs.map((vectors) => vectors[index]?.address ?? 0)]),
     sliceBytes: 4 * (inputs.length + 1),
     test: testOf(filter, inputs),
+    lookupsTest: split && testOf(split.lookups, inputs),
     order: sink.priority && boundsOf(sink.priority, inputs),
     rowBytes,
     readsNothing: rowBytes === 0 && sink.operators.every((operator) => operator.nodes.length === 0),

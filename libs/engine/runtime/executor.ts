@@ -11,6 +11,7 @@ import type { Relation } from '../compile/operator.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { BoundPlan } from '../plan/plans.ts';
 import { type CompiledScan, compileScan } from './compiled-scan.ts';
+import { finishedOf } from './finished.ts';
 import type { Frame } from './frame.ts';
 import { controlFields, type Job, partitionBitsMax, stopReasons } from './job.ts';
 import { chooseMorsels } from './morsels.ts';
@@ -160,11 +161,7 @@ export class Executor {
         signal.throwIfAborted();
         return stop === stopReasons.outOfMemory ? consume() : decline('its scan failed');
       }
-      const { first, results, exports } = present(frames[0]);
-      const relation = sink.read(first.descriptor.get('address'), results, exports);
-      if (!sink.sifts) return consume(relation);
-      const sifted = frames.reduce((sum, { tables }) => sum + present(tables.at(-1)).descriptor.get('size'), 0);
-      return consume({ ...relation, sifted });
+      return consume(sink.read(finishedOf(frames)));
     } finally {
       for (const frame of frames) frame.free();
       heap.free(block, blockBytes);

@@ -47,8 +47,10 @@ export const framePlaces = { results: 0, into: 1, from: 2, arena: 3 } as const;
 export const frameHeadBytes = (tables: number) => descriptorBytes * (tables + Object.keys(framePlaces).length);
 
 /** A morsel is a run of rows within one block, as these numbers in `Job.morsels`. */
-export const morselFields = { slice: 0, start: 1, rows: 2, filtered: 3, priority: 4 } as const;
+export const morselFields = { slice: 0, start: 1, rows: 2, filter: 3, priority: 4 } as const;
 export const morselLength = 5;
+/** How much of the filter a morsel's rows need. */
+export const filters = { none: 0, whole: 1, withoutLookups: 2 } as const;
 
 /** Positions in `Job.control`. From `frames` on, each thread that took part leaves the address of its frame. */
 export const controlFields = {

@@ -3,7 +3,7 @@
 import type { Slice } from '#parts';
 import { canBeEither, canBeTrue, type Outcomes } from '#planner';
 import { blockRows, stripeRows, stripeZone, vectorRows } from '../columns/vector.ts';
-import { morselFields, morselLength } from './job.ts';
+import { filters, morselFields, morselLength } from './job.ts';
 import { type BlockTest, type Bounds, wholeSlice } from './zones.ts';
 
 export interface MorselSource {
@@ -11,6 +11,8 @@ export interface MorselSource {
   /** Of one slice's list of inputs. */
   readonly sliceBytes: number;
   readonly test: BlockTest;
+  /** Of those conjuncts of the filter that look values up, which cost the most. */
+  readonly lookupsTest?: BlockTest;
   /** Blocks are scanned in ascending order of it. */
   readonly order?: Bounds;
 }
@@ -18,15 +20,23 @@ export interface MorselSource {
 /** Where rows are in no useful order, testing stripes only costs time. It stops after this many blocks in a row. */
 const fruitlessBlocksMax = 4;
 
-export function chooseMorsels({ slices, sliceBytes, test, order }: MorselSource): { morsels: number[]; rows: number } {
+export function chooseMorsels(source: MorselSource): { morsels: number[]; rows: number } {
+  const { slices, sliceBytes, test, lookupsTest, order } = source;
   const morsels: number[] = [];
   let total = 0;
   let fruitlessBlocks = 0;
+  let filter: number = filters.whole;
   const add = (slice: number, start: number, end: number, outcomes: Outcomes) => {
     if (!(outcomes & canBeTrue)) return;
     const isFiltered = outcomes !== canBeTrue || end % vectorRows !== 0;
     // Without an order, the first rows are the best.
-    morsels.push(slice * sliceBytes, start, end - start, Number(isFiltered), order?.min ?? slice * 2 ** 32 + start);
+    morsels.push(
+      slice * sliceBytes,
+      start,
+      end - start,
+      isFiltered ? filter : filters.none,
+      order?.min ?? slice * 2 ** 32 + start,
+    );
     total += end - start;
   };
   const addStripes = (slice: number, rows: number, start: number, end: number) => {
@@ -51,6 +61,7 @@ export function chooseMorsels({ slices, sliceBytes, test, order }: MorselSource)
       if (!(outcomes & canBeTrue)) continue;
       const end = Math.min(start + blockRows, rows);
       order?.measure(slice, block);
+      filter = lookupsTest?.(slice, block) === canBeTrue ? filters.withoutLookups : filters.whole;
       const mayGain = outcomes === canBeEither && end - start > stripeRows && fruitlessBlocks < fruitlessBlocksMax;
       if (mayGain) addStripes(slice, rows, start, end);
       else add(slice, start, end, outcomes);

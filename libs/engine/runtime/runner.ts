@@ -7,6 +7,7 @@ import {
   controlFields,
   descriptorBytes,
   type Exports,
+  filters,
   type Job,
   morselFields,
   morselLength,
@@ -16,6 +17,8 @@ import {
   type Task,
 } from './job.ts';
 import { isWorthSharing, Merge } from './merge.ts';
+
+const scanNames = Object.values(filters).map((filter) => `scan${filter}`);
 
 /** For each byte, eight bytes that start with the positions of its set bits. Zero if the heap is full. */
 function writeSetBits(heap: Heap): number {
@@ -113,7 +116,7 @@ export class Runner {
       const worst = Number(this.#heap.view.getBigUint64(first.descriptor.get('address'), true));
       if (field(morselFields.priority) > worst) return;
     }
-    const scan = present(field(morselFields.filtered) ? exports.scanSome : exports.scanAll);
+    const scan = present(exports[scanNames[field(morselFields.filter)] as string]);
     const { stepRows } = job;
     const end = field(morselFields.start) + field(morselFields.rows);
     for (let start = field(morselFields.start); start < end; start += stepRows) {
