@@ -76,7 +76,7 @@ class Ingestion {
       const indexes = await this.#take(rows * bytesOf(storage));
       if (routines.here[`range_${storage}`]?.(indexes, rows)[0] === 0)
         heap.view.setUint32(table, await dictionary.inTurn(() => dictionary.intern(firstKey)), true);
-      present(routines.here[`translate_${storage}`])(indexes, codes, rows, table);
+      present(routines.here[`translate_${storage}_4`])(indexes, codes, rows, table);
     });
   }
 

@@ -11,6 +11,8 @@ const storageByArray = new Map<unknown, Storage>(
   Object.entries(arrayOf).map(([storage, Type]) => [Type, storage as Storage]),
 );
 
+export const storageOf = (values: NumericArray) => present(storageByArray.get(values.constructor));
+
 function zonesOf({ routines }: Memory, { address, storage, rows }: Values): Float64Array {
   const zones = new Float64Array(2 * Math.ceil(stripeZone(rows, rows)));
   const range = present(routines.here[`range_${storage}`]);
@@ -51,8 +53,7 @@ export function storeVector(
   chooseStorage: (min: number, max: number) => Storage,
 ): Vector {
   return Workspace.use(memory, (space) => {
-    const storage = present(storageByArray.get(values.constructor));
-    const source = { address: space.addressOf(values), storage, rows: values.length };
+    const source = { address: space.addressOf(values), storage: storageOf(values), rows: values.length };
     const zones = zonesOf(memory, source);
     const ofBlocks = zones.subarray(0, 2 * stripeZone(values.length, 0));
     const [min, max] = [Math.min(...ofBlocks), Math.max(...ofBlocks)];

@@ -10,6 +10,7 @@ import { Declined } from '#planner';
 import type { Lease, Series } from '../columns/cache.ts';
 import { inputOf, type LoadedInput, type LoadedLookup } from '../columns/loader.ts';
 import { bytesOf } from '../columns/storage.ts';
+import { Workspace } from '../columns/workspace.ts';
 import { inSlice, type LoadedLeaf } from './arrays.ts';
 import type { Reached, RootRows } from './matching.ts';
 
@@ -57,7 +58,8 @@ class Copy {
     const { slices, lease, pause } = this.#root;
     for (const [at, { key, rows }] of slices.entries()) {
       if (rows > awaitedRowsMax && !lease.find(this.#series, key)) await pause();
-      if (!lease.find(this.#series, key)) lease.add(this.#series, key, inSlice(lease.cache.heap, this.#leaf, at));
+      if (lease.find(this.#series, key)) continue;
+      Workspace.use(lease.cache, (space) => lease.add(this.#series, key, inSlice(space, this.#leaf, at)));
     }
   }
 }

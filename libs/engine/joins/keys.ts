@@ -1,10 +1,10 @@
 /** The keys of a joined source, and how the values that probe it find their rows. */
 import { present, rowsIn } from '#common';
 import type { Assembled } from '../columns/assemble.ts';
-import type { Heap } from '../columns/heap.ts';
-import type { Loaded, LoadedInput } from '../columns/loader.ts';
+import type { Loaded } from '../columns/loader.ts';
+import { type Memory, Workspace } from '../columns/workspace.ts';
 import type { InputTerm } from '../plan/plan.ts';
-import { domainSize, type LoadedLeaf, withSpare } from './arrays.ts';
+import { type Domain, domainSize, type LoadedLeaf, withSpare } from './arrays.ts';
 import { KeyCoder, type KeySide, type Keys, KeyTable, RepeatedKey, translated } from './key-table.ts';
 
 export interface KeyLeaf {
@@ -31,16 +31,16 @@ function skippedOf(columns: readonly Assembled[], only?: Assembled): Keys['skipp
   return flags.length > 0 ? flags.reduce((a, b) => a.map((isSet, row) => isSet | (b[row] as number))) : undefined;
 }
 
-function columnsOf(heap: Heap, { keys, only }: SourceKeys) {
-  const whole = ({ leaf, type }: KeyLeaf) => withSpare(heap, leaf, type.storage);
+function columnsOf(memory: Memory, { keys, only }: SourceKeys) {
+  const whole = ({ leaf, type }: KeyLeaf) => Workspace.use(memory, (space) => withSpare(space, leaf, type.storage));
   const columns = keys.map(whole);
   return { columns, skipped: skippedOf(columns, only && whole(only)) };
 }
 
 /** The function gives for each row of the probes' values the source's row, or its number of rows. */
-export function finderOf(heap: Heap, source: SourceKeys, probes: readonly KeyLeaf[]) {
+export function finderOf(memory: Memory, source: SourceKeys, probes: readonly KeyLeaf[]) {
   const coders = source.keys.map((key, at) => new KeyCoder(sideOf(key), sideOf(present(probes[at]))));
-  const { columns, skipped } = columnsOf(heap, source);
+  const { columns, skipped } = columnsOf(memory, source);
   const words = coders.flatMap((coder, at) => coder.own(present(columns[at])));
   const table = new KeyTable({ words, skipped }, rowsIn(source.slices), source.mayRepeat);
   return (values: readonly Assembled[]) =>
@@ -48,8 +48,8 @@ export function finderOf(heap: Heap, source: SourceKeys, probes: readonly KeyLea
 }
 
 /** For a source with one key: the place of each row's key in the domain of the column that probes it, or -1. */
-export function placesIn(heap: Heap, source: SourceKeys, column: LoadedInput): Int32Array {
-  const { columns, skipped } = columnsOf(heap, source);
+export function placesIn(memory: Memory, source: SourceKeys, column: Domain): Int32Array {
+  const { columns, skipped } = columnsOf(memory, source);
   const [{ values }, own] = [present(columns[0]), present(source.keys[0]).leaf.dictionary];
   const { min, max, dictionary } = column;
   const places = new Int32Array(rowsIn(source.slices)).fill(-1);

@@ -12,12 +12,25 @@ import type { Lease, Series } from '../columns/cache.ts';
 import type { Dictionary } from '../columns/dictionary.ts';
 import { inputOf, type Loaded, type LoadedInput } from '../columns/loader.ts';
 import { bytesOf, isFloat } from '../columns/storage.ts';
+import { Workspace } from '../columns/workspace.ts';
 import type { InputTerm } from '../plan/plan.ts';
 import { flag } from '../plan/terms.ts';
-import { baseOf, domainOf, domainSize, inSlice, type LoadedLeaf, pick, scatter, through, withSpare } from './arrays.ts';
+import {
+  baseOf,
+  type Domain,
+  domainOf,
+  domainSize,
+  inSlice,
+  type LoadedLeaf,
+  pick,
+  scatter,
+  through,
+  viewOf,
+  withSpare,
+} from './arrays.ts';
 import type { FlatJoin, Link } from './flatten.ts';
 import { finderOf, type KeyLeaf, placesIn } from './keys.ts';
-import type { Needs, Origin } from './needs.ts';
+import { missingSql, type Needs, type Origin } from './needs.ts';
 
 export interface LoadedSource extends Loaded {
   /** Equal only for the same rows. The result of a subquery has none, so nothing made from it is kept. */
@@ -42,7 +55,7 @@ interface Match {
   readonly id?: string;
   readonly column: LoadedInput;
   /** From a value for each row of the source, and one more for no match, to one for each in the domain of `column`. */
-  spread(values: Assembled): Assembled;
+  spread(space: Workspace, values: Assembled): Assembled;
 }
 
 const rowType = present(scalarType('Int32'));
@@ -102,7 +115,7 @@ export class Matching {
 
   /** Declines if a row of the root could have several matches, which matters even where no column shows it. */
   async checkMatches(): Promise<void> {
-    for (const { place } of this.#join.links) await this.#reach({ place, spare: 1n });
+    for (const { place } of this.#join.links) await this.reach(missingSql(place));
   }
 
   async #reach({ place, term, spare }: Origin): Promise<Reached> {
@@ -113,15 +126,16 @@ export class Matching {
     const { column, spread, id: matchId } = await this.#match(place);
     const dictionary = own?.dictionary;
     const id = digest([matchId, term?.sql ?? '', `${spare}`, typeof spare, dictionary?.id ?? '']);
-    const values = () => {
-      const heap = this.#lease.cache.heap;
+    const values = (space: Workspace) => {
       if (!own) return { values: new Uint8Array(rowsIn(source.slices) + 1).fill(1, -1) };
       const last = typeof spare === 'string' ? present(dictionary).intern(spare) : spare;
-      return withSpare(heap, own, present(term).type.storage, last);
+      return withSpare(space, own, present(term).type.storage, last);
     };
     const series = this.#series(id && `joined ${id}`, term?.type ?? flag, dictionary);
     const key = this.#domainKey(column);
-    const piece = this.#lease.find(series, key) ?? this.#lease.add(series, key, spread(values()));
+    const piece =
+      this.#lease.find(series, key) ??
+      Workspace.use(this.#lease.cache, (space) => this.#lease.add(series, key, spread(space, values(space))));
     return { leaf: { kind: 'lookup', column, first: column.min, piece, dictionary }, id };
   }
 
@@ -130,7 +144,7 @@ export class Matching {
   }
 
   async #link({ place, keys, only }: Link): Promise<Match> {
-    const { heap } = this.#lease.cache;
+    const { cache } = this.#lease;
     const { slices, leaves, version } = this.#sourceAt(place);
     const probes: (Reached & KeyLeaf)[] = [];
     for (const { probe } of keys) probes.push({ ...(await this.reach(probe.sql)), type: probe.type });
@@ -140,36 +154,48 @@ export class Matching {
     const source = { slices, keys: keys.map(({ own }) => keyLeaf(own)), only: only && keyLeaf(only), mayRepeat };
     const pairs = keys.flatMap(({ own }, at) => [ownSql(own), probes[at]?.id]);
     const id = digest([version, mayRepeat, only ? ownSql(only) : '', ...pairs]);
-    const finder = once(() => finderOf(heap, source, probes));
+    const finder = once(() => finderOf(cache, source, probes));
     const find = (valuesOf: (leaf: LoadedLeaf) => Assembled) => finder()(probes.map(({ leaf }) => valuesOf(leaf)));
 
-    const { leaf: first } = present(probes[0]);
-    const column = baseOf(first);
-    const isDense =
-      bytesOf(column.storage) <= 4 &&
-      !isFloat(column.storage) &&
-      column.max < 2 ** 31 - 1 &&
-      domainSize(column) <=
-        Math.min(domain.sizeMax, domain.sizeMin + domainPerRowMax * rowsIn([...this.#slices, ...slices]));
-    if (isDense && probes.length === 1 && first === column) {
-      const places = once(() => placesIn(heap, source, column));
-      return { id, column, spread: (values) => scatter(values, places(), domainSize(column)) };
+    const { leaf: probe } = present(probes[0]);
+    const column = baseOf(probe);
+    const sizeMax = Math.min(domain.sizeMax, domain.sizeMin + domainPerRowMax * rowsIn([...this.#slices, ...slices]));
+    const isDense = (values: Domain & Pick<LoadedInput, 'storage'>) =>
+      bytesOf(values.storage) <= 4 &&
+      !isFloat(values.storage) &&
+      values.max < 2 ** 31 - 1 &&
+      domainSize(values) <= sizeMax;
+    const own =
+      probe.kind === 'input'
+        ? probe
+        : { ...probe.piece.values, hasNulls: Boolean(probe.piece.nulls), dictionary: probe.dictionary };
+    if (probes.length === 1 && isDense(own) && (probe.kind === 'input' || probe.first === column.min)) {
+      const places = once(() => placesIn(cache, source, own));
+      const spread: Match['spread'] = (space, values) => {
+        const table = scatter(space, values, places(), domainSize(own));
+        return probe.kind === 'input' ? table : pick(space, table, viewOf(cache.heap, probe.piece), own.min);
+      };
+      return { id, column, spread };
     }
-    if (isDense && probes.every(({ leaf }) => baseOf(leaf) === column)) {
-      const rows = once((values = domainOf(column)) => find((leaf) => through(heap, leaf, values)));
-      return { id, column, spread: (values) => pick(values, rows()) };
+    if (isDense(column) && probes.every(({ leaf }) => baseOf(leaf) === column)) {
+      const rows = once((values = domainOf(column)) =>
+        Workspace.use(cache, (space) => find((leaf) => through(space, leaf, values))),
+      );
+      return { id, column, spread: (space, values) => pick(space, values, { values: rows() }) };
     }
 
     if (!id && rowsIn(this.#slices) > passingRowsMax) throw new WideKey(place);
     const series = this.#series(id && `matches ${id}`, rowType);
     for (const [at, { key }] of this.#slices.entries()) {
       if (this.#lease.find(series, key)) continue;
-      this.#lease.add(series, key, { values: find((leaf) => inSlice(heap, leaf, at)) });
+      this.#lease.add(series, key, {
+        values: Workspace.use(cache, (space) => find((leaf) => inSlice(space, leaf, at))),
+      });
       await this.#pause();
     }
     const index = inputOf(series, this.#slices, this.#lease);
     this.#indexIds.set(index, id);
-    return { id, column: index, spread: (values) => rowsOf(values, index.min, domainSize(index)) };
+    return { id, column: index, spread: (_, values) => rowsOf(values, index.min, domainSize(index)) };
   }
 
   #sourceAt(place: number): LoadedSource {

@@ -4,10 +4,10 @@ import type { Scalar } from '#kernel';
 import { type Constants, columnsOf, decline } from '#planner';
 import { call, type Expr, identifier, parseExpression, printExpr, stringLiteral } from '#sql';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
-import { requireScalar } from '../plan/terms.ts';
-import { flatColumns, local, mapColumns, placesIn, typeIn } from './flat-columns.ts';
+import { flag, requireScalar } from '../plan/terms.ts';
+import { flatColumns, flattened, local, mapColumns, placesIn, typeIn } from './flat-columns.ts';
 import type { FlatJoin } from './flatten.ts';
-import { type JoinScope, missingName } from './sources.ts';
+import { type JoinScope, missingIn, missingName } from './sources.ts';
 
 type Leaf = InputTerm | LookupTerm;
 
@@ -25,6 +25,8 @@ export interface Needs {
   /** By place. */
   readonly terms: readonly (readonly Leaf[])[];
 }
+
+export const missingSql = (place: number) => printExpr(flattened(missingIn(place)));
 
 function renamed(leaf: Leaf): Leaf {
   const expr = local(parseExpression(leaf.sql));
@@ -64,7 +66,8 @@ export async function needsOf(
   const ofLinks = links.flatMap(({ keys, only }) =>
     [...keys.flatMap(({ own, probe }) => [own, probe]), only ?? []].flat(),
   );
-  const all = [...new Map([...ofLinks, ...leaves].map((leaf) => [leaf.sql, leaf])).values()];
+  const flags = links.map(({ place }): Leaf => ({ kind: 'input', sql: missingSql(place), type: flag }));
+  const all = [...new Map([...flags, ...ofLinks, ...leaves].map((leaf) => [leaf.sql, leaf])).values()];
   const origins = await settleAll(all.map(originOf));
   return {
     origins: new Map(all.map(({ sql }, at) => [sql, present(origins[at])])),

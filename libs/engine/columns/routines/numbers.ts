@@ -1,10 +1,11 @@
 /** Routines over runs of numbers. JavaScript copies and converts shared memory many times slower. */
 import { arrayOf, type Storage } from '#kernel';
 import { load } from '../../compile/wat.ts';
-import { bytesOf, isFloat } from '../storage.ts';
+import { bytesOf, intStorage, isFloat } from '../storage.ts';
 import { step, times } from './notation.ts';
 
 const storages = Object.keys(arrayOf) as Storage[];
+const indexStorages = storages.filter((storage) => !isFloat(storage) && bytesOf(storage) <= 4);
 
 export interface NumberRoutines {
   copy(from: number, to: number, bytes: number): void;
@@ -13,7 +14,7 @@ export interface NumberRoutines {
   [name: `range_${string}`]: (from: number, count: number) => [min: number, max: number];
   /** From a storage to a number of bytes, which must hold each integer. */
   [name: `convert_${string}`]: (from: number, to: number, count: number) => void;
-  /** Writes the 32-bit entry of `table` for each index. */
+  /** Writes the entry of `table` for each index. The name has the storage of an index, and the bytes of an entry. */
   [name: `translate_${string}`]: (from: number, to: number, count: number, table: number) => void;
 }
 
@@ -38,10 +39,15 @@ function convert(storage: Storage, bytes: number): string {
     ${times('count', `${store} ${step('from', bytesOf(storage))} ${step('to', bytes)}`)})`;
 }
 
-function translate(storage: Storage): string {
-  const store = `(i32.store @to (i32.load (i32.add @table (i32.shl ${load('i32', storage, '@from')} #2))))`;
-  return `(func (export "translate_${storage}") (param $from i32) (param $to i32) (param $count i32) (param $table i32)
-    ${times('count', `${store} ${step('from', bytesOf(storage))} ${step('to', 4)}`)})`;
+function translate(storage: Storage, bytes: number): string {
+  const entry = load(
+    'i64',
+    intStorage(bytes, false),
+    `(i32.add @table (i32.mul ${load('i32', storage, '@from')} #${bytes}))`,
+  );
+  const store = `(i64.store${bytes < 8 ? 8 * bytes : ''} @to ${entry})`;
+  return `(func (export "translate_${storage}_${bytes}") (param $from i32) (param $to i32) (param $count i32) (param $table i32)
+    ${times('count', `${store} ${step('from', bytesOf(storage))} ${step('to', bytes)}`)})`;
 }
 
 export const numberRoutines = `
@@ -53,4 +59,4 @@ export const numberRoutines = `
   (func (export "clear") (param $address i32) (param $bytes i32) (memory.fill @address #0 @bytes))
   ${storages.map(range).join('\n')}
   ${storages.flatMap((storage) => (isFloat(storage) ? [] : [1, 2, 4, 8].map((bytes) => convert(storage, bytes)))).join('\n')}
-  ${(['u8', 'u16', 'u32'] as const).map(translate).join('\n')}`;
+  ${indexStorages.flatMap((storage) => [1, 2, 4, 8].map((bytes) => translate(storage, bytes))).join('\n')}`;
