@@ -188,6 +188,7 @@ test.each([
   'SELECT name, count() FROM (SELECT h.name AS name FROM sales AS s JOIN shops AS h ON s.shop = h.id WHERE size < ?) GROUP BY 1 ORDER BY 1',
   'SELECT count() FROM sales AS s, shops AS h WHERE (s.shop = h.id AND size = ?) OR (s.shop = h.id AND region = 1)',
   'SELECT count() FROM sales AS s, shops AS h WHERE (s.shop = h.id AND size = ?) OR s.shop = h.id',
+  'SELECT sum(shop) FROM (SELECT size AS shop FROM (SELECT size FROM sales WHERE size != ? AND EXISTS (SELECT * FROM regions WHERE regions.id = shop)))',
   'SELECT sum(weight) FROM sales JOIN items USING (ticket) WHERE size != ?',
   'WITH big AS (SELECT shop FROM stock WHERE size = ?) SELECT count() FROM sales WHERE shop IN (SELECT shop FROM big)',
   'SELECT size, sum(price) AS total FROM sales GROUP BY size HAVING total > (SELECT sum(price) / 4 FROM sales WHERE size != ?) ORDER BY size',
@@ -200,7 +201,7 @@ test.each([
 test('subqueries over a large table compute only the wanted keys, and are joined by wide ones', async () => {
   for (const system of [warehouse, oracle]) {
     await system.query(`CREATE TABLE visits ENGINE = MergeTree ORDER BY tuple() AS SELECT ${wide('number % 400')} AS ticket,
-      toInt16(number % 301) AS shop, ${orNull('toUInt8(number % 7)', 9)} AS size, toInt32(number) AS paid FROM numbers(1050000)`);
+      toInt16(number % 301) AS shop, ${orNull('toUInt8(number % 7)', 9)} AS size, toInt32(number) AS paid FROM numbers(350000)`);
   }
   const wanted = 'SELECT count(), sum(s.id) FROM sales AS s, shops AS h WHERE s.shop = h.id AND h.region < 3 AND';
   const queries = [

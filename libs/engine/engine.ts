@@ -45,7 +45,7 @@ export interface EngineOptions {
 
 export type RunOptions = ReadOptions &
   Pick<OutputOptions, 'valuesMax'> &
-  Partial<Pick<Opening, 'nowMs' | 'runSubquery' | 'canLocate'>>;
+  Partial<Pick<Opening, 'nowMs' | 'runSubquery' | 'canLocate' | 'isStep'>>;
 
 /** The rest of the memory is kept for the tables of running scans. */
 const columnShare = 0.75;
@@ -94,7 +94,15 @@ export class CompiledEngine {
     given?: readonly NativeColumn[][],
   ): Promise<Answer & { readonly plan: Plan }> {
     const startedMs = performance.now();
-    const { format, isPartial, valuesMax, nowMs = Date.now(), runSubquery = runsNoSubquery, canLocate } = options;
+    const {
+      format,
+      isPartial,
+      valuesMax,
+      nowMs = Date.now(),
+      runSubquery = runsNoSubquery,
+      canLocate,
+      isStep,
+    } = options;
     const accepted = accept(fragment, this.#options.kernel.vocabulary);
     const { table, settings } = accepted;
     const limit = (name: string) => Number(findSetting(settings, name)) || Number.POSITIVE_INFINITY;
@@ -108,8 +116,10 @@ export class CompiledEngine {
       nowMs,
       runSubquery,
       canLocate,
+      isStep,
       rehearse: (query) => this.#rehearse(fragmentFor(query, fragment)),
-      meet: (shape) => this.#newcomers.meet(shape, accepted, signal, () => this.#rehearse(fragment, canLocate)),
+      meet: (shape) =>
+        this.#newcomers.meet(shape, accepted, signal, () => this.#rehearse(fragment, { canLocate, isStep })),
     };
     this.#running++;
     try {
@@ -161,11 +171,11 @@ export class CompiledEngine {
   }
 
   /** Plans a query and has its columns loaded, for the next one like it. */
-  async #rehearse(fragment: Fragment, canLocate?: Opening['canLocate']): Promise<void> {
+  async #rehearse(fragment: Fragment, uses?: Pick<Opening, 'canLocate' | 'isStep'>): Promise<void> {
     const [lease, over] = [new Lease(this.#cache), new AbortController()];
     const rehearse: Opening['rehearse'] = (query) => this.#rehearse(fragmentFor(query, fragment));
     const runSubquery: Opening['runSubquery'] = (query) => rehearse(query).then(runsNoSubquery);
-    const opening = { lease, signal: over.signal, nowMs: Date.now(), runSubquery, rehearse, canLocate };
+    const opening = { lease, signal: over.signal, nowMs: Date.now(), runSubquery, rehearse, ...uses };
     const open = async () => this.#open(accept(fragment, this.#options.kernel.vocabulary), opening);
     await unlessDeclined(open()).finally(() => {
       lease.release();

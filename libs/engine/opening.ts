@@ -13,6 +13,8 @@ export interface Opening {
   readonly signal: AbortSignal;
   readonly nowMs: number;
   readonly runSubquery: RunSubquery;
+  /** Whether the kernel may have to read the result. */
+  readonly isStep?: boolean;
   /** Opens a subquery and leaves it at that. */
   rehearse(query: Query): Promise<void>;
   /** Called before a new shape of query is planned. It declines if the query should not wait for that. */

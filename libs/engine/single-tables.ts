@@ -38,7 +38,7 @@ export class SingleTables {
     const { plan } = bound;
     checkSteady(plan.leaves, table, vocabulary);
     if (onlyFilters(plan)) checkRowOrderIsOpen(settings, table.parts);
-    rowCounts.check(plan);
+    rowCounts.check(plan, opening);
     const load = async (form: Plan): Promise<Opened> => ({
       bound: form === plan ? bound : { ...bound, plan: form },
       loaded: await present(loader).load(table, form.leaves, lease, signal),

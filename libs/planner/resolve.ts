@@ -11,6 +11,7 @@ import {
   mapChildren,
   mapSelect,
   printExpr,
+  type Query,
   type Select,
   update,
 } from '#sql';
@@ -60,6 +61,8 @@ export interface ColumnScope {
 }
 
 export class Resolver {
+  /** Those that it has met. A name that one of them lacks is resolved here. */
+  readonly subqueries = new Set<Query>();
   readonly #aliases = new Map<string, Expr>();
   readonly #columns: ReadonlyMap<string, boolean> = new Map();
   readonly #qualifiers: readonly string[] = [];
@@ -135,7 +138,7 @@ export class Resolver {
         return children(expr, new Set([...parameters, ...expr.parameters]));
       case 'call': {
         if (this.#scope && /^grouping$/i.test(expr.name)) return children(update(expr, { name: 'grouping' }));
-        if (this.#isOpen && expr.name === 'exists') return expr;
+        if (this.#isOpen && expr.name === 'exists') return children(expr);
         const info = this.#vocabulary.findFunction(expr.name);
         if (!info || this.#aliases.get(expr.name)?.kind === 'lambda') decline(`it calls ${expr.name}`);
         if (expr.over !== undefined && !this.#scope) decline('it has a window function');
@@ -160,8 +163,9 @@ export class Resolver {
       case 'literal':
         return expr;
       default:
-        if (this.#isOpen && expr.kind === 'subquery') return expr;
-        return decline(`it has a ${expr.kind} inside an expression`);
+        if (!this.#isOpen || expr.kind !== 'subquery') decline(`it has a ${expr.kind} inside an expression`);
+        this.subqueries.add(expr.query);
+        return expr;
     }
   }
 }

@@ -42,6 +42,8 @@ export interface Star {
   readonly conditions: readonly Expr[];
   readonly clauses: Clauses;
   readonly resolver: Resolver;
+  /** That one, and those of the subqueries in FROM that are part of the star. */
+  readonly resolvers: readonly Resolver[];
   /** The names of the columns that `*` gives. */
   readonly asteriskNames: readonly string[];
   /** All that its subqueries may name, outer ones first. */
@@ -234,6 +236,7 @@ function throughProjection(
     conditions,
     clauses,
     resolver: own,
+    resolvers,
     asteriskNames,
     commonTables,
   } = starOf(inner, bound, vocabulary, options);
@@ -271,6 +274,7 @@ function throughProjection(
     conditions: [...conditions, ...conjunctsOf(outer.filter)],
     clauses: outer,
     resolver,
+    resolvers: [resolver, ...resolvers],
     asteriskNames: given.map(([name]) => name),
     commonTables,
   };
@@ -332,6 +336,7 @@ export function starOf(select: Select, bound: Reads, vocabulary: Vocabulary, opt
     conditions: [...ons.filter((_, place) => !tables[place]?.isLeft).flat(), ...conjunctsOf(clauses.filter)],
     clauses,
     resolver,
+    resolvers: [resolver],
     commonTables: visible,
     asteriskNames: sources.flatMap(({ inAsterisk }) => inAsterisk.map((it) => present(columnParts(it)).name)),
   };

@@ -55,17 +55,19 @@ export function pick(space: Workspace, table: Assembled, indexes: Assembled, fir
 
 /** Puts each value at its place, unless that is -1. All other places get the last value, which has none. */
 export function scatter(space: Workspace, { values, nulls }: Assembled, places: Int32Array, size: number): Assembled {
-  const { copy } = space.memory.routines.here;
+  const { here } = space.memory.routines;
   const scatterFrom = <Values extends NumericArray>(source: Values) => {
     const target = arrayLike(space, source, size);
     const { byteOffset: start, byteLength: bytes } = target;
     target[0] = source[places.length] as never;
     for (let filled = target.BYTES_PER_ELEMENT; filled < bytes; filled *= 2)
-      copy(start, start + filled, Math.min(filled, bytes - filled));
-    for (let row = 0; row < places.length; row++) {
-      const place = places[row] as number;
-      if (place >= 0) target[place] = source[row] as never;
-    }
+      here.copy(start, start + filled, Math.min(filled, bytes - filled));
+    present(here[`scatter_${source.BYTES_PER_ELEMENT}`])(
+      space.addressOf(source),
+      start,
+      places.length,
+      space.addressOf(places),
+    );
     return target;
   };
   return { values: scatterFrom(values), nulls: nulls && scatterFrom(nulls) };

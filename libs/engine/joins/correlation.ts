@@ -37,9 +37,10 @@ export function decorrelated(select: Select, around: Star, scope: JoinScope): De
   // Otherwise a name that it cannot resolve could still be its own.
   if (select.from?.source.kind !== 'table' || tables.some(({ isLeft, subquery }) => isLeft || subquery))
     decline('a correlated subquery reads more than stored tables');
+  const outside = around.resolvers.find(({ subqueries }) => subqueries.has(select));
   const outerColumn = (expr: Expr) =>
     expr.kind === 'identifier' && !unlessDeclinedNow(() => resolver.resolve(expr))
-      ? unlessDeclinedNow(() => around.resolver.resolve(expr))
+      ? unlessDeclinedNow(() => outside?.resolve(expr))
       : undefined;
   const correlation = (condition: Expr) => {
     if (condition.kind !== 'call' || !isComparison(condition.name)) return undefined;

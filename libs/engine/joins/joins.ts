@@ -97,7 +97,7 @@ export class Joins {
     const { lease, signal, nowMs } = opening;
     let bound = await plans.find(shape.bind(join.select), join.table, nowMs);
     const written = bound.plan;
-    rowCounts.check(written);
+    rowCounts.check(written, opening);
     const needs = await memoizeAsync(
       memoize(this.#needs, join, () => new WeakMap()),
       written,

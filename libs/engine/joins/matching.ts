@@ -63,7 +63,7 @@ const rowType = present(scalarType('Int32'));
 const domainPerRowMax = 4;
 const domain = { sizeMin: 1 << 16, sizeMax: 1 << 25 };
 /** The kernel is faster at finding the matches of more rows, if they cannot be kept. */
-const passingRowsMax = 1_000_000;
+const passingRowsMax = 300_000;
 
 const digest = (parts: readonly unknown[]) =>
   parts.includes(undefined) ? undefined : hash('sha1', JSON.stringify(parts), 'base64');

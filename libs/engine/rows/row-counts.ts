@@ -1,6 +1,7 @@
 /** A SELECT with no LIMIT is ours only if few rows pass its filter. This remembers how many did. */
 import { memoize } from '#common';
 import { Declined, decline, type ReadStatistics } from '#planner';
+import type { Opening } from '../opening.ts';
 import type { Plan } from '../plan/plan.ts';
 
 interface Experience {
@@ -35,7 +36,8 @@ export class RowCounts {
   }
 
   /** Declines if the plan gave too many rows of late. */
-  check(plan: Plan): void {
+  check(plan: Plan, { isStep }: Pick<Opening, 'isStep'>): void {
+    if (isStep && isWhole(plan)) decline('it only filters the rows that another SELECT reads');
     if (isWhole(plan) && this.#of(plan).skips-- > 0) decline('many rows passed its filter of late');
   }
 

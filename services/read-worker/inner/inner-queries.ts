@@ -35,7 +35,7 @@ export interface Served {
 
 /** Past this many, handing values over takes long, and on the thread that answers everyone. */
 const valuesMax = 500_000;
-const innerOptions = { format: 'Native', useCompiledEngine: true, isPartial: true, valuesMax } as const;
+const innerOptions = { format: 'Native', useCompiledEngine: true, isPartial: true, isStep: true, valuesMax } as const;
 
 const countsLimitedRows = (format: string) =>
   format === parcelFormats.all || /^(JSON(Compact)?(Strings)?|XML|Template|.*With(Metadata|Progress))$/i.test(format);
