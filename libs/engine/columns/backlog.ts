@@ -60,6 +60,11 @@ export class Backlog {
     return this.#pending.size;
   }
 
+  /** Whether the query was turned away before. */
+  isRepeat(signal: AbortSignal): boolean {
+    return this.#repeats.has(signal);
+  }
+
   /** To be told of each query, even if it needs nothing done. `signal` must abort once the query is over. */
   notice(key: string, signal: AbortSignal): void {
     if (this.#pending.size > 0) this.#watch(signal);

@@ -123,11 +123,12 @@ export class Joins {
     const root = { slices: rootSlices(join, tables), lease, pause: () => setImmediate() };
     const matching = new Matching(join, needs, sources, root);
     await matching.checkMatches();
+    const isRepeat = lease.cache.backlog.isRepeat(signal);
     const leaves = new Map<string, LoadedLeaf>();
     for (const { sql, type } of bound.plan.leaves) {
       const reached = await matching.reach(sql);
       const isJoined = needs.origins.get(sql)?.place !== join.root;
-      leaves.set(sql, isJoined ? await this.#gathering.best(reached, type, root, signal) : reached.leaf);
+      leaves.set(sql, isJoined ? await this.#gathering.best(reached, type, root, isRepeat) : reached.leaf);
     }
     return {
       bound: { ...bound, plan: await this.#withHeader(bound.plan, shape) },

@@ -121,7 +121,7 @@ export class StoredSources {
         if (needs.origins.get(sql)?.place === join.root) continue;
         await pause();
         const reached = await unlessDeclined(matching.reach(sql));
-        if (reached) await this.#gathering.prepare(reached, type, root);
+        if (reached) await this.#gathering.best(reached, type, root, true);
       }
     } finally {
       lease.release();
