@@ -22,6 +22,7 @@ const peers = ['ClickHouse', 'DuckDB'] as const;
 export const ratio = (value: number) => `${value.toFixed(value < 10 ? 2 : 1)}x`;
 
 const first: Times = ({ timings }) => timings.map((it) => it.first.ms);
+const early: Times = ({ timings }) => timings.map((it) => it.earlyMs);
 const byDefault: Times = ({ timings }) => timings.map((it) => it.warm.ms);
 const best: Times = (pass) => byDefault(pass).map((ms, at) => Math.min(ms, pass.inMemory?.timings[at]?.warm.ms ?? ms));
 
@@ -50,6 +51,7 @@ export function printQueries(result: Result): void {
     ...peers.map((peer) => ({ name: `default ${peer}`, values: byDefault(full[peer]), show: figure })),
     { name: 'first: Cubehouse', values: first(full.Cubehouse), show: figure },
     { name: 'first: ClickHouse', values: first(full.ClickHouse), show: figure },
+    { name: 'next three: Cubehouse', values: early(full.Cubehouse), show: figure },
   ];
   printTable(
     [`${title}, ms`, 'route', ...columns.map(({ name }) => name), 'loading after'],
@@ -76,6 +78,7 @@ function printSpeeds(results: readonly Result[]): void {
       ...peers.map((peer) => `v ${peer}`),
       'v their defaults',
       'first runs v theirs',
+      'next three v theirs',
       'compiled',
       'slower: best, default, first',
     ],
@@ -88,6 +91,7 @@ function printSpeeds(results: readonly Result[]): void {
         ...means(full, best),
         means(full, byDefault).join(', '),
         means(full, first).join(', '),
+        means(full, early).join(', '),
         `${compiled.length} of ${names.length}`,
         Object.values(comparisons)
           .map((times) => slower(result, times).length)

@@ -1,4 +1,5 @@
 /** One system's pass over a workload: each query's first run in a new process, and then its warm runs. */
+import { present } from '#common';
 import { median } from '../measure.ts';
 import type { Contestant, Run } from './contestants.ts';
 import { lifetimePeakMegabytes, untilIdle } from './processes.ts';
@@ -6,6 +7,8 @@ import type { Query } from './workloads.ts';
 
 export interface Timing {
   readonly first: Run;
+  /** The median of the three runs after the first. */
+  readonly earlyMs: number;
   /** The last of the warm runs, with their median time. */
   readonly warm: Run;
   /** How long the system went on working after it had answered. */
@@ -20,27 +23,42 @@ export interface Pass {
   readonly inMemory?: Pass;
 }
 
-/** A long query varies little, and needs no warming up beyond its first run. */
-const warmRuns = { min: 3, max: 15, msWanted: 150, longMs: 1000 };
+interface Repeats {
+  readonly min: number;
+  readonly max: number;
+  /** Past `min`, they end after this long. */
+  readonly ms: number;
+}
+
+/** ClickHouse compiles a query at its fourth run. Cubehouse builds what a join needs over its first dozen. */
+const warmUps = { peer: { min: 1, max: 3, ms: 100 }, cubehouse: { min: 3, max: 14, ms: 1500 } };
+const timedRuns = { min: 3, max: 15, ms: 100 };
+/** A query that takes longer varies little, so fewer runs will do. */
+const longMs = 400;
+
+async function repeat(run: () => Promise<Run>, { min, max, ms }: Repeats): Promise<Run[]> {
+  const runs: Run[] = [];
+  for (let spentMs = 0; runs.length < min || (runs.length < max && spentMs < ms); spentMs += present(runs.at(-1)).ms)
+    runs.push(await run());
+  return runs;
+}
+
+const middleOf = (runs: readonly Run[]): Run => ({ ...present(runs.at(-1)), ms: median(runs.map(({ ms }) => ms)) });
 
 async function timeQuery({ pid, run }: Contestant, query: Query, msToBeat = Number.POSITIVE_INFINITY): Promise<Timing> {
-  const first = await run(query);
-  // Only Cubehouse, which names a route, loads columns after a query.
+  const again = () => run(query);
+  const first = await again();
+  // Only Cubehouse names a route, and works on after it has answered.
   const settle = () => (first.route ? untilIdle(pid) : 0);
   let afterMs = await settle();
-  let last = await run(query);
+  const early = await repeat(again, first.route ? warmUps.cubehouse : warmUps.peer);
   afterMs += await settle();
-  if (last.ms > 1.2 * msToBeat + 2) return { first, warm: last, afterMs };
-  const times = last.ms > warmRuns.longMs && afterMs === 0 ? [last.ms] : [];
-  const isEnough = () =>
-    times.length >= warmRuns.max ||
-    (times.length > 0 && times.every((ms) => ms > warmRuns.longMs)) ||
-    (times.length >= warmRuns.min && times.reduce((sum, ms) => sum + ms) >= warmRuns.msWanted);
-  while (!isEnough()) {
-    last = await run(query);
-    times.push(last.ms);
-  }
-  return { first, warm: { ...last, ms: median(times) }, afterMs };
+  const [last, earlyMs] = [present(early.at(-1)), middleOf(early.slice(0, 3)).ms];
+  if (early.every(({ ms }) => ms > 1.3 * msToBeat + 2)) return { first, earlyMs, warm: last, afterMs };
+  const runs = await repeat(again, last.ms > longMs ? { ...timedRuns, min: 1 } : timedRuns);
+  // Of two long runs, the faster counts.
+  const warm = runs.length === 1 && last.ms < middleOf(runs).ms ? last : middleOf(runs);
+  return { first, earlyMs, warm, afterMs };
 }
 
 async function timeAll(contestant: Contestant, queries: readonly Query[], toBeat?: Pass): Promise<Pass> {
