@@ -33,6 +33,7 @@ describe('with memory to spare', () => {
     'SELECT sum(twice), sum(length(tags)), countIf(has(tags, 1)) FROM orders',
     'SELECT sum(arraySum(x -> x * items, tags)) FROM orders',
     "SELECT count() FROM orders WHERE token LIKE '%ABC%'",
+    'SELECT substring(token, 1, 1) AS k, min(token), sum(length(token)) FROM orders GROUP BY k ORDER BY k',
     'SELECT sum(intDiv(100, items)) FROM orders',
     'SELECT id % 100000 AS k, uniqExact(id * 7919), count() FROM orders GROUP BY k ORDER BY k',
     'SELECT id * 1000003 AS k, count() AS n FROM orders GROUP BY k ORDER BY n DESC, k DESC LIMIT 3',

@@ -176,7 +176,10 @@ export class CompiledEngine {
     const rehearse: Opening['rehearse'] = (query) => this.#rehearse(fragmentFor(query, fragment));
     const runSubquery: Opening['runSubquery'] = (query) => rehearse(query).then(runsNoSubquery);
     const opening = { lease, signal: over.signal, nowMs: Date.now(), runSubquery, rehearse, ...uses };
-    const open = async () => this.#open(accept(fragment, this.#options.kernel.vocabulary), opening);
+    const open = async () => {
+      const { bound, loaded } = await this.#open(accept(fragment, this.#options.kernel.vocabulary), opening);
+      await this.#executor.prepare(bound, { loaded, lease }, over.signal);
+    };
     await unlessDeclined(open()).finally(() => {
       lease.release();
       over.abort();

@@ -14,6 +14,8 @@ import type { Backlog } from './columns/backlog.ts';
 const planningMs = 15;
 /** The kernel reads about this many values in that time. Each further table adds as much. */
 const longScanValuesMin = 20e6;
+/** A string takes the kernel as long as this many numbers. */
+const stringWeight = 4;
 /** With more chores waiting, a shape is planned when it comes again. */
 const choresMax = 64;
 
@@ -62,7 +64,8 @@ export class Newcomers {
     for (const table of tables) {
       const columns = table.schema.columns.filter(({ name }) => names.has(name));
       if (!columns.every(({ name }) => this.#holds(table, printExpr(identifier(name))))) return false;
-      values += rowsIn(table.parts) * columns.length;
+      values +=
+        rowsIn(table.parts) * columns.reduce((sum, { type }) => sum + (type === 'String' ? stringWeight : 1), 0);
     }
     return values >= longScanValuesMin * tables.length && !(only && filtersByKey(select, only));
   }

@@ -2,7 +2,7 @@
  * Functions that routines compute for each entry of a dictionary. A scan looks their values up by code. When the
  * dictionary has grown, only its new entries are computed.
  */
-import { present, settleAll } from '#common';
+import { memoize, present, settleAll } from '#common';
 import { type IntStorage, scalarType } from '#kernel';
 import type { Chore } from './backlog.ts';
 import { Lease, type Piece, type Series } from './cache.ts';
@@ -39,6 +39,8 @@ export interface EntryTable {
 const wordType = present(scalarType('UInt32'));
 /** A search of so few entries is not worth keeping. */
 const keptEntriesMin = 1000;
+/** For one dictionary, so that searches that never come again push out no columns. */
+const keptSearchesMax = 32;
 const sortMsPerEntry = 2e-4;
 
 function seriesFor(name: string, { dictionary, storage }: Entries, lease: Lease, isKept = true): Series {
@@ -46,6 +48,19 @@ function seriesFor(name: string, { dictionary, storage }: Entries, lease: Lease,
     ? lease.derivedSeries(dictionary, `${storage} ${name}`, wordType)
     : lease.privateSeries(wordType);
   return Object.assign(series, { min: 0, max: Number(rangeOf(storage)[1]) });
+}
+
+/** Least recently used first. */
+const searchesOf = new WeakMap<HeapDictionary, Set<Series>>();
+
+function searchSeries(fn: EntryFunction, entries: Entries, lease: Lease): Series {
+  const series = seriesFor(JSON.stringify(fn), entries, lease, entries.count >= keptEntriesMin);
+  if (series.isPrivate) return series;
+  const searches = memoize(searchesOf, entries.dictionary, () => new Set());
+  searches.delete(series);
+  const [oldest] = searches.add(series);
+  if (oldest && searches.size > keptSearchesMax && searches.delete(oldest)) lease.cache.discard(oldest);
+  return series;
 }
 
 /** The longest table of fewer entries. Those before it are of no more use. */
@@ -153,6 +168,6 @@ export async function entryTable(
     lease.cache.backlog.admit([sorting(entries, lease)], signal);
     return ranked(entries, lease);
   }
-  const series = seriesFor(JSON.stringify(fn), entries, lease, fn.kind === 'length' || entries.count >= keptEntriesMin);
+  const series = fn.kind === 'length' ? seriesFor(fn.kind, entries, lease) : searchSeries(fn, entries, lease);
   return lease.findOrMake(series, `${entries.count}`, () => compute(fn, entries, series, lease));
 }

@@ -1,25 +1,20 @@
 /** Brings the inputs and lookups of a plan into memory. */
 import { LRUCache } from 'lru-cache';
-import pLimit, { type LimitFunction } from 'p-limit';
 import { memoize, present, QueryError, rowsIn, settleAll, unlessAborted } from '#common';
 import type { Kernel, ScalarType, Storage } from '#kernel';
 import { type Mounts, type Slice, scannedSlices, type TableScan } from '#parts';
 import { Declined, decline } from '#planner';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
-import { type Assembled, assemble, rowsOf } from './assemble.ts';
 import { type Chore, noRoom } from './backlog.ts';
 import { batchRowsMax, inBatches } from './batches.ts';
 import { type ColumnCache, Lease, OverBudget, type Piece, type Series } from './cache.ts';
-import { type ComputedSlice, computedSlices, fetchComputed } from './computed.ts';
+import { computedSlices } from './computed.ts';
 import type { Dictionary } from './dictionary.ts';
-import { areVaried, loadCostMs, Sizes } from './estimates.ts';
-import { fetchSlices } from './fetch.ts';
+import { areVaried, isPlainString, loadCostMs, Sizes } from './estimates.ts';
+import { type AnySlice, Filler, isStored, type Request, seriesKey, seriesOf } from './filler.ts';
 import { HeapDictionary } from './heap-dictionary.ts';
-import { ingest } from './ingest.ts';
 import { computeLookup, domainKey } from './lookups.ts';
-import { Staging } from './staging.ts';
 import { WarmLoads } from './warm.ts';
-import { Workspace } from './workspace.ts';
 
 export type Vectors = Pick<Piece, 'values' | 'nulls'>;
 
@@ -50,24 +45,11 @@ export interface Loaded {
   readonly leaves: ReadonlyMap<string, LoadedInput | LoadedLookup>;
 }
 
-interface Request {
-  readonly table: TableScan;
-  readonly slices: readonly AnySlice[];
-  readonly lease: Lease;
-  readonly signal: AbortSignal;
-  /** Declines once it is clear that the rest has no room. */
-  checkRoom(): void;
-}
-
 /** What a query reads of one table. */
 export interface Need {
   readonly table: TableScan;
   readonly terms: readonly Leaf[];
 }
-
-type AnySlice = Slice | ComputedSlice;
-
-const isStored = (slice: AnySlice) => 'part' in slice;
 
 /** An input could not be loaded. A lookup over it can still be computed for every row. */
 class Unloadable extends Declined {}
@@ -77,11 +59,8 @@ const unlessUnloadable = <T>(load: Promise<T>) =>
 
 type Leaf = InputTerm | LookupTerm;
 
-const heapBytesPerIngest = 128 << 20;
-
 const keysByTerms = new WeakMap<readonly Leaf[], string>();
 
-const seriesKey = (table: TableScan, sql: string) => `${table.id} ${table.schemaVersion} ${sql}`;
 const termsKey = (terms: readonly Leaf[]) =>
   memoize(keysByTerms, terms, () => terms.map(({ kind, sql }) => `${kind} ${sql}`).join('\n'));
 const lookupKey = (table: TableScan, { sql }: LookupTerm) => seriesKey(table, `lookup ${sql}`);
@@ -101,9 +80,7 @@ export function inputOf(series: Series, slices: readonly Pick<Slice, 'key'>[], l
 export class Loader {
   readonly #kernel: Kernel;
   readonly #mounts: Mounts;
-  readonly #fetching: LimitFunction;
-  /** Each holds a slice at the width of its type, outside the budget of the columns. */
-  #ingesting: LimitFunction | undefined;
+  readonly #filler: Filler;
   readonly #parallelism: number;
   readonly #sizes = new Sizes();
   /** Why a load failed, kept so that each query does not pay for finding out. */
@@ -116,8 +93,7 @@ export class Loader {
     this.#kernel = kernel;
     this.#mounts = mounts;
     this.#parallelism = parallelism;
-    // Twice the cores, since some fetches wait for storage.
-    this.#fetching = pLimit(2 * parallelism);
+    this.#filler = new Filler(kernel, mounts, this.#sizes, parallelism);
   }
 
   /** `signal` must abort once the query is over, which is when a load that it declined to wait for begins. */
@@ -148,7 +124,7 @@ export class Loader {
   #seriesOf({ table, terms }: Need, lease: Lease): Series[] {
     return this.#sourcesOf(table, terms)
       .filter(({ sql }) => !this.#failures.has(seriesKey(table, sql)))
-      .map(({ sql, type }) => lease.series(seriesKey(table, sql), type));
+      .map((term) => seriesOf({ table, lease }, term));
   }
 
   /** What it takes to load the need. */
@@ -165,18 +141,19 @@ export class Loader {
       const lease = new Lease(cache);
       const checkRoom = () => fits(sparedSinceMs) || decline(noRoom);
       const request = { table: need.table, slices, lease, signal: new AbortController().signal, checkRoom };
-      await this.#loadInSteps(need.terms, request, pause).finally(() => lease.release());
+      const load = () => this.#loadInSteps(need.terms, request, pause);
+      await this.#withinBudget(need.terms, request, load).finally(() => lease.release());
     };
     return { key: needKey(need), costMs: sum((series) => loadCostMs(series, slices)) / this.#parallelism, fits, run };
   }
 
   async #loadInSteps(terms: readonly Leaf[], request: Request, pause: () => Promise<void>): Promise<void> {
-    const { table, lease } = request;
+    const { table } = request;
     const batches = inBatches(request.slices.filter(isStored));
     for (let at = 0; at < batches.length; at += this.#parallelism) {
       const slices = batches.slice(at, at + this.#parallelism).flat();
       for (const source of this.#sourcesOf(table, terms)) {
-        const series = lease.series(seriesKey(table, source.sql), source.type);
+        const series = seriesOf(request, source);
         if (slices.some(({ key }) => !series.pieces.has(key))) await pause();
         await unlessUnloadable(this.#bring(source, { ...request, slices }));
       }
@@ -192,15 +169,29 @@ export class Loader {
     const sparedSinceMs = lease.cache.backlog.admit([chore], signal);
     const slices = table.computed ? [...stored, ...(await computedSlices(this.#mounts, table, terms, signal))] : stored;
     const checkRoom = () => chore.fits(sparedSinceMs) || decline(noRoom);
-    return this.#load(terms, { table, slices, lease, signal, checkRoom });
+    const request = { table, slices, lease, signal, checkRoom };
+    return this.#withinBudget(terms, request, () => this.#load(terms, request));
+  }
+
+  /** Within a factor of two, columns that did not fit will not fit next time either. */
+  async #withinBudget<T>(
+    terms: readonly Leaf[],
+    { table, slices, lease }: Request,
+    load: () => Promise<T>,
+  ): Promise<T> {
+    const rows = rowsIn(slices);
+    const key = seriesKey(table, `${Math.floor(Math.log2(rows))} ${terms.map((term) => term.sql).sort()}`);
+    if (rows > lease.cache.bytesMax || this.#failures.has(key)) throw new OverBudget();
+    try {
+      return await load();
+    } catch (error) {
+      if (error instanceof OverBudget) this.#failures.set(key, error.message);
+      throw error;
+    }
   }
 
   async #load(terms: readonly Leaf[], request: Request): Promise<Loaded> {
-    const { table, slices, lease } = request;
-    const rows = rowsIn(slices);
-    // Within a factor of two, the same columns will not fit next time either.
-    const sizeKey = seriesKey(table, `${Math.floor(Math.log2(rows))} ${terms.map((term) => term.sql).sort()}`);
-    if (rows > lease.cache.bytesMax || this.#failures.has(sizeKey)) throw new OverBudget();
+    const { table, slices } = request;
     const leaves = new Map<string, LoadedInput | LoadedLookup>();
     const inputs = new Map<string, Promise<LoadedInput>>();
     const input = (term: InputTerm) => memoize(inputs, term.sql, () => this.#input(term, request));
@@ -208,13 +199,8 @@ export class Loader {
       const lookup = term.kind === 'lookup' ? await unlessUnloadable(this.#lookup(term, input, request)) : undefined;
       leaves.set(term.sql, lookup ?? (await input({ ...term, kind: 'input' })));
     };
-    try {
-      await this.#loadSmallParts(this.#sourcesOf(table, terms), request);
-      await settleAll(terms.map(loadLeaf));
-    } catch (error) {
-      if (error instanceof OverBudget) this.#failures.set(sizeKey, error.message);
-      throw error;
-    }
+    await this.#loadSmallParts(this.#sourcesOf(table, terms), request);
+    await settleAll(terms.map(loadLeaf));
     // Without their blocks, which a warm load would keep past their own limit.
     return { slices: slices.map((slice) => ({ rows: slice.rows })), leaves };
   }
@@ -225,19 +211,20 @@ export class Loader {
 
   /** Has the lease hold the term's piece for each slice. */
   async #bring(term: InputTerm, request: Request): Promise<Series> {
-    const { table, slices, lease } = request;
-    const series = lease.series(seriesKey(table, term.sql), term.type);
+    const { slices, lease } = request;
+    const series = seriesOf(request, term);
     const missing = () => slices.filter((slice) => !lease.find(series, slice.key));
     if (missing().length > 0)
-      await series.inTurn(() => this.#remembering(series, term, lease, () => this.#fetch([term], missing(), request)));
+      await series.inTurn(() =>
+        this.#remembering(series, term, request, () => this.#filler.fill([term], { ...request, slices: missing() })),
+      );
     return series;
   }
 
   /** For a few rows a statement costs more than its values, so all columns come in one. Failures are left to `#input`. */
   async #loadSmallParts(sources: readonly InputTerm[], request: Request): Promise<void> {
-    const { table, slices, lease, signal } = request;
-    const lacks = ({ sql, type }: InputTerm, { key }: AnySlice) =>
-      !lease.series(seriesKey(table, sql), type).pieces.has(key);
+    const { table, slices, signal } = request;
+    const lacks = (term: InputTerm, { key }: AnySlice) => !seriesOf(request, term).pieces.has(key);
     const small = slices.filter((slice) => isStored(slice) && slice.part.rows <= batchRowsMax);
     for (;;) {
       const terms = sources.filter(
@@ -251,63 +238,12 @@ export class Loader {
       }
       const missing = small.filter((slice) => terms.some((term) => lacks(term, slice)));
       if (terms.length === 1 || rowsIn(missing) > batchRowsMax) return;
-      const loading = this.#fetch(terms, missing, request).catch(() => undefined);
+      const loading = this.#filler.fill(terms, { ...request, slices: missing }).catch(() => undefined);
       this.#smallLoads.set(table.id, loading);
       await loading;
       this.#smallLoads.delete(table.id);
       return;
     }
-  }
-
-  async #fetch(terms: readonly InputTerm[], missing: readonly AnySlice[], request: Request): Promise<void> {
-    const { table, lease, signal } = request;
-    const { cache } = lease;
-    const seriesOf = ({ sql, type }: InputTerm) => lease.series(seriesKey(table, sql), type);
-    const add = (series: Series, slices: readonly AnySlice[], assembled: Assembled) => {
-      let start = 0;
-      for (const { key, rows } of slices) {
-        if (!lease.find(series, key)) lease.add(series, key, rowsOf(assembled, start, rows));
-        start += rows;
-      }
-      this.#sizes.learn(series);
-    };
-    this.#ingesting ??= pLimit(Math.ceil(cache.bytesMax / heapBytesPerIngest));
-    const ingesting = this.#ingesting;
-    // A dictionary takes one file at a time, while the kernel writes the next.
-    const isSerial = terms.some(({ type }) => type.family === 'string' && !type.lowCardinality);
-    const unbounded = Number.POSITIVE_INFINITY;
-    const [reading, ahead] = [pLimit(isSerial ? 1 : unbounded), pLimit(isSerial ? 1 + this.#parallelism : unbounded)];
-    const read = (path: string, slices: readonly Slice[]) =>
-      reading(() =>
-        ingesting(() =>
-          Workspace.useAsync(cache, async (space) => {
-            const stagings = terms.map((term) => new Staging(space, seriesOf(term), rowsIn(slices)));
-            await ingest(path, cache, stagings, 0, rowsIn(slices));
-            for (const [at, term] of terms.entries()) add(seriesOf(term), slices, present(stagings[at]).assembled());
-          }),
-        ),
-      );
-    let failed = false;
-    const fetchBatch = async (batch: readonly Slice[]) => {
-      try {
-        if (failed) return;
-        request.checkRoom();
-        await fetchSlices(this.#mounts, table, terms, batch, signal, read);
-      } catch (error) {
-        failed = true;
-        throw error;
-      }
-    };
-    const computed = missing.filter((slice) => 'blocks' in slice);
-    const addComputed = async (term: InputTerm) => {
-      const [series, blocks] = [seriesOf(term), await fetchComputed(this.#kernel, term, computed, signal)];
-      const join = () => assemble(blocks, term.type, rowsIn(computed), series.dictionary);
-      add(series, computed, series.dictionary ? await series.dictionary.inTurn(join) : join());
-    };
-    await settleAll([
-      ...inBatches(missing.filter(isStored)).map((batch) => ahead(() => this.#fetching(fetchBatch, batch))),
-      ...(computed.length > 0 ? terms.map(addComputed) : []),
-    ]);
   }
 
   /** Undefined if the column has too many values. Unloadable if the function fails on one, which may be in no row. */
@@ -318,17 +254,23 @@ export class Loader {
   ): Promise<LoadedLookup | undefined> {
     const { table, slices, lease, signal } = request;
     const columnKey = seriesKey(table, term.column.sql);
-    if (term.column.type.family === 'string' && this.#sizes.isVaried(columnKey) === undefined)
+    if (isPlainString(term.column.type) && this.#sizes.isVaried(columnKey) === undefined)
       await this.#bring(term.column, { ...request, slices: slices.slice(0, 1) });
     if (slices.length === 0 || this.#sizes.isVaried(columnKey)) return undefined;
     const column = await input(term.column);
     const dictionary = column.dictionary instanceof HeapDictionary ? column.dictionary : undefined;
     const first = dictionary ? 0 : column.min;
-    const domain = { first, count: column.max - first + 1, hasNulls: column.hasNulls, dictionary };
+    const domain = {
+      first,
+      count: column.max - first + 1,
+      hasNulls: column.hasNulls,
+      dictionary,
+      isBlank: dictionary?.size === 0,
+    };
     const series = lease.series(lookupKey(table, term), term.type);
     if (areVaried(domain.count, rowsIn(slices)) && series.pieces.size === 0) return undefined;
     const piece = await lease.findOrMake(series, domainKey(domain), () =>
-      this.#remembering(series, term, lease, async () => {
+      this.#remembering(series, term, request, async () => {
         const process = await this.#kernel.process();
         return computeLookup(term, domain, series, { process, lease, signal, parallelism: this.#parallelism });
       }),
@@ -336,7 +278,7 @@ export class Loader {
     return { kind: 'lookup', column, first, piece, dictionary: series.dictionary };
   }
 
-  async #remembering<T>(series: Series, term: Leaf, lease: Lease, load: () => Promise<T>): Promise<T> {
+  async #remembering<T>(series: Series, term: Leaf, { lease, signal }: Request, load: () => Promise<T>): Promise<T> {
     const known = this.#failures.get(series.key);
     if (known) throw new Unloadable(known);
     try {
@@ -344,7 +286,7 @@ export class Loader {
     } catch (error) {
       // A dictionary only grows. The next try starts afresh, without the strings of parts that are gone.
       if (error instanceof OverBudget && series.dictionary) lease.cache.discard(series);
-      if (!(error instanceof QueryError)) throw error;
+      if (!(error instanceof QueryError) || signal.aborted) throw error;
       if (!error.isCallersFault) decline(error.message);
       const reason = `${term.sql} fails on some value: ${error.codeName}`;
       this.#failures.set(series.key, reason);

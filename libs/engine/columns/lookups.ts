@@ -16,6 +16,8 @@ export interface Domain {
   readonly count: number;
   readonly hasNulls: boolean;
   readonly dictionary?: HeapDictionary;
+  /** A column of NULLs has a code before its dictionary has a string for it. */
+  readonly isBlank: boolean;
 }
 
 export interface LookupRequest {
@@ -28,21 +30,20 @@ export interface LookupRequest {
 /** A statement computes at least this many. */
 const shareMin = 1 << 15;
 
-const stemOf = ({ dictionary }: Domain) => `${dictionary?.id} ${dictionary?.size === 0} `;
+const stemOf = ({ dictionary, isBlank }: Domain) => `${dictionary?.id} ${isBlank} `;
 export const domainKey = (domain: Domain) => `${stemOf(domain)}${domain.first} ${domain.count} ${domain.hasNulls}`;
 
 /** Native blocks with the domain's places from `start` up to `end`. */
 function blocksOf({ columnName: name, column }: LookupTerm, domain: Domain, start: number, end: number, lease: Lease) {
-  const { first, count, dictionary } = domain;
+  const { first, count, dictionary, isBlank } = domain;
   const { type } = column;
-  const held = dictionary ? Math.max(start, Math.min(end, count, dictionary.size)) : start;
+  const held = dictionary && !isBlank ? Math.max(start, Math.min(end, count)) : start;
   const header = sized(name) + sized(type.nullable ? 'Nullable(String)' : 'String');
   const entries = (dictionary?.runs(start, held) ?? []).flatMap((run) => [
     Buffer.from(varint(1) + varint(run.count) + header, 'latin1'),
     new Uint8Array(type.nullable ? run.count : 0),
     new Uint8Array(lease.cache.heap.buffer, run.address, run.bytes),
   ]);
-  // A column of NULLs has a code before its dictionary has a string for it.
   const valueAt = (row: number) => (held + row === count ? null : dictionary ? '' : first + held + row);
   return held < end ? [...entries, encodeNative([{ name, type, valueAt }], end - held)] : entries;
 }

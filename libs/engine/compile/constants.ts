@@ -28,8 +28,6 @@ function splat(view: DataView, address: number, lane: Lane, value: bigint | numb
 
 export class ConstantPool {
   #vectorsBytes = 0;
-  /** Tables of flags follow the vectors, whose places then depend on the shape alone. */
-  #flagsBytes = 0;
   readonly #offsets = new Map<Node, number>();
   readonly #numbers = new Map<Node, number>();
   readonly #lines: string[] = [];
@@ -42,14 +40,13 @@ export class ConstantPool {
     const vectors = node.op === 'member' ? 2 : Number(['constant', 'parameter', 'lookup'].includes(node.op));
     if (vectors > 0) this.#offsets.set(node, this.#vectorsBytes);
     this.#vectorsBytes += vectors * vectorBytes;
-    if (node.op === 'lookup' && 'flags' in node.table) this.#flagsBytes += node.table.flags.length;
     this.#numbers.set(node, this.#lines.length);
     return this.#lines.push(`${node.op} ${node.lane} ${detailOf(node)} ${args}`) - 1;
   }
 
   /** The size of the block that `write` fills, in whole words. */
   get bytes(): number {
-    return this.#vectorsBytes + 4 * Math.ceil(this.#flagsBytes / 4);
+    return this.#vectorsBytes;
   }
 
   get signature(): string {
@@ -65,15 +62,10 @@ export class ConstantPool {
   }
 
   write({ view, bytes }: Heap, address: number): void {
-    let flagsAt = address + this.#vectorsBytes;
     for (const [node, offset] of this.#offsets) {
       const at = address + offset;
       if (node.op === 'constant' || node.op === 'parameter') {
         splat(view, at, node.lane, node.op === 'constant' ? node.value : node.cell.value);
-      } else if (node.op === 'lookup' && 'flags' in node.table) {
-        view.setUint32(at, flagsAt, true);
-        bytes.set(node.table.flags, flagsAt);
-        flagsAt += node.table.flags.length;
       } else if (node.op === 'lookup') {
         view.setUint32(at, node.table.address, true);
       } else if (node.op === 'member') {

@@ -21,11 +21,6 @@ export interface LookupTable {
   valueAt(index: number): number;
 }
 
-/** Flags that each run brings, and that are copied beside its constants. `address` only tells such tables apart. */
-export interface FlagTable extends LookupTable {
-  flags: Uint8Array;
-}
-
 /** Holds a parameter's value for the run at hand. That of a mask is 0 or 1. */
 export interface Cell {
   value: bigint | number;
@@ -37,7 +32,7 @@ export type Operator =
   | { readonly op: 'parameter'; readonly cell: Cell }
   | { readonly op: 'always'; readonly value: boolean }
   /** `member` is a lookup of flags by a one-byte index, as a mask. */
-  | { readonly op: 'lookup' | 'member'; readonly table: LookupTable | FlagTable }
+  | { readonly op: 'lookup' | 'member'; readonly table: LookupTable }
   /** `order` maps a float's bits to an integer that sorts as the float does. */
   | { readonly op: CompareOp | ArithmeticOp | 'cast' | 'and' | 'or' | 'not' | 'select' | 'order' }
   | RecordOperator;

@@ -66,6 +66,11 @@ export class Executor {
     this.#pool = new Pool(heap, threads);
   }
 
+  /** Has the tables made that a scan would look strings up in. */
+  async prepare({ plan, values }: Pick<BoundPlan, 'plan' | 'values'>, columns: Columns, signal: AbortSignal) {
+    await this.#scanFor(plan, columns).parameters.prepare(values, columns.lease, signal);
+  }
+
   /** The relation is valid only within `consume`. */
   async scan<T>(
     { plan, values }: Pick<BoundPlan, 'plan' | 'values'>,
@@ -74,7 +79,7 @@ export class Executor {
     signal: AbortSignal,
     consume: (relation: Relation, statistics: ReadStatistics) => T,
   ): Promise<T> {
-    const usual = this.#compiled.get(columns.loaded)?.get(plan) ?? this.#compile(plan, columns);
+    const usual = this.#scanFor(plan, columns);
     usual.parameters.set(await usual.parameters.prepare(values, columns.lease, signal));
     const { morsels, rows } = chooseMorsels(usual);
     const isShort = usual.readsNothing || rows < 2 * rowsPerThreadMin;
@@ -112,10 +117,9 @@ export class Executor {
     return this.#pool.close();
   }
 
-  #compile(plan: Plan, columns: Columns): CompiledScan {
-    const scan = compileScan(plan, columns, this.#heap, this.#modules);
-    memoize(this.#compiled, columns.loaded, () => new WeakMap()).set(plan, scan);
-    return scan;
+  #scanFor(plan: Plan, columns: Columns): CompiledScan {
+    const scans = memoize(this.#compiled, columns.loaded, () => new WeakMap());
+    return memoize(scans, plan, () => compileScan(plan, columns, this.#heap, this.#modules));
   }
 
   /** Where the filter decides it, a sample of the rows tells. */
