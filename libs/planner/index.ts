@@ -11,6 +11,7 @@ export { checkStandalone, isKernelDatabase } from './check-call.ts';
 export { atTime, atTimeThroughout, isClockCall, mayReadClock } from './clock.ts';
 export { castTo, named } from './conform.ts';
 export { Constants, isPlainMember, listItems } from './constants.ts';
+export { withRowsCountedOnce } from './correlated-aggregates.ts';
 export { guardDecimalSums, guardedQuery } from './decimal-sums.ts';
 export { mapDeep, visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';

@@ -12,6 +12,7 @@ import {
   statementSettings,
   visitDeep,
   withPartNames,
+  withRowsCountedOnce,
 } from '#planner';
 import type { Query } from '#sql';
 import type { Context } from '../context.ts';
@@ -67,7 +68,8 @@ export async function planBound(unnamed: BoundQuery, context: Context): Promise<
   const { kernel, constants, database, kernelSettings: settings } = context;
   const { vocabulary } = kernel;
   const tables = await pruneParts(unnamed, { constants, vocabulary, settings });
-  const bound = { ...unnamed, query: withPartNames(unnamed.query, tables) };
+  const named = { ...unnamed, query: withPartNames(unnamed.query, tables) };
+  const bound = { ...named, query: withRowsCountedOnce(named, vocabulary) };
   for (const { id, parts } of tables) context.onRead?.(tableRead(bound, id), parts);
   const { isAboutSystem, awaitsRows } = systemTablesIn(bound.query);
   const guarded = guardedQuery(bound, vocabulary);
