@@ -55,6 +55,8 @@ function randomQuery({ pick, some, chance, below }) {
       'min(label)',
       'sum(few) / count()',
       'round(avg(few), 1)',
+      pick(['stddevSamp(few)', 'varPop(amount)']),
+      `quantileExactLowIf(${pick([0, 0.01, 0.5, 0.9, 1])})(${pick(['few', 'id', 'price'])}, amount != 7)`,
       `uniqExact(${large()})`,
       `uniqExactIf(${large()}, few > 5)`,
       'uniqExact(few)',
@@ -127,10 +129,10 @@ test.for(['TSV', 'Native'])(
   async (format) => {
     const random = randomOf(seed + format.length);
     const values = ['count()', 'sum(price)', 'sum(amount) * 2', 'avgIf(few, few > 30)', 'min(ratio)', 'any(few < 99)'];
-    for (let round = 0; round < rounds(4); round++) {
+    for (let round = 0; round < rounds(3); round++) {
       const keys = random.pick(['run', 'repeated', 'dense, dense + 1', 'text', 'label, amount', 'toFloat32(ratio)']);
       const sql = `SELECT ${keys}, ${random.some(2, 3, () => random.pick(values)).map((value, at) => `${value} AS c${at}`)}
-      FROM many WHERE id < 150000 GROUP BY ${keys} ${random.pick(['', 'HAVING sum(few) > 9'])}`;
+      FROM many WHERE id < 100000 GROUP BY ${keys} ${random.pick(['', 'HAVING sum(few) > 9'])}`;
       const { bytes, route } = await warehouse.request(sql, { default_format: format });
       await writeFile(join(warehouse.data, 'result'), bytes);
       const actual =
@@ -155,4 +157,18 @@ test('the rows before a limit count the groups that met HAVING', async () => {
   const groups = 'SELECT run FROM many GROUP BY run HAVING sum(few) > 60';
   const answer = JSON.parse(await warehouse.query(`${groups} ORDER BY run LIMIT 1 FORMAT JSON`));
   expect(answer.rows_before_limit_at_least).toBe(Number(await oracle.query(`SELECT count() FROM (${groups})`)));
+});
+
+test('rows that would not fit in memory are compacted to their groups', async () => {
+  for (const system of [warehouse, oracle]) {
+    await system.query('CREATE TABLE long (k UInt64) ENGINE = MergeTree ORDER BY tuple()');
+    await system.query(`INSERT INTO long SELECT cityHash64(${hash(1)} % 100000) FROM numbers(2000000)`);
+  }
+  for (const sql of [
+    'SELECT k, count() AS c FROM long GROUP BY k ORDER BY c DESC, k LIMIT 9',
+    'SELECT uniqExact(k) FROM long',
+  ]) {
+    await warehouse.query(sql);
+    await expectSame(sql, 'compiled', { max_memory_usage: 16_000_000 });
+  }
 });

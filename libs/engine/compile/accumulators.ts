@@ -13,6 +13,7 @@ type Range = readonly [min: bigint, max: bigint];
 export class Accumulators {
   /** The most that a group can have. */
   readonly rows: bigint;
+  readonly tallies: Node[] = [];
   readonly #all: Accumulator[] = [];
   readonly #ir: Builder;
   readonly #view: DataView;
@@ -81,6 +82,15 @@ export class Accumulators {
     const leader = this.#add('max', rank, counts);
     const follower = this.#add('follow', digit, this.#ir.always(true), leader);
     return { digit: this.#digitAt(follower, digit), rank: this.#digitAt(leader, rank) };
+  }
+
+  /** A field that another operator fills, with a number up to `max`. */
+  tally(max: bigint): Deferred<Stored & { readonly field: Field }> {
+    const index = this.tallies.push(this.#ir.integer(max)) - 1;
+    return (layout) => {
+      const field = present(layout.tallies[index]);
+      return { ...this.stored(field, [0n, max]), field };
+    };
   }
 
   stored({ type, offset }: Field, [min, max]: Range): Stored {

@@ -4,21 +4,27 @@ import type { IntStorage, Scalar } from '#kernel';
 import { decline } from '#planner';
 import type { Aggregate } from '../plan/aggregates.ts';
 import type { Accumulators, Deferred } from './accumulators.ts';
+import { distinctOperator } from './distinct.ts';
 import { isAlways, isFloatNode, type Node, uncast } from './ir.ts';
+import type { KeyedTable } from './keyed-table.ts';
 import type { Lowering, Value } from './lower.ts';
-import { type Digit, type Key, keyOf, type Ordinal, type Output, ordinalOf, type Stored } from './ordinals.ts';
+import type { Operator } from './operator.ts';
+import { digitsOf, type Ordinal, type Output, ordinalOf, type Stored } from './ordinals.ts';
+import { type Level, Quantiles } from './quantiles.ts';
 
-/** What another operator finds out for each group, and leaves in a field of its record. */
-export type Tally =
-  | { readonly kind: 'distinct'; readonly value: Key; readonly skipsZero: boolean }
-  | { readonly kind: 'values'; readonly digit: Node; readonly counts: Node; readonly count: Deferred<Stored> };
+/** An operator that fills tallies of the groups, once their table is known. */
+type Helper = (groups: KeyedTable, arrayBytesMax: number) => Operator;
 
-/** Gives the digit at a rank among the `count` values of a tally, which end at an address. */
-export type Ranker = (tally: number, end: number, count: number, rank: number) => Digit;
+/** The quantiles that are asked of one value. */
+interface Wanted {
+  readonly digit: Node;
+  readonly counts: Node;
+  readonly levels: (Level & { readonly tally: ReturnType<Accumulators['tally']> })[];
+}
 
 export const hasTally = ({ name }: Aggregate) => name === 'uniqExact' || name.startsWith('quantile');
 
-const uncompiled = (read: Output['read']): Output => ({ read, value: () => decline('only JavaScript computes it') });
+const addressMax = 2n ** 32n - 1n;
 
 /** A node as another and a constant that is added to it, where that does not wrap. */
 function offsetOf(node: Node): [Node, bigint] | undefined {
@@ -29,17 +35,16 @@ function offsetOf(node: Node): [Node, bigint] | undefined {
 }
 
 export class Aggregation {
-  readonly tallies: Tally[] = [];
+  readonly helpers: Helper[] = [];
+  readonly #quantiles: Wanted[] = [];
   readonly #lowering: Lowering;
   readonly #accumulators: Accumulators;
   readonly #hasKeys: boolean;
-  readonly #ranker: Ranker;
 
-  constructor(lowering: Lowering, accumulators: Accumulators, hasKeys: boolean, ranker: Ranker) {
+  constructor(lowering: Lowering, accumulators: Accumulators, hasKeys: boolean) {
     this.#lowering = lowering;
     this.#accumulators = accumulators;
     this.#hasKeys = hasKeys;
-    this.#ranker = ranker;
   }
 
   add(aggregate: Aggregate): Deferred<Output> {
@@ -159,11 +164,12 @@ export class Aggregation {
     const rough = this.#accumulators.sum(this.#lowering.ir.cast(node, 'f64'), counts, true);
     return (layout) => {
       const [wrappedAt, roughAt] = [wrapped(layout).read, rough(layout).read];
-      return uncompiled((record) => {
+      const read = (record: number) => {
         const low = wrappedAt(record);
         const wraps = Math.round(((roughAt(record) as number) - Number(low)) / 2 ** 64);
         return wraps === 0 ? low : BigInt(low) + (BigInt(wraps) << 64n);
-      });
+      };
+      return { read, value: () => decline('no node has 128 bits') };
     };
   }
 
@@ -188,22 +194,38 @@ export class Aggregation {
     const moments = [this.#accumulators.count(counts), ...powers.map((it) => this.#accumulators.sum(it, counts, true))];
     const [lostRows, isRoot] = [Number(name.endsWith('Samp')), name.startsWith('stddev')];
     return (layout) => {
-      const readers = moments.map((moment) => moment(layout).read);
-      return uncompiled((record) => {
-        const [rows, sum, squares] = readers.map((read) => read(record)) as [number, number, number];
+      const [count, ...sums] = moments.map((moment) => moment(layout)) as [Stored, Stored, Stored];
+      // ClickHouse gives zero where a value is NaN or infinite.
+      const read = (record: number) => {
+        const [rows, sum, squares] = [count, ...sums].map((it) => it.read(record)) as [number, number, number];
         if (rows <= lostRows) return Number.NaN;
-        // ClickHouse gives zero where a value is NaN or infinite.
         const variance = Math.max(0, (squares - (sum * sum) / rows) / (rows - lostRows)) || 0;
         return isRoot ? Math.sqrt(variance) : variance;
-      });
+      };
+      const value = () => {
+        const [[sum, squares], lost, zero] = [sums, ir.float(lostRows), ir.float(0)];
+        const centre = ir.floatArithmetic('div', ir.floatArithmetic('mul', sum.node, sum.node), count.node);
+        const free = ir.floatArithmetic('sub', count.node, lost);
+        const ratio = ir.floatArithmetic('div', ir.floatArithmetic('sub', squares.node, centre), free);
+        const variance = ir.select(ir.compare('less', zero, ratio), ratio, zero);
+        const result = isRoot ? ir.floatFunction('sqrt', variance) : variance;
+        return {
+          node: ir.select(ir.compare('less', zero, free), result, ir.float(Number.NaN)),
+          isNull: ir.always(false),
+        };
+      };
+      return { read, value };
     };
   }
 
   #distinct(value: Value, counts: Node): Deferred<Output> {
     const lowering = this.#lowering;
-    const key = keyOf(lowering, ordinalOf(lowering, value), lowering.ir.not(counts), true);
-    const index = this.tallies.push({ kind: 'distinct', value: key, skipsZero: !isAlways(counts, true) }) - 1;
-    return this.#plain(this.#tallyAt(index, this.#accumulators.rows));
+    const digits = digitsOf(lowering, ordinalOf(lowering, value).node, lowering.ir.not(counts), true);
+    const [tally, skipsZero] = [this.#accumulators.tally(this.#accumulators.rows), !isAlways(counts, true)];
+    this.helpers.push((groups, arrayBytesMax) =>
+      distinctOperator(lowering, digits, { groups, tally: tally(groups.layout).field, skipsZero }, arrayBytesMax),
+    );
+    return this.#plain(tally);
   }
 
   /** NaN is no value to it. */
@@ -211,26 +233,24 @@ export class Aggregation {
     const { ir } = this.#lowering;
     const isFloat = isFloatNode(value.node);
     const counts = isFloat ? ir.and(given, ir.compare('equals', value.node, value.node)) : given;
-    const { node: digit, decode } = this.#towards(value, 'max');
-    const count = this.#accumulators.count(counts);
-    const known = this.tallies.findIndex((it) => it.kind === 'values' && it.digit === digit && it.counts === counts);
-    const index = known < 0 ? this.tallies.push({ kind: 'values', digit, counts, count }) - 1 : known;
-    const tally = this.#tallyAt(index, 2n ** 32n - 1n);
-    const rankAmong = (values: number) =>
-      name === 'quantileExactLow' && level === 0.5
-        ? (values - 1) >>> 1
-        : Math.min(Math.floor(level * values), values - 1);
-    return (layout) => {
-      const [endAt, countAt] = [tally(layout).read, count(layout).read];
-      return uncompiled((record) => {
-        const values = countAt(record) as number;
-        if (values === 0) return isFloat && !isElement ? Number.NaN : 0;
-        return decode(this.#ranker(index, endAt(record) as number, values, rankAmong(values)));
-      });
-    };
+    const ordinal = this.#towards(value, 'max');
+    const tally = this.#accumulators.tally(ordinal.node.max);
+    const known = this.#quantiles.find((it) => it.digit === ordinal.node && it.counts === counts);
+    (known ?? this.#listValues(ordinal.node, counts)).levels.push({ level, isLow: name === 'quantileExactLow', tally });
+    return this.#unlessEmpty(this.#decoded(ordinal, tally), counts, isFloat && !isElement ? Number.NaN : 0);
   }
 
-  #tallyAt(index: number, max: bigint): Deferred<Stored> {
-    return (layout) => this.#accumulators.stored(present(layout.tallies[index]), [0n, max]);
+  #listValues(digit: Node, counts: Node): Wanted {
+    const { ir } = this.#lowering;
+    const wanted: Wanted = { digit, counts, levels: [] };
+    const [count, cursor] = [this.#accumulators.count(counts), this.#accumulators.tally(addressMax)];
+    const flag = isAlways(counts, true) ? undefined : ir.select(counts, ir.integer(1n), ir.integer(0n));
+    this.#quantiles.push(wanted);
+    this.helpers.push((groups) => {
+      const { layout } = groups;
+      const quantiles = wanted.levels.map(({ tally, ...level }) => ({ ...level, field: tally(layout).field }));
+      return new Quantiles(digit, flag, { groups, count: count(layout).node, cursor: cursor(layout).field, quantiles });
+    });
+    return wanted;
   }
 }

@@ -5,7 +5,6 @@ import type { Node } from './ir.ts';
 import { KeyedTable } from './keyed-table.ts';
 import type { Lowering } from './lower.ts';
 import type { Operator, OperatorCode, ScanCode } from './operator.ts';
-import type { Key } from './ordinals.ts';
 import { addTo, described, descriptorOf, eachListed, eachRecord, type Field, write } from './records.ts';
 import { get, i32, indexed, Locals, set } from './wat.ts';
 
@@ -82,8 +81,8 @@ class DistinctSet extends KeyedTable {
   override readonly signature: string;
   readonly #target: Target;
 
-  constructor(value: Key, target: Target) {
-    super([...target.groups.words, ...value.nodes], [], 0, 0);
+  constructor(digits: readonly Node[], target: Target) {
+    super([...target.groups.words, ...digits], [], [], 0);
     this.signature = `set ${this.layout.signature} ${target.tally.offset} ${target.skipsZero}`;
     this.#target = target;
   }
@@ -104,12 +103,17 @@ class DistinctSet extends KeyedTable {
   }
 }
 
-export function distinctOperator({ ir }: Lowering, value: Key, target: Target, bitmapBytesMax: number): Operator {
+export function distinctOperator(
+  { ir }: Lowering,
+  digits: readonly Node[],
+  target: Target,
+  bitmapBytesMax: number,
+): Operator {
   const { groups } = target;
-  const [digit, second] = value.nodes as [Node, Node?];
+  const [digit, second] = digits as [Node, Node?];
   const wordsPerGroup = digit.max / 64n + 1n;
   const words = Number(wordsPerGroup) * groups.table.capacity;
-  if (second || !groups.isArray || 8 * words > bitmapBytesMax) return new DistinctSet(value, target);
+  if (second || !groups.isArray || 8 * words > bitmapBytesMax) return new DistinctSet(digits, target);
   const [slot] = groups.words;
   const first = slot && ir.integerArithmetic('mul', slot, ir.integer(64n * wordsPerGroup));
   return new DistinctBitmap(first ? ir.integerArithmetic('add', first, digit) : digit, words, target);

@@ -1,26 +1,20 @@
 /** GROUP BY: turns keys and aggregates into tables, and reads the finished records back as values. */
-import { memoize, present } from '#common';
+import { present } from '#common';
 import type { Heap } from '../columns/heap.ts';
 import type { GroupScan, Plan, Term } from '../plan/plan.ts';
 import { evaluator } from '../result/evaluate.ts';
-import type { Exports } from '../runtime/job.ts';
 import { Accumulators } from './accumulators.ts';
-import { Aggregation, hasTally, type Ranker } from './aggregation.ts';
-import { distinctOperator } from './distinct.ts';
+import { Aggregation, hasTally } from './aggregation.ts';
 import { Encoder } from './encoder.ts';
-import { isAlways, type Node } from './ir.ts';
 import { KeyedTable } from './keyed-table.ts';
 import type { Lowering } from './lower.ts';
-import type { Operator, Sink } from './operator.ts';
-import { type Digit, keyOf, type Output, ordinalOf, pack, type Stored } from './ordinals.ts';
+import type { Sink } from './operator.ts';
+import { keyOf, type Output, pack, type Stored } from './ordinals.ts';
 import { sieveOf } from './sieve.ts';
 import { Totals } from './totals.ts';
-import { ValueList, valueBytes } from './value-lists.ts';
 
 /** JavaScript is quick enough for this many groups. */
 const fewGroupsMax = 2048;
-/** A quantile of this many values is worth remembering, as it may be read to sort by and again to show. */
-const manyValues = 256;
 
 /** An array must be cleared, merged and searched, which costs more than hashing if most of it stays empty. */
 function arrayBytesMax(rows: number): number {
@@ -43,11 +37,7 @@ function overOtherKeys(term: Term, keys: readonly Term[]): Term | undefined {
 /** The words that tell groups apart, and the keys again from those words as a record has them. */
 function keysOf(terms: readonly Term[], lowering: Lowering) {
   const derived = terms.map((term) => (term.kind === 'call' ? overOtherKeys(term, terms) : undefined));
-  const keys = terms.map((term, index) => {
-    if (derived[index]) return undefined;
-    const value = lowering.number(term);
-    return keyOf(lowering, ordinalOf(lowering, value), value.isNull, false);
-  });
+  const keys = terms.map((term, index) => (derived[index] ? undefined : keyOf(lowering, lowering.number(term))));
   const { words, unpack } = pack(
     lowering,
     keys.flatMap((key) => key?.nodes ?? []),
@@ -72,45 +62,23 @@ export function groupSink(
   expectedRows: number,
 ): Sink {
   const { ir } = lowering;
-  /** Of the result that is being read. */
-  let result = { table: 0, exports: {} as Exports, quantiles: new Map<string, Digit>() };
-  const ranker: Ranker = (tally, end, count, rank) => {
-    const { digit } = aggregation.tallies[tally] as { digit: Node };
-    const bytes = valueBytes(digit);
-    const select = () => {
-      const at = end - bytes * (count - rank);
-      present(result.exports[`select${1 + tally}`])(end - bytes * count, end, at);
-      return bytes === 4 ? view.getUint32(at, true) : view.getBigUint64(at, true);
-    };
-    return count < manyValues ? select() : memoize(result.quantiles, `${end} ${rank}`, select);
-  };
-
   const hasKeys = scan.keys.length > 0;
   const keys = keysOf(scan.keys, lowering);
   const accumulators = new Accumulators(ir, view, rows, scan.aggregates.some(hasTally));
-  const aggregation = new Aggregation(lowering, accumulators, hasKeys, ranker);
+  const aggregation = new Aggregation(lowering, accumulators, hasKeys);
   const aggregates = scan.aggregates.map((aggregate) => aggregation.add(aggregate));
-  const { tallies } = aggregation;
+  const { tallies } = accumulators;
   const groups =
     hasKeys || accumulators.all.some(({ op }) => op === 'follow')
-      ? new KeyedTable(keys.words, accumulators.carryingCount, tallies.length, arrayBytesMax(expectedRows))
-      : new Totals(accumulators.all, tallies.length);
+      ? new KeyedTable(keys.words, accumulators.carryingCount, tallies, arrayBytesMax(expectedRows))
+      : new Totals(accumulators.all, tallies);
   const { layout, table } = groups;
-  const counters = tallies.map((it, index): Operator => {
-    const tally = present(layout.tallies[index]);
-    if (it.kind === 'distinct')
-      return distinctOperator(
-        lowering,
-        it.value,
-        { groups, tally, skipsZero: it.skipsZero },
-        arrayBytesMax(expectedRows),
-      );
-    const flag = isAlways(it.counts, true) ? undefined : ir.select(it.counts, ir.integer(1n), ir.integer(0n));
-    return new ValueList(it.digit, flag, { groups, tally, count: it.count(layout).node });
-  });
+  const helpers = aggregation.helpers.map((helper) => helper(groups, arrayBytesMax(expectedRows)));
 
+  /** Of the result that is being read. */
+  let tableAddress = 0;
   const slot: Stored = {
-    read: (record) => (record - result.table) / table.stride,
+    read: (record) => (record - tableAddress) / table.stride,
     node: ir.recordIndex(table.stride, table.capacity || 1),
   };
   const words = layout.words.map((word, index) => accumulators.stored(word, [0n, present(keys.words[index]).max]));
@@ -126,10 +94,10 @@ export function groupSink(
 
   return {
     // The runtime expects the sieve last.
-    operators: [groups, ...counters, encoder, sieve].filter((operator) => operator !== undefined),
+    operators: [groups, ...helpers, encoder, sieve].filter((operator) => operator !== undefined),
     groupsWanted: takesAnyGroups ? finish.offset + finish.limit : undefined,
     read(finished) {
-      result = { table: finished.table, exports: finished.exports, quantiles: new Map() };
+      tableAddress = finished.table;
       // Without keys there is one row even when no row matched.
       const relation = { fields, records: hasKeys ? finished.records : Uint32Array.of(finished.table) };
       if (!mayBeMany) return relation;

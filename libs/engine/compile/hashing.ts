@@ -84,6 +84,17 @@ export function runCursor({ words, stride }: RecordLayout, { vector, index, desc
   };
 }
 
+/** For records that go to the partitions of a table's keys. With a shift of zero, there is only one. */
+export function partitioning(layout: RecordLayout, locals: Locals, descriptor: string) {
+  const search = probing(layout, locals, descriptor);
+  const shift = locals.add('i64');
+  return {
+    open: search.open + set(shift, `(i64.extend_i32_u ${described('partitionShift', descriptor)})`),
+    choose: (partition: string, key: readonly string[]) => `(if (i32.wrap_i64 ${get(shift)}) (then
+      ${search.hold(key)} ${set(partition, `(i32.wrap_i64 (i64.shr_u ${search.hash} ${get(shift)}))`)}))`,
+  };
+}
+
 /** While the table is bypassed, each find gives a new record in the key's partition. */
 export function hashCursor(layout: RecordLayout, locals: Locals, descriptor: string): Cursor {
   const { stride, count } = layout;
@@ -115,6 +126,17 @@ export function hashCursor(layout: RecordLayout, locals: Locals, descriptor: str
   };
 }
 
+const belowPartition = (hash: string) => `(i64.shl ${hash} (i64.const ${partitionBitsMax}))`;
+
+/** Finds the records of keys that `combine` has met. */
+export function combinedCursor(layout: RecordLayout, locals: Locals, slots: string): Cursor {
+  const search = probing(layout, locals, slots);
+  const record = locals.add('i32');
+  const visit = (slot: string) => `${set(record, `(i32.load ${slot})`)} (br_if $found ${search.isKeyOf(get(record))})`;
+  const find = (key: readonly string[]) => search.hold(key) + search.probe(belowPartition(search.hash), 4, visit);
+  return { open: search.open, find, record: get(record), close: '' };
+}
+
 /**
  * Defines `combine{index}(slots, record, end, list)`, for a run of one partition. A slot holds the address of the
  * first record with its key, which is listed, and to which later ones are added. It returns the list's new end.
@@ -130,9 +152,7 @@ export function combineFunction(layout: RecordLayout, index: number): string {
       ${advance('$list', 4)}
       (br $found)))
     (if ${search.isKeyOf(get(first))} (then ${layout.addRecord(locals, get(first), record)} (br $found)))`;
-  const step =
-    search.hold(layout.keyOf(record)) +
-    search.probe(`(i64.shl ${search.hash} (i64.const ${partitionBitsMax}))`, 4, visit);
+  const step = search.hold(layout.keyOf(record)) + search.probe(belowPartition(search.hash), 4, visit);
   const body = search.open + whileBelow('$record', get('$end'), layout.stride, step) + get('$list');
   return locals.func(`combine${index}`, ['$slots', '$record', '$end', '$list'], body, 'i32');
 }

@@ -42,7 +42,7 @@ type RecordOperator =
   /** A field, less its `shift` lowest bits, and cut to `bits`. */
   | { readonly op: 'stored'; readonly offset: number; readonly shift: number; readonly bits: number }
   /** `position` is the record's distance from the start of its table. `unorder` undoes `order`. */
-  | { readonly op: 'position' | 'quotient' | 'remainder' | 'unorder' };
+  | { readonly op: 'position' | 'quotient' | 'remainder' | 'unorder' | 'sqrt' | 'nearest' };
 
 export type Node = Operator & {
   readonly id: number;
@@ -189,8 +189,8 @@ export class Builder {
     return upper.max < size ? upper : step('remainder', upper, size, size - 1n);
   }
 
-  floatOfOrder(order: Node): Node {
-    return this.#node({ op: 'unorder' }, '', 'f64', [order]);
+  floatFunction(op: 'unorder' | 'sqrt' | 'nearest', argument: Node): Node {
+    return this.#node({ op }, '', 'f64', [argument]);
   }
 
   /** The caller promises that the value is within the range wherever it is used. */

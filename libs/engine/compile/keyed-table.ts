@@ -16,7 +16,12 @@ export class KeyedTable implements Operator {
   readonly signature: string;
 
   /** An array is chosen if it takes no more than `arrayBytesMax`. */
-  constructor(words: readonly Node[], accumulators: readonly Accumulator[], tallies: number, arrayBytesMax: number) {
+  constructor(
+    words: readonly Node[],
+    accumulators: readonly Accumulator[],
+    tallies: readonly Node[],
+    arrayBytesMax: number,
+  ) {
     const array = new RecordLayout([], accumulators, tallies);
     const slots = Number((words[0]?.max ?? 0n) + 1n);
     const isArray = words.length === 0 || (words.length === 1 && slots * array.stride <= arrayBytesMax);

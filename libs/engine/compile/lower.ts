@@ -172,8 +172,11 @@ export class Lowering {
       case 'length':
       case 'position':
         return this.#ofEntries(name, this.number(a), b);
-      case 'round':
-        return invariant(false, 'Only a result is rounded') as never;
+      case 'round': {
+        const unit = ir.float(10 ** Number(this.number(b).node.min));
+        const rounded = ir.floatFunction('nearest', ir.floatArithmetic('mul', this.number(a).node, unit));
+        return { node: ir.floatArithmetic('div', rounded, unit), isNull: anyNull() };
+      }
       default:
         return { node: this.#compare(name, this.number(a), b), isNull: anyNull() };
     }

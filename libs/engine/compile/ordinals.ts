@@ -71,7 +71,7 @@ function floatOrdinal({ ir }: Lowering, node: Node, ordering: Ordering | undefin
   const directedAs = (order: Node) =>
     ordering?.descending ? ir.integerArithmetic('sub', ir.integer(wordMax), order) : order;
   // What stands for NaN is at an end of the order, as NaNs are.
-  const restore = (digit: Node) => ({ node: ir.floatOfOrder(directedAs(digit)) });
+  const restore = (digit: Node) => ({ node: ir.floatFunction('unorder', directedAs(digit)) });
   if (!ordering) return { node: ir.floatOrder(node, false), restore, decode: (digit) => floatOf(BigInt(digit)) };
   const { descending, nanFirst } = ordering;
   const directed = directedAs(ir.floatOrder(node, true));
@@ -99,53 +99,47 @@ export function ordinalOf(lowering: Lowering, { node, dictionary }: Value, order
   };
 }
 
-/** An ordinal that also tells NULL apart. */
+/**
+ * An ordinal as digits that also tell NULL apart. There are two only if a 64-bit ordinal has no value to spare. With
+ * NULLs first, the first is zero exactly for NULL.
+ */
+export function digitsOf({ ir }: Lowering, ordinal: Node, isNull: Node, nullsFirst: boolean): Node[] {
+  const unsigned = (digit: Node) => ir.cast(digit, intStorage(bytesOf(laneOf(digit)), false));
+  const [zero, one] = [ir.integer(0n), ir.integer(1n)];
+  if (isAlways(isNull, false)) return [unsigned(ordinal)];
+  if (ordinal.max === wordMax) {
+    const flag = nullsFirst ? ir.select(isNull, zero, one) : ir.select(isNull, one, zero);
+    return [flag, ir.select(isNull, zero, ordinal)].map(unsigned);
+  }
+  const shifted = nullsFirst ? ir.integerArithmetic('add', ordinal, one) : ordinal;
+  return [unsigned(ir.select(isNull, nullsFirst ? zero : ir.integer(ordinal.max + 1n), shifted))];
+}
+
+/** A key of GROUP BY. */
 export interface Key {
-  /** Two only if a 64-bit ordinal has no value to spare. With NULLs first, the first is zero exactly for NULL. */
   readonly nodes: readonly Node[];
   output(digits: readonly Stored[]): Output;
 }
 
-export function keyOf({ ir }: Lowering, { node, decode, restore }: Ordinal, isNull: Node, nullsFirst: boolean): Key {
-  const unsigned = (digit: Node) => ir.cast(digit, intStorage(bytesOf(laneOf(digit)), false));
-  const [zero, one] = [ir.integer(0n), ir.integer(1n)];
-  if (isAlways(isNull, false)) {
-    const output = ([digit]: readonly Stored[]): Output => {
-      const { read, node: stored } = present(digit);
-      return { read: (record) => decode(read(record)), value: () => ({ ...restore(stored), isNull }) };
-    };
-    return { nodes: [unsigned(node)], output };
-  }
-  const valueUnless = (wasNull: Node, digit: Node): Value => ({
-    ...restore(ir.select(wasNull, ir.integer(node.min), digit)),
-    isNull: wasNull,
-  });
-  if (node.max === wordMax) {
-    const flag = nullsFirst ? ir.select(isNull, zero, one) : ir.select(isNull, one, zero);
-    const output = (digits: readonly Stored[]): Output => {
-      const [flags, digit] = digits as [Stored, Stored];
-      return {
-        read: (record) => (flags.read(record) === Number(!nullsFirst) ? null : decode(digit.read(record))),
-        value: () => valueUnless(ir.compare('equals', flags.node, nullsFirst ? zero : one), digit.node),
-      };
-    };
-    return { nodes: [flag, ir.select(isNull, zero, node)].map(unsigned), output };
-  }
-  const nullDigit = nullsFirst ? 0n : node.max + 1n;
-  const shifted = nullsFirst ? ir.integerArithmetic('add', node, one) : node;
-  const scalarOf = (digit: Digit) => {
-    if (digit <= nullDigit && digit >= nullDigit) return null;
-    return decode(!nullsFirst ? digit : typeof digit === 'number' ? digit - 1 : digit - 1n);
-  };
-  const output = ([digit]: readonly Stored[]): Output => {
-    const { read, node: stored } = present(digit);
-    const unshifted = () => (nullsFirst ? ir.integerArithmetic('sub', stored, one, 'u64') : stored);
+export function keyOf(lowering: Lowering, value: Value): Key {
+  const { ir } = lowering;
+  const { node, decode, restore } = ordinalOf(lowering, value);
+  const { isNull } = value;
+  const nodes = digitsOf(lowering, node, isNull, false);
+  const nullDigit = nodes.length > 1 ? 1n : node.max + 1n;
+  const output = (digits: readonly Stored[]): Output => {
+    const [first, last] = [present(digits[0]), present(digits.at(-1))];
+    if (isAlways(isNull, false))
+      return { read: (record) => decode(last.read(record)), value: () => ({ ...restore(last.node), isNull }) };
     return {
-      read: (record) => scalarOf(read(record)),
-      value: () => valueUnless(ir.compare('equals', stored, ir.integer(nullDigit)), unshifted()),
+      read: (record) => (first.read(record) >= nullDigit ? null : decode(last.read(record))),
+      value() {
+        const wasNull = ir.compare('equals', first.node, ir.integer(nullDigit));
+        return { ...restore(ir.select(wasNull, ir.integer(node.min), last.node)), isNull: wasNull };
+      },
     };
   };
-  return { nodes: [unsigned(ir.select(isNull, ir.integer(nullDigit), shifted))], output };
+  return { nodes, output };
 }
 
 /** Digits that ascend as a key of ORDER BY does, and are equal where it ties. */
@@ -155,7 +149,7 @@ export function sortDigits(lowering: Lowering, { term, descending, nullsFirst }:
   // Adding zero turns -0 into 0, which it ties with.
   const node = isFloatNode(value.node) ? ir.floatArithmetic('add', value.node, ir.float(0)) : value.node;
   const ordinal = ordinalOf(lowering, { ...value, node }, { descending, nanFirst: nullsFirst });
-  return keyOf(lowering, ordinal, value.isNull, nullsFirst).nodes;
+  return digitsOf(lowering, ordinal.node, value.isNull, nullsFirst);
 }
 
 export interface Packing {

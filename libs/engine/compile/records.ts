@@ -23,6 +23,8 @@ export interface Field {
   readonly offset: number;
 }
 
+export const fieldTypeOf = (digit: Node): 'i32' | 'i64' => (isNarrow(digit) ? 'i32' : 'i64');
+
 export class RecordLayout {
   readonly words: readonly Field[];
   /**
@@ -32,18 +34,18 @@ export class RecordLayout {
   readonly count: Field;
   readonly countBits: number | undefined;
   readonly accumulators: readonly (Field & Accumulator)[];
-  /** Filled after the scan, with the number of distinct values or the address of a group's values. */
+  /** Filled after the scan, by other operators. Each is as wide as the node that it was asked for with. */
   readonly tallies: readonly Field[];
   stride = 0;
 
-  constructor(words: readonly Node[], accumulators: readonly Accumulator[], tallies: number) {
+  constructor(words: readonly Node[], accumulators: readonly Accumulator[], tallies: readonly Node[]) {
     const field = (type: Field['type']): Field => {
       this.stride += type === 'i32' ? 4 : 8;
       return { type, offset: this.stride - (type === 'i32' ? 4 : 8) };
     };
     // The heap holds fewer than 2^32 rows, so 32 bits count them, or add up their flags.
     const fits32 = ({ op, node }: Accumulator) => (op === 'sum' ? node.min >= 0n && node.max <= 1n : isNarrow(node));
-    this.words = words.map((word) => field(isNarrow(word) ? 'i32' : 'i64'));
+    this.words = words.map((word) => field(fieldTypeOf(word)));
     this.accumulators = accumulators.map((accumulator) => ({
       ...accumulator,
       ...field(isFloatNode(accumulator.node) ? 'f64' : fits32(accumulator) && !accumulator.countBits ? 'i32' : 'i64'),
@@ -51,14 +53,14 @@ export class RecordLayout {
     const carrier = this.accumulators.find(({ countBits }) => countBits);
     this.count = carrier ? { type: 'i32', offset: carrier.offset } : field('i32');
     this.countBits = carrier?.countBits;
-    this.tallies = Array.from({ length: tallies }, () => field('i32'));
+    this.tallies = tallies.map((tally) => field(fieldTypeOf(tally)));
   }
 
   get signature(): string {
     const accumulators = this.accumulators.map(
       ({ op, type, countBits, leader }) => `${op} ${type} ${countBits} ${leader}`,
     );
-    return `${this.words.map((word) => word.type)} ${accumulators} ${this.tallies.length} ${this.stride}`;
+    return `${this.words.map((word) => word.type)} ${accumulators} ${this.tallies.map(({ type }) => type)} ${this.stride}`;
   }
 
   addRow(locals: Locals, record: string, values: readonly string[]): string {

@@ -19,11 +19,11 @@ function wrapped(node: Node, value: string): string {
   return isSigned(lane) ? `(i64.extend${bits}_s ${value})` : `(i64.and ${value} ${i64(2 ** bits - 1)})`;
 }
 
-/** A result's terms can also round, divide decimals and order strings, which no node can. */
+/** A result's terms can also divide decimals and order strings, which no node can. */
 export function isCompilable(term: Term): boolean {
   if (term.type.family === 'string') return false;
   if (term.kind !== 'call') return true;
-  const isPlain = term.name !== 'round' && !(term.name === 'divide' && term.type.family === 'decimal');
+  const isPlain = term.name !== 'divide' || term.type.family !== 'decimal';
   return isPlain && term.args.every(isCompilable);
 }
 
@@ -118,6 +118,9 @@ export class ScalarCode {
         const bits = `(i64.reinterpret_f64 ${a})`;
         return `(i64.xor ${bits} (i64.or (i64.shr_s ${bits} ${i64(63)}) ${signBit}))`;
       }
+      case 'sqrt':
+      case 'nearest':
+        return `(f64.${node.op} ${a})`;
       case 'unorder':
         return `(f64.reinterpret_i64 (i64.xor ${a} (select ${signBit} ${i64(-1)} (i64.lt_s ${a} ${i64(0)}))))`;
       case 'lookup':

@@ -1,7 +1,7 @@
 /** Aggregates without keys. They accumulate in SIMD registers, and reach their one record once a block. */
 import { present } from '#common';
 import { bytesOf, isSigned } from '../columns/storage.ts';
-import { laneOf } from './ir.ts';
+import { laneOf, type Node } from './ir.ts';
 import { KeyedTable } from './keyed-table.ts';
 import type { OperatorCode, ScanCode } from './operator.ts';
 import type { Accumulator, Field } from './records.ts';
@@ -60,7 +60,7 @@ function maximum(vector: VectorCode, { node, type }: Field & Accumulator, values
 export class Totals extends KeyedTable {
   readonly readsVectors = true;
 
-  constructor(accumulators: readonly Accumulator[], tallies: number) {
+  constructor(accumulators: readonly Accumulator[], tallies: readonly Node[]) {
     super([], accumulators, tallies, 0);
   }
 

@@ -24,8 +24,8 @@ export type Answer =
   | { readonly kind: 'written'; readonly body: Uint8Array; readonly statistics: ReadStatistics }
   | {
       readonly kind: 'unfinished';
-      /** The scan's result, in the Native format. */
-      readonly data: Uint8Array;
+      /** The scan's result, as blocks of the Native format. */
+      readonly data: readonly Uint8Array[];
       readonly structure: string;
       /** Whether the rows are already in the order of the answer. */
       readonly isOrdered: boolean;
@@ -71,15 +71,14 @@ function writeNative(
 }
 
 /** In several blocks if they are many, which the kernel can then sort and write side by side. */
-function fieldBlocks({ fieldTypes }: Finish, relation: Relation, all: Records): Uint8Array {
-  const blocks = Array.from({ length: Math.ceil(all.length / blockRows) || 1 }, (_, block) => {
+function fieldBlocks({ fieldTypes }: Finish, relation: Relation, all: Records): Uint8Array[] {
+  return Array.from({ length: Math.ceil(all.length / blockRows) || 1 }, (_, block) => {
     const records = all.slice(block * blockRows, (block + 1) * blockRows);
     const columns = fieldTypes.map((type, index) =>
       columnOf(fieldName(index), type, { kind: 'field', type, index }, relation, records),
     );
     return encodeNative(columns, records.length);
   });
-  return blocks.length > 1 ? Buffer.concat(blocks) : present(blocks[0]);
 }
 
 function havingOf({ plan, constants }: BoundPlan): Expr | undefined {

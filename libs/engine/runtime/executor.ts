@@ -178,8 +178,8 @@ export class Executor {
     constants: number,
     slices: number,
   ): Job {
-    // A list's values must find all the groups in one table.
-    const mayPartition = threads > 0 && tables.every(({ kind }) => kind !== 'list');
+    // A list is cut as its groups are, and an array has no partitions.
+    const mayPartition = threads > 0 && (tables[0]?.kind === 'hash' || tables.every(({ kind }) => kind !== 'list'));
     const partitionBits = Math.max(partitionBitsMin, Math.ceil(Math.log2(rows / partitionRows)));
     return {
       program: present(program),

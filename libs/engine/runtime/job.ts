@@ -9,7 +9,7 @@ export interface Program {
 export type Exports = Readonly<Record<string, ((...args: number[]) => number) | undefined>>;
 
 export interface TableShape {
-  /** A list only takes records, and hands them to the groups once those are merged. */
+  /** A list only takes records, by the partitions of the first table, and hands them to its merged groups. */
   readonly kind: 'array' | 'hash' | 'heap' | 'list';
   readonly stride: number;
   /** In records, and a hash table grows as it needs to. For a list, the bytes that one value takes in a group. */

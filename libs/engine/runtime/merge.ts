@@ -3,6 +3,7 @@ import { present } from '#common';
 import type { Descriptor } from './descriptor.ts';
 import type { Frame } from './frame.ts';
 import { controlFields, type Job, type Task } from './job.ts';
+import { bytesIn } from './partitions.ts';
 import type { Table } from './table.ts';
 
 /** Below this in all, waking the threads again costs more than they save. */
@@ -55,7 +56,7 @@ export class Merge {
       else table.call('fold', this.#own.address, table.descriptor.address);
     }
     first.listed((list, count) => {
-      for (const [index, { shape }] of tables.entries()) if (shape.kind === 'list') this.#handOut(index, list, count);
+      this.#resolve(list, count, 'scatter', first.descriptor, 0);
       this.#offer(list, count);
     });
   }
@@ -68,19 +69,21 @@ export class Merge {
     const rangeRecords = Math.ceil(rangeBytes / stride);
     const pieces = kind === 'hash' ? table.partitionsToRead : Math.ceil(capacity / rangeRecords);
     const tables = this.#frames.map((frame) => tableOf(frame, index));
-    const use = (list: number, count: number) =>
-      index === 0 ? this.#offer(list, count) : this.#fold(table, list, count, true);
     while (Atomics.load(control, controlFields.stop) === 0) {
       const piece = Atomics.add(control, controlFields.nextPiece, 1);
       if (piece >= pieces) return;
       if (kind === 'hash') {
         const runs = tables.flatMap(({ partitions }) => partitions.runsOf(piece));
-        table.combined(runs, use);
+        table.combined(runs, (list, count) => {
+          if (index > 0) return this.#fold(table, list, count, true);
+          this.#resolve(list, count, 'scatterCombined', this.#own.place('into'), piece);
+          this.#offer(list, count);
+        });
         continue;
       }
       const first = piece * rangeRecords;
       const range = this.#mergeRange(tables, first, Math.min(rangeRecords, capacity - first));
-      if (index === 0) table.listed(use, range);
+      if (index === 0) table.listed((list, count) => this.#offer(list, count), range);
       else table.call('fold', this.#own.address, range.address);
     }
   }
@@ -116,13 +119,18 @@ export class Merge {
     }
   }
 
-  /** Lays the values of a list out by group. */
-  #handOut(index: number, groups: number, count: number): void {
-    const table = tableOf(this.#own, index);
-    const runs = this.#frames.flatMap((frame) => tableOf(frame, index).partitions.runsOf(0));
-    const values = runs.reduce((sum, { start, end }) => sum + end - start, 0) / table.shape.stride;
-    table.call('place', groups, count, this.#own.arena.allocate(values * table.shape.capacity));
-    for (const { start, end } of runs) table.call('scatter', this.#own.address, start, end);
+  /** Hands the values of each list's partition to the listed groups, which `scatter` finds through `groups`. */
+  #resolve(list: number, count: number, scatter: string, groups: Descriptor, partition: number): void {
+    for (const [index, table] of this.#own.tables.entries()) {
+      const { kind, stride, capacity } = table.shape;
+      if (kind !== 'list') continue;
+      const runs = this.#frames.flatMap((frame) => tableOf(frame, index).partitions.runsOf(partition));
+      table.borrowing((bytesIn(runs) / stride) * capacity, (values) => {
+        table.call('place', list, count, values);
+        for (const { start, end } of runs) table.call(scatter, groups.address, start, end);
+        table.call('resolve', list, count);
+      });
+    }
   }
 
   #offer(list: number, count: number): void {

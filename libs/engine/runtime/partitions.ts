@@ -18,6 +18,8 @@ export interface Run {
   readonly end: number;
 }
 
+export const bytesIn = (runs: readonly Run[]) => runs.reduce((sum, { start, end }) => sum + end - start, 0);
+
 export class Partitions {
   readonly count: number;
   readonly runBytes: number;

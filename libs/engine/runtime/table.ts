@@ -17,7 +17,7 @@ import {
   OutOfMemory,
   type TableShape,
 } from './job.ts';
-import { Partitions, type Run } from './partitions.ts';
+import { bytesIn, Partitions, type Run } from './partitions.ts';
 
 /** Linear probing slows sharply as a table fills. */
 const loadFactorMax = 0.6;
@@ -59,7 +59,7 @@ export class Table {
 
   get partitions(): Partitions {
     const { heap, arena, job } = this.#at;
-    const count = this.shape.kind === 'list' ? 1 : 1 << job.partitionBits;
+    const count = 1 << job.partitionBits;
     this.#partitions ??= new Partitions(heap, arena, this.descriptor, this.shape.stride, count);
     return this.#partitions;
   }
@@ -76,7 +76,7 @@ export class Table {
 
   create(): void {
     this.descriptor.set('seed', this.#at.job.seed);
-    if (this.shape.kind === 'list') this.partitions.open();
+    if (this.shape.kind === 'list') this.spill();
     else if (this.shape.kind !== 'hash') this.#allocate(this.shape.capacity);
   }
 
@@ -106,11 +106,11 @@ export class Table {
     if (isWorthKeeping && this.#partitionsWanted === 0) descriptor.set('partitionShift', 0);
   }
 
-  /** Copies a hash table's records to the partitions, where later ones then go too. */
+  /** Copies its records to the partitions, where later ones then go too. */
   spill(): void {
     const { descriptor } = this;
     this.partitions.open();
-    descriptor.set('partitionShift', 64 - this.#at.job.partitionBits);
+    descriptor.set('partitionShift', (64 - this.#at.job.partitionBits) % 64);
     if (descriptor.get('size') > 0) this.listed((list, count) => this.call('insert', descriptor.address, list, count));
     descriptor.set('size', 0);
   }
@@ -137,17 +137,17 @@ export class Table {
     const collect = this.#at.exports[collectName(this.#index)];
     // It writes one address past the last.
     const countMax = 1 + records.get(this.shape.kind === 'hash' ? 'size' : 'capacity');
-    this.#borrowing(4 * countMax, (list) => use(list, collect?.(records.address, list) ?? 0));
+    this.borrowing(4 * countMax, (list) => use(list, collect?.(records.address, list) ?? 0));
   }
 
-  /** Adds each record to the first with its key, and lists those. */
+  /** Adds each record to the first with its key, and lists those. Meanwhile the place `into` describes its slots. */
   combined(runs: readonly Run[], use: ListUser): void {
     const { exports, job } = this.#at;
-    const records = runs.reduce((sum, { start, end }) => sum + end - start, 0) / this.shape.stride;
+    const records = bytesIn(runs) / this.shape.stride;
     if (records === 0) return;
     // Slots that are mostly empty spare the branches, as long as they fit the cache.
     const slots = 2 ** Math.ceil(Math.log2(Math.max(1.5 * records, Math.min(8 * records, 1 << 17))));
-    this.#borrowing(4 * (slots + records), (address) => {
+    this.borrowing(4 * (slots + records), (address) => {
       const index = this.#at.place('into');
       index.over(address, slots);
       index.set('seed', job.seed);
@@ -187,7 +187,7 @@ export class Table {
     for (let partition = 0; partition < partitions.count; partition++) {
       partitions.rewrite(partition, (runs) =>
         this.combined(runs, (list, count) => {
-          before += runs.reduce((sum, { start, end }) => sum + end - start, 0);
+          before += bytesIn(runs);
           after += count * this.shape.stride;
           this.call('insert', descriptor.address, list, count);
         }),
@@ -222,7 +222,7 @@ export class Table {
     this.descriptor.over(address, capacity);
   }
 
-  #borrowing(bytes: number, use: (address: number) => void): void {
+  borrowing(bytes: number, use: (address: number) => void): void {
     const address = this.#at.arena.allocate(bytes);
     use(address);
     this.#at.arena.free(address);

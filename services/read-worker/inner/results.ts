@@ -27,7 +27,7 @@ export function overGiven(
   return { select: { ...select, from: { ...from, source, alias } }, table };
 }
 
-export const dataOf = (result: StepResult) => (result.kind === 'written' ? result.body : result.data);
+export const dataOf = (result: StepResult) => (result.kind === 'written' ? result.body : Buffer.concat(result.data));
 
 /** What gives the same rows as the step did, once `dataOf(result)` is in the file. Constants stay constants. */
 export function overFile(result: StepResult, path: string): Select {
