@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
-import type { Bytes, QueryError } from '#common';
+import { type Bytes, makeRoomForBuffers, type QueryError } from '#common';
 import { findSetting, isOn, wholeNumber } from '#planner';
 import type { Setting } from '#sql';
 import {
@@ -51,6 +51,7 @@ export class Response {
   #stream: { readonly tag: string; readonly encoder: Encoder | undefined } | undefined;
   /** One batch is compressed and written while the next is gathered. */
   #sending: Promise<void> = Promise.resolve();
+  #giveRoomBack: (() => void) | undefined;
 
   constructor(response: ServerResponse, parameters: Parameters) {
     this.#response = response;
@@ -77,7 +78,7 @@ export class Response {
       const revision = numberIn(this.#parameters, 'client_protocol_version') ?? 0;
       const bytesMax = 'statistics' in result ? Number.POSITIVE_INFINITY : this.#heldBytesMax(settings);
       return this.#relay(isParcels ? atRevision(body, revision) : body, bytesMax, signal);
-    });
+    }).finally(() => this.#giveRoomBack?.());
     await this.#end(statistics);
   }
 
@@ -143,6 +144,7 @@ export class Response {
   }
 
   #startStream() {
+    this.#giveRoomBack = makeRoomForBuffers();
     const tag = randomBytes(8).toString('hex');
     const encoding = this.#encodings.find(({ encoder }) => encoder);
     this.head.set('X-ClickHouse-Exception-Tag', tag);

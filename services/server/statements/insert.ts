@@ -1,5 +1,5 @@
 import type { NewPart, Table, TableSchema } from '#catalog';
-import { type Peeked, peek, present, QueryError, untilAborted } from '#common';
+import { makeRoomForBuffers, type Peeked, peek, present, QueryError, untilAborted } from '#common';
 import { definitionOf, type TableScan, tableScan } from '#parts';
 import {
   type Destination,
@@ -97,14 +97,14 @@ function writeData(
   outlet: Pick<Destination, 'table' | 'flow'>,
   columns: readonly string[],
   format: string,
-  { head, rest }: Peeked,
+  { head, rest, ended }: Peeked,
   context: Context,
 ): Promise<Written> {
   const { database, kernelSettings: settings, signal } = context;
   const data = resendable(head, rest);
   const work = (worker: WriteWorker, to: Destination) =>
     worker.insertData(to, { database, columns, settings }, format, data.read(), signal);
-  return writeAlone(outlet, context, work, data.rewind);
+  return writeAlone(outlet, context, work, data.rewind).finally(ended ? undefined : makeRoomForBuffers());
 }
 
 const peekData = (data: InsertData, { signal }: Context) => peek(untilAborted(data, signal), smallInsertBytesMax);
