@@ -16,13 +16,14 @@ import {
 import { type BulkTable, bulkTables, rowsOf, structureOf } from './bulk-tables.ts';
 import { httpDoor } from './door-clients.ts';
 import { checkAnswer, figure, geometricMean, median, peakMegabytes, printTable, timed } from './measure.ts';
-import { type Cubehouse, startCubehouse } from './systems.ts';
+import { startCubehouse } from './systems.ts';
 
 const sizes = [
   { name: 'small', share: 0.01, runs: 7 },
   { name: 'large', share: 1, runs: 3 },
 ];
 const growths = [1, 10];
+const grownFormats: Record<string, BulkFormat[]> = { narrow: ['CSV', 'Native'], wide: ['JSONEachRow', 'Parquet'] };
 
 const digest = (source: string) => `SELECT count(), sum(cityHash64(*)) FROM ${source}`;
 const plainDigest = (source: string) => `SELECT count(*), sum(id), sum(account) FROM ${source}`;
@@ -134,15 +135,14 @@ function printTimes(title: string, systems: readonly BulkSystem[], rows: Readonl
   );
 }
 
-async function withCubehouse(directory: string, work: (system: BulkSystem, cubehouse: Cubehouse) => Promise<void>) {
+async function withCubehouse<T>(directory: string, work: (system: BulkSystem, pid: number) => Promise<T>): Promise<T> {
   const cubehouse = await startCubehouse(directory);
   const door = httpDoor(cubehouse.url);
   try {
-    await work(bulkCubehouse(cubehouse, door), cubehouse);
+    return await work(bulkCubehouse(cubehouse, door), cubehouse.pid);
   } finally {
     door.close();
     await cubehouse.close();
-    await rm(directory, { recursive: true });
   }
 }
 
@@ -180,24 +180,30 @@ export async function benchBulk(session: Session, scratch: string, only: RegExp)
   }).finally(() => instance.closeSync());
 }
 
-/** Each file goes into a new server, and out again. */
+/** Each file goes into a new server, and comes out of another. */
 export async function benchBulkMemory(session: Session, scratch: string, only: RegExp): Promise<void> {
+  const directory = join(scratch, 'bulk-memory');
   const rows: string[][] = [];
   for (const [table, copies] of bulkTables.flatMap((it) => growths.map((growth) => [it, growth] as const))) {
-    const formats = bulkFormats.filter((format) => only.test(`${table.name} ${format}`));
+    const formats = present(grownFormats[table.name]).filter((format) => only.test(`${table.name} ${format}`));
     if (formats.length === 0) continue;
     const source = new Source(session, scratch, table, table.largeRows, copies);
     for (const format of formats) {
       const path = source.write(format);
-      await withCubehouse(join(scratch, 'bulk-memory'), async (system, { pid }) => {
+      execFileSync('sync');
+      const load = await withCubehouse(directory, async (system, pid) => {
         await system.create('loaded', table);
-        const load = await timed(() => peakMegabytes(pid, () => system.load('loaded', table, format, path)));
+        const measured = await timed(() => peakMegabytes(pid, () => system.load('loaded', table, format, path)));
         await source.checkTable(system, 'loaded');
-        const out = await timed(() => peakMegabytes(pid, () => system.export('loaded', format, path)));
-        const figures = [(await stat(path)).size / 1e6, load.value, load.ms, out.value, out.ms];
-        rows.push([`${table.name} ${format}, ${copies}x`, ...figures.map(figure)]);
+        return measured;
       });
+      const out = await withCubehouse(directory, (system, pid) =>
+        timed(() => peakMegabytes(pid, () => system.export('loaded', format, path))),
+      );
+      await rm(directory, { recursive: true });
+      const figures = [(await stat(path)).size / 1e6, load.value, load.ms, out.value, out.ms];
+      rows.push([`${table.name} ${format}, ${copies}x`, ...figures.map(figure)]);
     }
   }
-  printTable(['server and kernel together', 'file, MB', 'load: peak MB', 'ms', 'export: peak MB', 'ms'], rows.sort());
+  printTable(['server and kernel together', 'file, MB', 'load: peak MB', 'ms', 'export: peak MB', 'ms'], rows);
 }
