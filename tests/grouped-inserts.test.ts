@@ -229,3 +229,25 @@ test('a value is read the same at the end of the data as before the rows of anot
     expect(await contentsOf(grouped), `${type} in ${format}`).toBe(await contentsOf(alone));
   }
 });
+
+/** Each first value leaves a pattern by which the kernel would misread one of the others. */
+const patterns = {
+  Int128: ['1.5', '18446744073709551617', "'7'", '-1', '1 + 1'],
+  Date32: ['0', 'NULL', "'2020-01-02'", 'toDate(5)'],
+  Date: ['+5', '1700000000', "'2020-01-02 03:04:05'"],
+  'Nullable(Date32)': ['0', 'NULL', "'2020-01-02'"],
+  String: ['toTypeName(1)', 'toTypeName(NULL)', "['1']", '[NULL]', 'toString(rowNumberInBlock())', '8'],
+};
+
+test.each(Object.entries(patterns))(
+  'VALUES of %s are not read by the patterns of other inserts',
+  async (type, values) => {
+    const inserts = [...values, ...values.flatMap((value) => [value, value]), ...values].map((value, id) => ({
+      format: 'Values',
+      body: `(${id}, ${value})`,
+    }));
+    const definition = `CREATE TABLE t (id UInt8, value ${type}) ENGINE = MergeTree ORDER BY id`;
+    const { alone, grouped } = await insertBothWays(type.replace(/\W/g, ''), [definition], inserts);
+    expect(await contentsOf(grouped)).toBe(await contentsOf(alone));
+  },
+);

@@ -1,10 +1,9 @@
 /** Small inserts that one statement of the kernel loads together. */
 import { writeFileSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
 import { groupBy, present } from '#common';
-import { quotePath } from '#kernel';
+import { quotePath, settingsFrom } from '#kernel';
 import type { SmallInsert } from '#planner';
-import { expressionsInValues, insertStatement, setting } from './load-data.ts';
+import { expressionsInValues, insertStatement } from './load-data.ts';
 import type { Inlet } from './staging-tables.ts';
 import type { WholeRows } from './whole-rows.ts';
 
@@ -15,82 +14,75 @@ export interface Member {
   readonly rows: WholeRows;
 }
 
-export interface Bundle {
-  readonly members: readonly Member[];
-  /**
-   * The kernel reads an expression in VALUES by the pattern of those before it in its file. So inserts that need
-   * expressions get a file each, and in one file none are read.
-   */
-  readonly isOneFile: boolean;
+export type Bundle = readonly Member[];
+
+const rowsMax = {
+  /** The rows of a bundle reach the views as one block. */
+  plain: 50_000,
+  /** After 66 patterns for a column of VALUES the kernel may stop making them, and convert by other rules. */
+  withExpressions: 64,
+};
+/** Threads cost more than they save here, and would mix up the order by which rows are hashed. */
+const oneThread = settingsFrom({ max_insert_threads: 1, input_format_parallel_parsing: 0 });
+
+const rowsIn = (bundle: Bundle) => bundle.reduce((sum, { rows }) => sum + rows.count, 0);
+
+/** Otherwise a value of VALUES that is no plain literal of its column's type fails the bundle. */
+function readsExpressions(bundle: Bundle): boolean {
+  if (bundle[0]?.rows.format !== 'Values') return false;
+  return (
+    bundle.length === 1 || (rowsIn(bundle) <= rowsMax.withExpressions && !bundle.some(({ rows }) => rows.isSensitive))
+  );
 }
 
-/** The rows of a bundle reach the views as one block. */
-const rowsMax = 50_000;
-/** Threads cost more than they save here, and would mix up the order by which rows are hashed. */
-const oneThread = [setting('max_insert_threads', 1), setting('input_format_parallel_parsing', 0)];
-const filesInTurn = setting('max_threads', 1);
-
-const isValues = ({ rows }: Member) => rows.format === 'Values';
-
-export const alone = (member: Member): Bundle => ({ members: [member], isOneFile: !isValues(member) });
+function kinOf({ index, insert, rows }: Member): string | number {
+  if (rows.hasExpressions && rows.isSensitive) return index;
+  return JSON.stringify([
+    rows.format,
+    insert.database,
+    insert.settings,
+    rows.header,
+    rows.defaults,
+    rows.hasExpressions,
+  ]);
+}
 
 export function bundlesOf(members: readonly Member[]): Bundle[] {
-  const kinOf = ({ insert, rows }: Member) =>
-    JSON.stringify([rows.format, insert.database, insert.settings, rows.header, rows.defaults, rows.hasExpressions]);
   return [...groupBy(members, kinOf).values()].flatMap((kin) => {
-    const lots: Member[][] = [];
+    const bundles: Member[][] = [];
     let room = 0;
     for (const member of kin) {
       if (member.rows.count > room) {
-        lots.push([]);
-        room = rowsMax;
+        bundles.push([]);
+        room = member.rows.hasExpressions ? rowsMax.withExpressions : rowsMax.plain;
       }
       room -= member.rows.count;
-      lots.at(-1)?.push(member);
+      bundles.at(-1)?.push(member);
     }
-    const first = present(kin[0]);
-    return lots.map((lot) => ({
-      members: lot,
-      isOneFile: !isValues(first) || (lot.length > 1 && !first.rows.hasExpressions),
-    }));
+    return bundles;
   });
 }
 
 /** What to try after a bundle of several inserts has failed. */
-export function divided({ members, isOneFile }: Bundle): Bundle[] {
-  if (isOneFile && members.some(isValues)) return [{ members, isOneFile: false }];
-  const middle = members.length >> 1;
-  return [members.slice(0, middle), members.slice(middle)].map((half) => ({ members: half, isOneFile }));
+export function divided(bundle: Bundle): Bundle[] {
+  const kinds = [...groupBy(bundle, ({ rows }) => rows.isSensitive).values()];
+  const middle = bundle.length >> 1;
+  return kinds.length > 1 ? kinds : [bundle.slice(0, middle), bundle.slice(middle)];
 }
 
 /** False if the kernel found other rows than were counted. `insert` has the settings that the statement runs with. */
-export async function loadBundle(
-  staging: Inlet,
-  { members, isOneFile }: Bundle,
-  insert: SmallInsert,
-  signal: AbortSignal,
-): Promise<boolean> {
-  const { header, defaults, format } = present(members[0]).rows;
-  const texts = members.map(({ rows }) => rows.text);
-  const files = (isOneFile ? [header + texts.join('')] : texts).map((text) => ({
-    text,
-    ...staging.process.scratchFile(),
-  }));
-  try {
-    for (const { path, text } of files) writeFileSync(path, text, 'latin1');
-    const settings = [...defaults, ...insert.settings, ...oneThread, ...(isOneFile ? [] : expressionsInValues)];
-    if (files.length > 1) settings.push(filesInTurn);
-    const source = quotePath(listed(files.map(({ path }) => path)));
-    const sql = insertStatement(staging, insert.columns, source, settings, format);
+export function loadBundle(staging: Inlet, bundle: Bundle, insert: SmallInsert, signal: AbortSignal): Promise<boolean> {
+  const { header, defaults, format } = present(bundle[0]).rows;
+  const settings = [
+    ...defaults,
+    ...insert.settings,
+    ...oneThread,
+    ...(readsExpressions(bundle) ? expressionsInValues : []),
+  ];
+  return staging.process.withScratchFile(async (path) => {
+    writeFileSync(path, header + bundle.map(({ rows }) => rows.text).join(''), 'latin1');
+    const sql = insertStatement(staging, insert.columns, quotePath(path), settings, format);
     const { rowsRead } = await staging.process.run(sql, { signal, database: insert.database });
-    return rowsRead === members.reduce((sum, { rows }) => sum + rows.count, 0);
-  } finally {
-    for (const { remove } of files) remove();
-  }
-}
-
-/** A glob for these files of one folder, in this order. */
-function listed(paths: readonly string[]): string {
-  const [first = '', second] = paths;
-  return second ? join(dirname(first), `{${paths.map((path) => basename(path)).join()}}`) : first;
+    return rowsRead === rowsIn(bundle);
+  });
 }

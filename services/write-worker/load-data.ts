@@ -12,7 +12,7 @@ import { loadBatch } from './load-values.ts';
 import { parallelSettings } from './parallel-load.ts';
 import type { Inlet } from './staging-tables.ts';
 
-export const setting = (name: string, value: number): Setting => ({ name, value: integerLiteral(value) });
+const setting = (name: string, value: number): Setting => ({ name, value: integerLiteral(value) });
 
 /** The kernel holds a few copies of a block while it sorts, so these bound an insert's memory. */
 export const blockLimits = [

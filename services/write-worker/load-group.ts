@@ -2,14 +2,13 @@
 import { Readable } from 'node:stream';
 import pLimit from 'p-limit';
 import { present, QueryError, settleAll } from '#common';
-import type { Vocabulary } from '#kernel';
 import { allowedFormat, type GroupResult, type SmallInsert } from '#planner';
-import { alone, type Bundle, bundlesOf, divided, loadBundle } from './bundles.ts';
+import { type Bundle, bundlesOf, divided, loadBundle } from './bundles.ts';
 import { newTag } from './hash-rows.ts';
 import { loadData } from './load-data.ts';
 import type { Staging } from './staging.ts';
 import type { Inlet } from './staging-tables.ts';
-import { wholeRowsOf } from './whole-rows.ts';
+import { type ScanContext, wholeRowsOf } from './whole-rows.ts';
 
 const parallelLoads = 4;
 /** An insert can set these for itself, so passing one says nothing of its neighbours. */
@@ -24,16 +23,15 @@ function ownFault(error: unknown): QueryError {
 type Load = Bundle | number;
 
 const insertsIn = (loads: readonly Load[]) =>
-  loads.reduce<number>((sum, load) => sum + (typeof load === 'number' ? 1 : load.members.length), 0);
+  loads.reduce<number>((sum, load) => sum + (typeof load === 'number' ? 1 : load.length), 0);
 
-export interface GroupLoadOptions {
+export interface GroupLoadOptions extends ScanContext {
   readonly staging: Staging;
   readonly inlet: Inlet;
   readonly inserts: readonly SmallInsert[];
   /** Whether the rows of several inserts may share a block. */
   readonly canShare: boolean;
   readonly isHashed: boolean;
-  readonly vocabulary: Vocabulary;
   readonly signal: AbortSignal;
 }
 
@@ -65,17 +63,17 @@ export class GroupLoad {
   }
 
   async #scanned(): Promise<Load[]> {
-    const { inserts, vocabulary } = this.#options;
+    const { inserts } = this.#options;
     const loads = inserts.map(async (insert, index): Promise<Load> => {
-      const rows = await wholeRowsOf(insert, vocabulary);
-      return rows ? alone({ index, insert, rows }) : index;
+      const rows = await wholeRowsOf(insert, this.#options);
+      return rows ? [{ index, insert, rows }] : index;
     });
     return this.#bundled(await Promise.all(loads));
   }
 
   #bundled(loads: Load[]): Load[] {
     if (!this.#options.canShare) return loads;
-    const members = loads.flatMap((load) => (typeof load === 'number' ? [] : load.members));
+    const members = loads.flatMap((load) => (typeof load === 'number' ? [] : load));
     return [...bundlesOf(members), ...loads.filter((load) => typeof load === 'number')];
   }
 
@@ -86,7 +84,7 @@ export class GroupLoad {
         return [load];
       this.#hasLeftovers = true;
       if (typeof load === 'number') return [];
-      return this.#tryAll(load.members.length > 1 ? divided(load) : load.members.map(({ index }) => index));
+      return this.#tryAll(load.length > 1 ? divided(load) : load.map(({ index }) => index));
     });
     return (await settleAll(tries)).flat();
   }
@@ -105,7 +103,7 @@ export class GroupLoad {
   async #loadBundle(bundle: Bundle): Promise<boolean> {
     const { inlet, signal } = this.#options;
     let rowsBefore = 0;
-    const places = bundle.members.map(({ index, rows }) => {
+    const places = bundle.map(({ index, rows }) => {
       this.outcomes[index] = rows.count;
       rowsBefore += rows.count;
       return { index, firstRow: rowsBefore - rows.count };

@@ -10,7 +10,7 @@ const acrossRows = /^(neighbor|running\w+|lowCardinality\w+|array(Partial)?Shuff
 const withinRow =
   /^(now(64)?|today|yesterday|rand(?!Constant)\w*|generate(UUIDv\d|SnowflakeID)|dict\w+|joinGet\w*|arrayJoin|currentDatabase|timezone)$/;
 
-function isRowWiseExpr(expr: Expr, vocabulary: Vocabulary): boolean {
+export function isRowWiseExpr(expr: Expr, vocabulary: Vocabulary): boolean {
   if (expr.kind === 'subquery' || (expr.kind === 'matcher' && expr.transformers.length > 0)) return false;
   const info = expr.kind === 'call' && vocabulary.findFunction(expr.name);
   if (expr.kind === 'call' && info) {

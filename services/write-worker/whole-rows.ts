@@ -2,6 +2,7 @@
  * Counts the rows of a small insert, and finds whether its bytes can be followed by another's. In the text formats a
  * line gives one row at most. So if the kernel finds as many rows as there were lines, none has run into the next.
  */
+import type { Column } from '#catalog';
 import { type Bytes, QueryError } from '#common';
 import type { Vocabulary } from '#kernel';
 import { isOn, type SmallInsert } from '#planner';
@@ -10,6 +11,7 @@ import { asBuffer, Reader, readBlock } from '#wire';
 import { refuseStrangeNames } from './check-names.ts';
 import { checkValues } from './check-values.ts';
 import { prepareDelimited } from './delimited.ts';
+import { isSensitive } from './sensitive-values.ts';
 
 export interface WholeRows {
   /** As the kernel spells it. */
@@ -22,12 +24,20 @@ export interface WholeRows {
   readonly defaults: readonly Setting[];
   /** Set for VALUES that are not all literals. */
   readonly hasExpressions?: boolean;
+  /** Set for VALUES that must not follow the expressions of another insert. */
+  readonly isSensitive?: boolean;
+}
+
+export interface ScanContext {
+  readonly vocabulary: Vocabulary;
+  /** All those of the table. */
+  readonly columns: readonly Column[];
 }
 
 type Scanner = (
   insert: SmallInsert,
   format: string,
-  vocabulary: Vocabulary,
+  context: ScanContext,
 ) => Promise<Omit<WholeRows, 'format'> | undefined>;
 
 /** Past this, a statement of its own costs less than looking at its rows does. */
@@ -43,9 +53,13 @@ async function* streamOf({ data }: SmallInsert): Bytes {
   yield data;
 }
 
-const scanValues: Scanner = async (insert, _, vocabulary) => {
-  for await (const { text, ends, hasExpressions } of checkValues(streamOf(insert), insert.columns, vocabulary))
-    return { count: ends.length, header: '', text: `${text.replace(/^[\s,]+/, '')}\n`, defaults: [], hasExpressions };
+const scanValues: Scanner = async (insert, _, { vocabulary, columns }) => {
+  const types = insert.columns.map((name) => columns.find((column) => column.name === name)?.type);
+  for await (const batch of checkValues(streamOf(insert), insert.columns, vocabulary)) {
+    const { text, ends, hasExpressions } = batch;
+    const traits = { hasExpressions, isSensitive: isSensitive(batch, types, vocabulary) };
+    return { count: ends.length, header: '', text: `${text.replace(/^[\s,]+/, '')}\n`, defaults: [], ...traits };
+  }
   return undefined;
 };
 
@@ -105,14 +119,14 @@ const scanners: readonly (readonly [RegExp, Scanner])[] = [
 ];
 
 /** Nothing for an insert that has no rows, may be at fault or is hard to judge. Loading it alone will tell. */
-export async function wholeRowsOf(insert: SmallInsert, vocabulary: Vocabulary): Promise<WholeRows | undefined> {
-  const format = vocabulary.findFormat(insert.format)?.name ?? '';
+export async function wholeRowsOf(insert: SmallInsert, context: ScanContext): Promise<WholeRows | undefined> {
+  const format = context.vocabulary.findFormat(insert.format)?.name ?? '';
   const [, scan] = scanners.find(([formats]) => formats.test(format)) ?? [];
   const isUsual =
     insert.data.length <= scannedBytesMax && !insert.settings.some(({ name }) => unusualSettings.test(name));
   if (!scan || !isUsual) return undefined;
   try {
-    const rows = await scan(insert, format, vocabulary);
+    const rows = await scan(insert, format, context);
     return rows?.count ? { ...rows, format } : undefined;
   } catch (error) {
     if (error instanceof QueryError) return undefined;

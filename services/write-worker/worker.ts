@@ -90,6 +90,7 @@ export class LocalWriteWorker implements WriteWorker {
     const job = { to: filling(to, present(given[0]).columns), inserts: given, isSmall: true };
     const traits = {
       canShare: given.length > 1 && isRowWise(to, vocabulary),
+      columns: to.table.schema.columns,
       isHashed: Boolean(to.flow?.hashedColumns),
     };
     let outcomes: GroupResult['outcomes'] = [];
