@@ -1,10 +1,11 @@
 /**
  * When the kernel keeps the blocks that it has decompressed. That makes later reads up to three times as fast, but the
- * first one slower. So it begins when the same columns are read again, and only if what is read would fit.
+ * first one slower. So it begins when a query comes again, with any constants, and only if what it reads would fit.
  */
+import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { memoize, rowsIn } from '#common';
-import { integerLiteral, type Setting } from '#sql';
+import { integerLiteral, printQuery, type Query, type Setting } from '#sql';
 import type { LocalTable } from './local-table.ts';
 import type { TableScan } from './schema.ts';
 
@@ -20,12 +21,21 @@ const rowsMin = 50_000;
 const shareMax = 0.75;
 
 interface Reads {
-  readonly columnLists: LRUCache<string, true>;
+  readonly shapes: LRUCache<string, true>;
   /** By column, its bytes in one row. */
   widths?: Promise<ReadonlyMap<string, number>>;
 }
 
 const readsByTable = new WeakMap<LocalTable, Reads>();
+
+const shapeCharsMax = 10_000;
+const shapeOf = (query: Query) =>
+  hash(
+    'sha1',
+    printQuery(query)
+      .slice(0, shapeCharsMax)
+      .replace(/'[^']*'|\b\d+/g, ''),
+  );
 
 /** A compact part does not know the sizes of its columns, but is small. */
 async function widthsIn({ process, database, name }: LocalTable): Promise<ReadonlyMap<string, number>> {
@@ -36,15 +46,15 @@ async function widthsIn({ process, database, name }: LocalTable): Promise<Readon
 }
 
 /** Counts as a read. The table with the most rows decides for all. */
-export async function decompressedSettings(reads: readonly ColumnsRead[]): Promise<Setting[]> {
+export async function decompressedSettings(query: Query, reads: readonly ColumnsRead[]): Promise<Setting[]> {
   const rowsOf = (read: ColumnsRead) => rowsIn(read.scan.parts);
   const [largest] = reads.toSorted((a, b) => rowsOf(b) - rowsOf(a));
   if (!largest || rowsOf(largest) < rowsMin) return [];
   const { local, columns } = largest;
-  const earlier = memoize(readsByTable, local, (): Reads => ({ columnLists: new LRUCache({ max: 1000 }) }));
-  const key = [...columns].sort().join();
-  if (!earlier.columnLists.get(key)) {
-    earlier.columnLists.set(key, true);
+  const earlier = memoize(readsByTable, local, (): Reads => ({ shapes: new LRUCache({ max: 1000 }) }));
+  const key = shapeOf(query);
+  if (!earlier.shapes.get(key)) {
+    earlier.shapes.set(key, true);
     return [];
   }
   earlier.widths ??= widthsIn(local);

@@ -131,7 +131,10 @@ export async function mountScans(scans: readonly TableScan[], context: MountCont
           local: hold.local,
           columns: present(plans[at]).columns,
         }));
-        return [...joinPruningSettings(scans, context.uses), ...(await decompressedSettings(reads))];
+        return [
+          ...joinPruningSettings(scans, context.uses),
+          ...(await decompressedSettings(context.uses.query, reads)),
+        ];
       },
       localize: (sql) => ready.reduce(redirect, sql),
       nameOf(part) {
