@@ -5,10 +5,10 @@ import { startWarehouse } from './support/warehouse.ts';
 
 const upTo = (salt: number, bound: number | string) => `toInt64(cityHash64(number, ${salt}) % ${bound})`;
 const columns = `id UInt32, g UInt8, n Int16, f Float64, rate Decimal(9, 2), price Decimal(15, 2),
-  fine Nullable(Decimal(18, 6)), vast Decimal(18, 0)`;
+  fine Nullable(Decimal(18, 6)), vast Decimal(18, 0), wide Decimal(38, 4)`;
 const rows = `SELECT number, number % 7, ${upTo(1, 200)} - 50, (${upTo(2, 80)} - 9) / 8, toDecimal64(${upTo(3, 120)} - 10, 2) / 100,
   toDecimal64(${upTo(4, 10_000_000)} - 1000, 2) / 100, if(number % 9 = 0, NULL, toDecimal64(${upTo(5, 90_000)} - 500, 6) / 7000),
-  ${upTo(6, '999999999999999999')} - 1000 FROM numbers(3001)`;
+  ${upTo(6, '999999999999999999')} - 1000, toDecimal128(${upTo(7, '999999999999')} - 5000, 4) / 10000 FROM numbers(3001)`;
 
 let warehouse;
 let oracle;
@@ -27,7 +27,7 @@ afterAll(async () => {
 });
 
 function queryOf({ pick, oneOf, chance, some }) {
-  const column = () => pick(['rate', 'price', 'fine', 'rate', 'price', 'vast']);
+  const column = () => pick(['rate', 'price', 'fine', 'rate', 'price', 'vast', 'wide']);
   const constant = () => pick(['1', '-3', '24', '100000000000', 'toDecimal32(0.05, 2)', "toDecimal64('1.005', 3)"]);
   const decimal = (depth: number) =>
     depth === 0
@@ -62,6 +62,12 @@ function queryOf({ pick, oneOf, chance, some }) {
   const having = chance(30) ? `HAVING sum(price) > ${pick(['300', '1e6', '2500000.5', 'sum(fine)'])}` : '';
   return `SELECT ${key} AS k, ${some(1, 2, value)} FROM money ${where} GROUP BY k ${having} ORDER BY k`;
 }
+
+test('a wide decimal whose values are narrow is summed by the engine', async () => {
+  const sql = 'SELECT g, sum(wide), avg(wide) FROM money GROUP BY g ORDER BY g';
+  const { text, route } = await warehouse.request(sql);
+  expect([route, text]).toEqual(['compiled', String(await oracle.query(sql))]);
+});
 
 test('decimals give the answers and the overflows of ClickHouse', { timeout: rounds(60_000) }, async () => {
   const random = randomOf(seed);

@@ -81,6 +81,27 @@ test('random queries around one that the engine takes', { timeout: rounds(120_00
   }
 });
 
+test('windows and other clauses that work on finished groups', { timeout: rounds(120_000) }, async () => {
+  const { pick } = randomOf(seed);
+  for (let round = 0; round < rounds(24); round++) {
+    const [a, b] = [pick(['m.city', 'm.maybe', 'm.kind', 'toDate(m.moment)']), pick(['m.tiny', 'm.flag', 'm.name'])];
+    const from = pick(['many AS m', 'many AS m', 'many AS m LEFT JOIN long AS l ON m.id * 11 = l.id AND l.k > 2']);
+    const grouped = (more: string, having = pick(['', 'HAVING n > 900', 'HAVING min(m.id) < 9 OR a IS NULL'])) =>
+      `${a} AS a, ${b}, count() AS n${more} FROM ${from} WHERE m.byte != 3 GROUP BY ${pick(['a, 2', `${b}, ${a}`])} ${having}`;
+    const order = `ORDER BY a, ${b}`;
+    const sql = pick([
+      `SELECT ${grouped(`, n / sum(n) OVER (PARTITION BY a), rank() OVER (ORDER BY max(m.id) DESC)`)} ${order}`,
+      `SELECT ${grouped(', sum(sum(m.id)) OVER w AS run')} WINDOW w AS (${order} ROWS 2 PRECEDING) QUALIFY run % 2 = 0 ${order}`,
+      `SELECT * FROM (SELECT ${grouped(', row_number() OVER (PARTITION BY a ORDER BY min(m.id)) AS place')}) WHERE place < 3 ORDER BY ALL`,
+      `SELECT ${grouped('')} ORDER BY a, min(m.id) LIMIT 2 BY 1 LIMIT 7`,
+      `SELECT DISTINCT count() > 900 AS c FROM ${from} GROUP BY ${a}, ${b} ORDER BY c`,
+      `SELECT m.byte * 3 AS x, toString(x), count() FROM ${from} GROUP BY x ORDER BY x WITH FILL STEP 2 LIMIT 40`,
+      `SELECT count() > 900 AS c FROM ${from} GROUP BY ${a} ORDER BY c DESC LIMIT 1 WITH TIES`,
+    ]);
+    await check(sql, 'compiled');
+  }
+});
+
 test('random sums over a union of aggregates', { timeout: rounds(120_000) }, async () => {
   const random = randomOf(seed + 1);
   const { condition } = queryGenerator(random);

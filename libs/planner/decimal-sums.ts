@@ -140,8 +140,14 @@ export function guardDecimalSums(query: Query, columns: readonly ResultColumn[],
     return checkOf(expr, name);
   };
   const guarded = mapDeep(query, { select: (select) => guardSelect(select, checkFor) });
+  if (isGuarded) originals.set(guarded, query);
   return isGuarded ? guarded : query;
 }
+
+const originals = new WeakMap<Query, Query>();
+
+/** What `guardDecimalSums` made the query from, if it did. */
+export const unguardedOf = (query: Query) => originals.get(query);
 
 export const storedColumnsOf = ({ reads }: BoundQuery) => reads.flatMap(({ table }) => table.schema.columns);
 

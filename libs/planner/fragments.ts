@@ -34,9 +34,11 @@ export interface ReadOptions {
   readonly useCompiledEngine: boolean;
   /** The result goes to a second stage, which gives LowCardinality back to columns that come without it. */
   readonly isPartial?: true;
+  /** The query without its checks for overflow, which the compiled engine's own sums have no need of. */
+  readonly unguarded?: Query;
 }
 
-export interface ExplainRequest {
+export interface ExplainRequest extends Pick<ReadOptions, 'unguarded'> {
   readonly mode: string;
   readonly options: readonly Setting[];
   readonly useCompiledEngine: boolean;

@@ -12,7 +12,7 @@ export { atTime, atTimeThroughout, isClockCall, mayReadClock } from './clock.ts'
 export { castTo, named } from './conform.ts';
 export { Constants, isPlainMember, listItems } from './constants.ts';
 export { withRowsCountedOnce } from './correlated-aggregates.ts';
-export { guardDecimalSums, guardedQuery } from './decimal-sums.ts';
+export { guardDecimalSums, guardedQuery, unguardedOf } from './decimal-sums.ts';
 export { mapDeep, visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
 export { clusterTarget } from './expand.ts';
@@ -93,7 +93,18 @@ export {
 export { expectReuse, isComparing, type Lifted, liftConstants, withConstants } from './shape.ts';
 export { type Split, splitQuery, structureOf, tableToShare, targetOf } from './split.ts';
 export { intoPlainAggregates, stagePrefix, stagesOf, stateStem } from './stages.ts';
-export { columnOf, columnParts, renumbered, type Star, type StarTable, starOf, tableAlias, tablesIn } from './star.ts';
+export {
+  columnOf,
+  columnParts,
+  renumbered,
+  type Star,
+  type StarTable,
+  starOf,
+  starOver,
+  tableAlias,
+  tablesIn,
+  tablesOfStar,
+} from './star.ts';
 export { nothingRead, together } from './statistics.ts';
 export { cubeDefinitionOf, dictionaryOf, firstSource, relationKeywords, viewOf, viewsFedBy } from './stored-views.ts';
 export {

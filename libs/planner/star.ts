@@ -2,7 +2,7 @@
 import type { Table } from '#catalog';
 import { present } from '#common';
 import type { Vocabulary } from '#kernel';
-import { localDatabase } from '#parts';
+import { localDatabase, type TableScan } from '#parts';
 import {
   type CommonTable,
   call,
@@ -278,6 +278,34 @@ function throughProjection(
     asteriskNames: given.map(([name]) => name),
     commonTables,
   };
+}
+
+/** The same, from what a worker knows of the tables. */
+export function starOver(
+  select: Select,
+  scans: readonly TableScan[],
+  vocabulary: Vocabulary,
+  options?: StarOptions,
+): Star {
+  const reads = scans.map((scan) => ({ table: { database: '', ...scan, dataVersion: 0 } }));
+  return starOf(select, { reads }, vocabulary, options);
+}
+
+/** A FROM in which the star's expressions mean what they say. Its tables must be stored ones. */
+export function tablesOfStar({ tables }: Star): Pick<Select, 'from' | 'joins'> {
+  const [from, ...others] = tables.map(
+    ({ table }, place): TableExpr => ({
+      source: { kind: 'table', database: localDatabase(table), name: table.name },
+      alias: tableAlias(place),
+    }),
+  );
+  const joins = others.map((table, at): Join => {
+    const { isLeft, on, strictness } = present(tables[at + 1]);
+    return isLeft
+      ? { kind: 'join', type: 'LEFT', strictness, table, on: on.reduce((all, next) => call('and', all, next)) }
+      : { kind: 'join', type: 'CROSS', table };
+  });
+  return { from, joins: joins.length > 0 ? joins : undefined };
 }
 
 /** `select` is a part of `bound`. Subqueries in its expressions stay as they are. */

@@ -75,13 +75,13 @@ export class LocalReadWorker implements ReadWorker {
 
   async explain(
     fragment: Fragment,
-    { mode, options, useCompiledEngine }: ExplainRequest,
+    { mode, options, useCompiledEngine, unguarded }: ExplainRequest,
     signal: AbortSignal,
   ): Promise<string[]> {
     const lines: string[] = [];
     if (mode === 'PLAN') {
       const steps = useCompiledEngine
-        ? await orReason(this.#steps(fragment))
+        ? await orReason(this.#steps(fragment, unguarded))
         : new Declined('use_compiled_engine is off');
       if (!(steps instanceof Declined))
         return ['Route: compiled', ...steps.map((step) => `  ${withoutInternalNames(step)}`)];
@@ -97,7 +97,7 @@ export class LocalReadWorker implements ReadWorker {
   /** `options` has a time and a limit only for a subquery. */
   async #select(fragment: Fragment, options: RunOptions, signal: AbortSignal): Promise<QueryResult> {
     const { query } = fragment;
-    const { format, nowMs = Date.now() } = options;
+    const { format, unguarded, nowMs = Date.now() } = options;
     const general = () =>
       this.#onKernel(printQuery(options.nowMs ? atOneTime(query, nowMs) : query), fragment, format, signal);
     if (!options.useCompiledEngine) return { route: 'kernel', body: general() };
@@ -105,8 +105,11 @@ export class LocalReadWorker implements ReadWorker {
       this.#select(inner, { format: 'Native', useCompiledEngine: true, isPartial: true, valuesMax, nowMs }, signal),
     );
     const own = { ...options, nowMs, runSubquery };
+    // A subquery could end up on the kernel, where it needs its checks.
     const whole = await orReason(
-      this.#engine.run(fragment, { ...own, canLocate: () => !options.nowMs && canBePlaced(query) }, signal),
+      unguarded
+        ? this.#engine.run({ ...fragment, query: unguarded }, { ...options, nowMs }, signal)
+        : this.#engine.run(fragment, { ...own, canLocate: () => !options.nowMs && canBePlaced(query) }, signal),
     );
     if (!(whole instanceof Declined)) return this.#answered(whole, fragment, format, signal);
     if (whole instanceof TooManyValues) throw whole;
@@ -122,8 +125,8 @@ export class LocalReadWorker implements ReadWorker {
     return { route: 'compiled', body: unlessRefused(this.#remainder(served, fragment, format, signal), general) };
   }
 
-  async #steps(fragment: Fragment): Promise<string[]> {
-    const whole = await orReason(this.#engine.explain(fragment));
+  async #steps(fragment: Fragment, query = fragment.query): Promise<string[]> {
+    const whole = await orReason(this.#engine.explain({ ...fragment, query }));
     if (!(whole instanceof Declined)) return whole.steps;
     if (hasInnerQueries(fragment.query)) return this.#inner.explain(fragment);
     throw whole;

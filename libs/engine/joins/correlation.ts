@@ -1,6 +1,5 @@
 /** A subquery that names columns outside itself is run once for all their values, and joined by them. */
 import { present, rowsIn } from '#common';
-import { localDatabase } from '#parts';
 import {
   type Comparison,
   columnsOf,
@@ -9,11 +8,11 @@ import {
   isPureCall,
   mirrored,
   type Star,
-  tableAlias,
+  tablesOfStar,
   unlessDeclinedNow,
   visitDeep,
 } from '#planner';
-import { call, conjunctsOf, type Expr, integerLiteral, type Select, type TableExpr } from '#sql';
+import { call, conjunctsOf, type Expr, integerLiteral, type Select } from '#sql';
 import { allOf, isColumnEquality } from './conditions.ts';
 import { type JoinScope, starIn } from './sources.ts';
 
@@ -92,17 +91,10 @@ export function toWantedKeys(subquery: Decorrelated, around: Star, scope: JoinSc
   const keepsJoins =
     around.tables.length === 1 || conditions.filter(isColumnEquality).length >= around.tables.length - 1;
   if (rows < restrictedRowsMin || !isPlain || !keepsJoins || conditions.every(isColumnEquality)) return undefined;
-  const [from, ...others] = around.tables.map(
-    ({ table }, place): TableExpr => ({
-      source: { kind: 'table', database: localDatabase(table), name: table.name },
-      alias: tableAlias(place),
-    }),
-  );
   const query: Select = {
     kind: 'select',
     columns: probes.slice(0, 1),
-    from,
-    joins: others.length > 0 ? others.map((table) => ({ kind: 'join', type: 'COMMA', table })) : undefined,
+    ...tablesOfStar(around),
     where: allOf(conditions),
   };
   const isWanted = call('in', present(keys[0]), { kind: 'subquery', query });

@@ -1,8 +1,7 @@
 /** The tables and subqueries that a SELECT joins, and the conditions between them. */
-import type { Table } from '#catalog';
 import type { Vocabulary } from '#kernel';
 import type { TableScan } from '#parts';
-import { columnOf, decline, type ResultColumn, type Star, starOf, visitDeep } from '#planner';
+import { columnOf, decline, type ResultColumn, type Star, starOver, visitDeep } from '#planner';
 import type { CommonTable, Expr, Query, Select } from '#sql';
 
 /**
@@ -33,9 +32,8 @@ export const missingName = '__missing';
 export const missingIn = (place: number) => columnOf(place, missingName);
 
 export function starIn(select: Select, scope: JoinScope, commonTables?: readonly CommonTable[]): Star {
-  const reads = scope.tables.map((scan) => ({ table: { database: '', ...scan, dataVersion: 0 } satisfies Table }));
   const options = { usesNulls: scope.usesNulls, joinsSubqueries: true, takesStrictness: true, commonTables };
-  return starOf(select, { reads }, scope.vocabulary, options);
+  return starOver(select, scope.tables, scope.vocabulary, options);
 }
 
 /** The names in it that may stand for a common table. */

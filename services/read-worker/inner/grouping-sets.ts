@@ -1,25 +1,10 @@
 /** ROLLUP, CUBE, GROUPING SETS and totals, as a query over a plain grouping by all their keys, which the engine may take. */
-import { present, QueryError, rowsIn } from '#common';
+import { present, rowsIn } from '#common';
 import type { Vocabulary } from '#kernel';
-import { localDatabase, type Mounts } from '#parts';
-import {
-  clausesOf,
-  type Describer,
-  decline,
-  type Fragment,
-  intoPlainAggregates,
-  meaningfulSetting,
-  named,
-  outlineOf,
-  Resolver,
-  stagePrefix,
-  stagesOf,
-  structureOf,
-} from '#planner';
+import { localDatabase } from '#parts';
+import { clausesOf, decline, type Fragment, intoPlainAggregates, outlineOf, Resolver, stagesOf } from '#planner';
 import { type Expr, type GroupBy, printExpr, type Query, type Select } from '#sql';
-
-/** Below this, the kernel needs no longer for the whole query than for its last step. */
-const rowsMin = 100_000;
+import { joined, type RewriteContext, rowsMin, type TwoSteps } from './two-steps.ts';
 
 export const hasGroupingSets = (query: Query): query is Select =>
   query.kind === 'select' &&
@@ -53,7 +38,7 @@ const withGrouping = (vocabulary: Vocabulary): Vocabulary => ({
       : vocabulary.findFunction(name),
 });
 
-function inTwoSteps(select: Select, resolver: Resolver, vocabulary: Vocabulary): { inner: Select; outer: Select } {
+function inTwoSteps(select: Select, resolver: Resolver, vocabulary: Vocabulary): TwoSteps {
   const written = present(select.groupBy);
   const lists = listsOf(written);
   const plain: Select = { ...select, groupBy: { kind: 'keys', keys: lists.flat() }, withTotals: undefined };
@@ -72,33 +57,14 @@ function inTwoSteps(select: Select, resolver: Resolver, vocabulary: Vocabulary):
 }
 
 /** The same query, in the form of one over a subquery. */
-export async function overPlainGroups(
-  fragment: Fragment,
-  select: Select,
-  { mounts, describer, vocabulary }: { mounts: Mounts; describer: Describer; vocabulary: Vocabulary },
-): Promise<Fragment> {
+export async function overPlainGroups(fragment: Fragment, select: Select, context: RewriteContext): Promise<Fragment> {
+  const { vocabulary } = context;
   const source = select.from?.source;
   const [table, other] = fragment.tables;
   if (!table || other || select.joins?.length || source?.kind !== 'table' || source.database !== localDatabase(table)) {
     decline('it does not read one stored table');
   }
   if (rowsIn(table.parts) < rowsMin) decline('it has grouping sets or totals');
-  const meaningful = meaningfulSetting([...fragment.settings, ...(select.settings ?? [])], fragment, vocabulary);
-  if (meaningful) decline(`it sets ${meaningful}`);
-  const { inner, outer } = inTwoSteps(select, new Resolver(select, table.schema, withGrouping(vocabulary)), vocabulary);
-  const process = await mounts.define(table);
-  const describe = (query: Select) =>
-    describer.header(process, query).catch((error) => {
-      if (error instanceof QueryError) decline(error.message);
-      throw error;
-    });
-  const header = await describe(select);
-  const isReserved = [...header, ...table.schema.columns].some(({ name }) => name.startsWith(stagePrefix));
-  if (isReserved || header.length !== outer.columns.length) decline('its columns cannot be named again');
-  const columns = outer.columns.map((expr, at) => named(expr, present(header[at]).name));
-  const over = (query: Select): Select => ({ ...outer, columns, from: { source: { kind: 'subquery', query } } });
-  // No condition changes a type, and without them one answer serves every value in them.
-  const trial = await describe(over({ ...inner, where: undefined }));
-  if (structureOf(trial) !== structureOf(header)) decline('two steps would change a type');
-  return { ...fragment, query: over(inner) };
+  const steps = inTwoSteps(select, new Resolver(select, table.schema, withGrouping(vocabulary)), vocabulary);
+  return { ...fragment, query: await joined(select, steps, fragment, context) };
 }

@@ -21,6 +21,7 @@ import { hasGroupingSets, overPlainGroups } from './grouping-sets.ts';
 import { overGiven, type StepResult } from './results.ts';
 import { hasSubqueries, type Step, type Steps, stepsOf } from './steps.ts';
 import { atOneTime } from './surroundings.ts';
+import { withGroupsApart, worksOnGroups } from './windows.ts';
 
 export interface Served {
   /** Means the same as the fragment's query. */
@@ -73,7 +74,7 @@ async function attemptAll<T extends { readonly plan: Plan }>(
   return new Map(steps.map((step, at) => [step, present(settled[at])]));
 }
 
-export const hasInnerQueries = (query: Query) => hasSubqueries(query) || hasGroupingSets(query);
+export const hasInnerQueries = (query: Query) => hasSubqueries(query) || hasGroupingSets(query) || worksOnGroups(query);
 
 export class InnerQueries {
   readonly #mounts: Mounts;
@@ -154,7 +155,9 @@ export class InnerQueries {
     const { query } = written;
     const context = { mounts: this.#mounts, describer: this.#describer, vocabulary: this.#vocabulary };
     const isRewritten = hasGroupingSets(query) && !hasSubqueries(query);
-    const fragment = isRewritten ? await overPlainGroups(written, query, context) : written;
+    const fragment = isRewritten
+      ? await overPlainGroups(written, query, context)
+      : await withGroupsApart(written, context);
     const found = stepsOf(fragment, this.#vocabulary, countsLimitedRows);
     return found?.steps.length ? found : decline('no SELECT in it reads stored tables and can run by itself');
   }

@@ -1,7 +1,15 @@
 /** Runs a planned query: on this server, whole on one worker, or in two stages. */
 import { memoize, onceAborted, SignalSlot } from '#common';
 import { streamQuery } from '#kernel';
-import { type Fragment, findSetting, isOn, type QueryResult, type ReadWorker, unlessDeclined } from '#planner';
+import {
+  type Fragment,
+  findSetting,
+  isOn,
+  type QueryResult,
+  type ReadWorker,
+  unguardedOf,
+  unlessDeclined,
+} from '#planner';
 import { printQuery } from '#sql';
 import type { Context } from '../context.ts';
 import { type Planned, readsStoredRows } from '../statements/plan.ts';
@@ -62,7 +70,8 @@ export async function runPlanned(planned: Planned, context: Context): Promise<Qu
   const inTwoStages = async () =>
     runTwoStages(await planTwoStages(bound, fragment, warehouse, context), warehouse, options, context);
   const shared = canShare(planned, warehouse) ? await unlessDeclined(inTwoStages()) : undefined;
+  const whole = { ...options, unguarded: unguardedOf(fragment.query) };
   return (
-    shared ?? onOneWorker(warehouse, fragment, context, (worker) => worker.select(fragment, options, context.signal))
+    shared ?? onOneWorker(warehouse, fragment, context, (worker) => worker.select(fragment, whole, context.signal))
   );
 }

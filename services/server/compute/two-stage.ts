@@ -13,6 +13,7 @@ import {
   splitQuery,
   tableToShare,
   targetOf,
+  unguardedOf,
   wholeNumber,
 } from '#planner';
 import { printQuery, printSettings } from '#sql';
@@ -125,7 +126,12 @@ export function runFirstStage(
   context: Context,
 ): Promise<PartialResult[]> {
   const { signal } = context;
-  const partialOptions = { ...options, format: split.format, isPartial: true } as const;
+  const partialOptions = {
+    ...options,
+    format: split.format,
+    isPartial: true,
+    unguarded: unguardedOf(split.partial),
+  } as const;
   return Promise.all(
     shares.map(({ worker, fragment }) =>
       warehouse.onWorker({ key: worker.name, preferred: worker, signal }, async (api) =>

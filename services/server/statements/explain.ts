@@ -1,5 +1,5 @@
 import { present, rowsIn } from '#common';
-import { Declined, orReason } from '#planner';
+import { Declined, orReason, unguardedOf } from '#planner';
 import { type Statement, toByteString } from '#sql';
 import { canShare, enterWarehouse, usesEngine } from '../compute/run.ts';
 import { planTwoStages } from '../compute/two-stage.ts';
@@ -30,11 +30,10 @@ export async function explain(
   const isShared = mode === 'PLAN' && canShare(planned, warehouse);
   const stages = isShared ? await orReason(planTwoStages(bound, fragment, warehouse, context)) : undefined;
   const shares = stages instanceof Declined ? [] : (stages?.shares ?? []);
-  const request = { mode, options, useCompiledEngine: usesEngine(context) };
+  const explained = shares[0]?.fragment ?? fragment;
+  const request = { mode, options, useCompiledEngine: usesEngine(context), unguarded: unguardedOf(explained.query) };
   const attempt = { key: fragment.tables[0]?.id ?? '', preferred: shares[0]?.worker, signal };
-  const lines = await warehouse.onWorker(attempt, (worker) =>
-    worker.explain(shares[0]?.fragment ?? fragment, request, signal),
-  );
+  const lines = await warehouse.onWorker(attempt, (worker) => worker.explain(explained, request, signal));
   if (cubes.planned) lines.splice(0, 1, 'Route: cube', ...cubes.lines, present(lines[0]).replace('Route', 'Engine'));
   else lines.push(...cubes.lines);
   if (stages instanceof Declined) lines.push(`Stages: one, because ${toByteString(stages.message)}`);
