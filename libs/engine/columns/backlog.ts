@@ -27,7 +27,7 @@ interface Refusal {
 }
 
 /** A query that comes again waits for this much work. For more, the kernel must have spent `rentShare` of it. */
-const repeatWaitMsMax = 2000;
+const repeatWaitMsMax = 5000;
 /** Also the most that we add to the kernel's time by loads that evict columns still in use. */
 const rentShare = 0.2;
 /** A column that no query has read for this long makes room for any other. */

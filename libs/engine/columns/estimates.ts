@@ -8,7 +8,8 @@ import { vectorBytes } from './vector.ts';
 
 type Slices = readonly Pick<Slice, 'key' | 'rows'>[];
 
-const loadMsPerRow = { number: 4e-6, string: 50e-6 };
+/** Of one core. */
+const loadMsPerRow = { number: 14e-6, string: 120e-6 };
 /** Loading a row costs less than the kernel takes to scan this many. */
 const scannedPerLoaded = 8;
 
