@@ -111,7 +111,7 @@ describe('one server', () => {
       { max_execution_time: 0.3 },
       'TIMEOUT_EXCEEDED',
     ],
-    ['--cache-size', 'SELECT count() FROM a JOIN b USING x', {}, 'NOT_ENOUGH_SPACE'],
+    ['--cache-size', 'SELECT count() FROM a JOIN b USING x', { use_compiled_engine: 0 }, 'NOT_ENOUGH_SPACE'],
   ])('a statement over %s', async (_, sql, settings, error) => {
     const kernel = kernelPid(house);
     expect((await house.request(sql, settings)).text).toMatch(new RegExp(error));
