@@ -148,10 +148,12 @@ describe.skipIf(!canCluster)('three workers', () => {
       let split = 0;
       for (let round = 0; round < rounds(70); round++) {
         const sql = query('edge');
-        expect
-          .soft(await expectAgreement(sql, { use_compiled_engine }), sql)
-          .toBe(use_compiled_engine === '1' ? 'compiled' : 'kernel');
-        if ((await stagesOf(sql)).startsWith('two')) split++;
+        const route = await expectAgreement(sql, { use_compiled_engine });
+        const isSplit = (await stagesOf(sql)).startsWith('two');
+        // Shares send these as the kernel's states.
+        const hasStates = isSplit && /\b(quantile|median|arg|any|var|stddev)\w*\(/.test(sql);
+        expect.soft(route, sql).toBe(use_compiled_engine === '1' && !hasStates ? 'compiled' : 'kernel');
+        if (isSplit) split++;
       }
       expect(split).toBeGreaterThan(rounds(70) * 0.85);
       for (const worker of workers)
