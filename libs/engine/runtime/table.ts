@@ -28,6 +28,7 @@ const findsPerKeyMin = 2;
 const bypassedFinds = 2_000_000;
 /** Partitions are first compacted when they take this share of their thread's memory. */
 const compactedShare = 0.4;
+const keptBytesMax = 1 << 20;
 
 /** What the tables of one frame share. */
 export interface Workplace {
@@ -49,6 +50,7 @@ export class Table {
   readonly #at: Workplace;
   readonly #index: number;
   #partitions: Partitions | undefined;
+  #keptBlock: { readonly address: number; readonly bytes: number } | undefined;
 
   constructor(at: Workplace, index: number) {
     this.shape = present(at.job.tables[index]);
@@ -222,9 +224,15 @@ export class Table {
     this.descriptor.over(address, capacity);
   }
 
+  /** A small block is kept for the next call, since threads would wait for each other at the heap's lock. */
   borrowing(bytes: number, use: (address: number) => void): void {
-    const address = this.#at.arena.allocate(bytes);
-    use(address);
-    this.#at.arena.free(address);
+    const { arena } = this.#at;
+    const kept = this.#keptBlock;
+    this.#keptBlock = undefined;
+    if (kept && kept.bytes < bytes) arena.free(kept.address);
+    const block = kept && kept.bytes >= bytes ? kept : { address: arena.allocate(bytes), bytes };
+    use(block.address);
+    if (block.bytes > keptBytesMax || this.#keptBlock) arena.free(block.address);
+    else this.#keptBlock = block;
   }
 }
