@@ -13,8 +13,9 @@ import type { BoundPlan } from '../plan/plans.ts';
 import { type CompiledScan, compileScan } from './compiled-scan.ts';
 import { finishedOf } from './finished.ts';
 import type { Frame } from './frame.ts';
-import { controlFields, type Job, partitionBitsMax, stopReasons } from './job.ts';
+import { controlFields, type Job, stopReasons } from './job.ts';
 import { chooseMorsels } from './morsels.ts';
+import { partitionBitsFor } from './partitions.ts';
 import { Pool } from './pool.ts';
 import { countingPlan, sampleOf } from './sample.ts';
 
@@ -42,9 +43,6 @@ const fewRowsMax = 16_384;
 /** Such an array takes longer to clear and search than the rows that reach it take to hash. */
 const largeArray = { bytesMin: 1 << 17, bytesPerRow: 128 };
 const stepRows = { usual: 16_384, forFewRows: 512 };
-/** Even if each row is a group, those of one partition should fit the cache. */
-const partitionRows = 8192;
-const partitionBitsMin = 4;
 const tooManyGroups = 'its groups do not fit in memory';
 
 const textOf = (values: BoundPlan['values']) =>
@@ -180,7 +178,7 @@ export class Executor {
   ): Job {
     // A list is cut as its groups are, and an array has no partitions.
     const mayPartition = threads > 0 && (tables[0]?.kind === 'hash' || tables.every(({ kind }) => kind !== 'list'));
-    const partitionBits = Math.max(partitionBitsMin, Math.ceil(Math.log2(rows / partitionRows)));
+    const shareBytes = bytesMax / Math.max(threads, 1);
     return {
       program: present(program),
       tables,
@@ -193,8 +191,9 @@ export class Executor {
           ? this.#ownControl.fill(0)
           : new Int32Array(new SharedArrayBuffer(4 * (controlFields.frames + this.#pool.size))),
       seed: randomInt(2 ** 32),
-      bytesMax: bytesMax / Math.max(threads, 1),
-      partitionBits: mayPartition ? Math.min(partitionBits, partitionBitsMax) : 0,
+      bytesMax,
+      shareBytes,
+      partitionBits: mayPartition ? partitionBitsFor(rows, shareBytes / tables.length) : 0,
       groupsWanted: sink.groupsWanted,
     };
   }

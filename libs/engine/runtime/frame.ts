@@ -27,7 +27,7 @@ export class Frame implements Workplace {
     this.job = job;
     this.exports = exports;
     this.address = address;
-    this.arena = new Arena(heap, this.place('arena').address, job.bytesMax);
+    this.arena = new Arena(heap, job, this.place('arena').address);
     this.tables = job.tables.map((_, index) => new Table(this, index));
   }
 

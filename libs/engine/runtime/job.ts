@@ -60,8 +60,10 @@ export const controlFields = {
   stop: 3,
   /** Unless it is zero, this many partitions of the first table hold all the groups that are wanted. */
   partitionsWanted: 4,
-  frameCount: 5,
-  frames: 6,
+  /** The memory of all frames. */
+  unitsHeld: 5,
+  frameCount: 6,
+  frames: 7,
 } as const;
 
 export const stopReasons = { cancelled: 1, outOfMemory: 2, failed: 3 } as const;
@@ -81,8 +83,10 @@ export interface Job {
   readonly control: Int32Array;
   /** Without it, keys that come in the order of another job's hash table would all crowd into one run of slots. */
   readonly seed: number;
-  /** For one thread's tables. */
+  /** For the tables of all threads. */
   readonly bytesMax: number;
+  /** One thread's even share of that. */
+  readonly shareBytes: number;
   /** Zero if hash tables must grow, and one thread must merge them. */
   readonly partitionBits: number;
   /** If set, any this many groups will do. */

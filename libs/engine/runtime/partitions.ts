@@ -5,12 +5,21 @@
 import type { Heap } from '../columns/heap.ts';
 import type { Arena } from './arena.ts';
 import type { Descriptor } from './descriptor.ts';
-import { directoryEntryBytes } from './job.ts';
+import { directoryEntryBytes, partitionBitsMax } from './job.ts';
 
 /** Not a power of two, or the ends of all partitions would compete for a few sets of the cache. */
 const runBytesMax = 8000;
 const chunksPerSlab = 32;
 const linkBytes = 8;
+/** Even if each row is a group, those of one partition should fit the cache. */
+const partitionRows = 8192;
+const partitionBitsMin = 4;
+
+/** Each partition has a chunk that is partly empty, and those must not take much of a table's `bytesMax`. */
+export function partitionBitsFor(rows: number, bytesMax: number): number {
+  const count = Math.min(rows / partitionRows, bytesMax / (4 * runBytesMax));
+  return Math.min(partitionBitsMax, Math.max(partitionBitsMin, Math.ceil(Math.log2(count))));
+}
 
 /** Records side by side, in one chunk. */
 export interface Run {

@@ -181,10 +181,10 @@ export class Table {
   /** Partitions hold a key many times over. If they do not, and the rest of the scan cannot fit, it stops now. */
   #compactIfLarge(): void {
     const { descriptor, partitions } = this;
-    const { arena, job } = this.#at;
+    const { job } = this.#at;
     const chunks = descriptor.get('chunks');
     const bytesOf = (count: number) => (count - partitions.count / 2) * partitions.runBytes;
-    if (bytesOf(chunks) < compactedShare * arena.bytesMax || chunks < 1.5 * descriptor.get('chunksCompacted')) return;
+    if (bytesOf(chunks) < compactedShare * job.shareBytes || chunks < 1.5 * descriptor.get('chunksCompacted')) return;
     let [before, after] = [0, 0];
     for (let partition = 0; partition < partitions.count; partition++) {
       partitions.rewrite(partition, (runs) =>
@@ -196,7 +196,7 @@ export class Table {
       );
       if (partition < 8 || after < 0.9 * before) continue;
       const progress = (Atomics.load(job.control, controlFields.nextMorsel) * morselLength) / job.morsels.length;
-      if (bytesOf(chunks) * (after / before) > 1.2 * progress * arena.bytesMax) throw new OutOfMemory();
+      if (bytesOf(chunks) * (after / before) > 1.2 * progress * job.shareBytes) throw new OutOfMemory();
       break;
     }
     descriptor.set('chunksCompacted', descriptor.get('chunks'));
