@@ -7,6 +7,8 @@ import { openRig } from '../libs/parts/testing/rig.ts';
 import { filesUnder } from './support/warehouse.ts';
 
 const sums = 'SELECT sum(a), sum(b) FROM @';
+const partRows = 250_000;
+const columnBytes = 8 * partRows;
 const signal = new AbortController().signal;
 
 let rig;
@@ -17,7 +19,9 @@ beforeAll(async () => {
   rig = await openRig();
   table = await rig.createTable(
     '(id UInt32, a UInt64, b UInt64) ENGINE = MergeTree ORDER BY id SETTINGS min_bytes_for_wide_part = 0',
-    [0, 1, 2].map((at) => `SELECT number, intHash64(number), cityHash64(number, 1) FROM numbers(${at * 1e5}, 1e5)`),
+    [0, 1, 2].map(
+      (at) => `SELECT number, intHash64(number), cityHash64(number, 1) FROM numbers(${at * partRows}, ${partRows})`,
+    ),
   );
   const database = table.plain.split('.')[0];
   directories = (
@@ -27,7 +31,7 @@ beforeAll(async () => {
 afterAll(() => rig.close());
 
 const only = (scan, at: number) => ({ ...scan, parts: [table.parts[at]] });
-const expected = (at: number) => rig.rows(`${sums.replace('@', table.plain)} WHERE intDiv(id, 100000) = ${at}`);
+const expected = (at: number) => rig.rows(`${sums.replace('@', table.plain)} WHERE intDiv(id, ${partRows}) = ${at}`);
 const blockHits = async () =>
   Number((await rig.rows(`SELECT sum(value) FROM system.events WHERE event = 'UncompressedCacheHits'`))[0][0]);
 
@@ -59,16 +63,16 @@ test('after a restart, a whole data file is not read to be checked', async () =>
   await file.close();
   const second = await rig.openWorker({ cacheDirectory: first.cacheDirectory });
   expect(await second.query([only(rig.anew(table), 0)], sums)).toEqual(await expected(0));
-  expect(Math.max(...read.mock.calls.map(([, , bytes]) => bytes))).toBeLessThan(20_000);
+  expect(read.mock.calls.filter(([, , bytes]) => bytes >= 65_536)).toEqual([]);
 });
 
-test('written parts are read without a fetch, and the unread ones keep to a quarter of the cache', async () => {
+test('the large columns of written parts need no fetch, and the unread ones keep to a quarter of the cache', async () => {
   const worker = await rig.openWorker({ cacheBytesMax: 4 * 1.5 * table.parts[0].objectBytes });
   const scan = rig.anew(table);
-  const requestsFor = async (at: number) => {
+  const bytesFetchedFor = async (at: number) => {
     worker.traffic();
     expect(await worker.query([only(scan, at)], sums)).toEqual(await expected(at));
-    return worker.traffic().requests;
+    return worker.traffic().bytes;
   };
   // Eviction empties a file under all its names, so the cache gets copies.
   const adopt = async (at: number) => {
@@ -78,9 +82,9 @@ test('written parts are read without a fetch, and the unread ones keep to a quar
     await rm(copy, { recursive: true });
   };
   await adopt(0);
-  expect(await requestsFor(0)).toBe(0);
+  expect(await bytesFetchedFor(0)).toBeLessThan(columnBytes);
   await adopt(1);
   await adopt(2);
-  expect([await requestsFor(0), await requestsFor(2)]).toEqual([0, 0]);
-  expect(await requestsFor(1)).toBeGreaterThan(0);
+  for (const at of [0, 2]) expect(await bytesFetchedFor(at)).toBeLessThan(columnBytes);
+  expect(await bytesFetchedFor(1)).toBeGreaterThan(columnBytes);
 });

@@ -1,5 +1,5 @@
 /** A part as one statement holds it in the disk cache: its head and some of its bundles. */
-import { linkSync, readFileSync, renameSync, rmSync } from 'node:fs';
+import { existsSync, linkSync, readFileSync, renameSync, unlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Part } from '#catalog';
 import { memoizeAsync, present } from '#common';
@@ -86,7 +86,7 @@ export class CachedPart implements Attachment {
           renameSync(temporary, join(local.directoryOf(name), target));
         } finally {
           // Renaming one link of a file onto another leaves both.
-          rmSync(temporary, { force: true });
+          if (existsSync(temporary)) unlinkSync(temporary);
         }
       }
       links.set(local, name);

@@ -2,7 +2,7 @@
  * A sparse local copy of a stored file. It is filled in place, so its hard links and open descriptors see each new
  * block. Nothing on disk says which blocks it has: those that match their checksums.
  */
-import { closeSync, constants, ftruncateSync, openSync, statSync } from 'node:fs';
+import { closeSync, constants, ftruncateSync, openSync, readFileSync, statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
@@ -11,6 +11,9 @@ import type { Range } from './ranges.ts';
 
 /** A promise stands for a fetch under way. It never rejects. */
 export type BlockState = 'unchecked' | 'missing' | 'present' | Promise<void>;
+
+/** Such a file is one block, and a trip through the thread pool takes longer than reading it. */
+const smallBytesMax = 64 << 10;
 
 /** Keeps what the file holds. The kernel takes the zeros of a hole for a block of an unknown codec, and fails. */
 export function createSparse(path: string, bytes: number): void {
@@ -67,17 +70,22 @@ export class FileCopy {
   async check(blocks: readonly number[]): Promise<void> {
     const unchecked = blocks.filter((block) => this.states[block] === 'unchecked');
     if (unchecked.length === 0) return;
+    if (this.stored.bytes <= smallBytesMax) return this.#settle(0, readFileSync(this.path));
     const buffer = Buffer.allocUnsafe(Math.min(this.stored.blockBytes, this.stored.bytes));
     const file = await open(this.path);
     try {
       for (const block of unchecked) {
         const { start, end } = this.rangeOf(block);
         const { bytesRead } = await file.read(buffer, 0, end - start, start);
-        const isSound = crc32(buffer.subarray(0, bytesRead)) === this.stored.checksums[block];
-        if (this.states[block] === 'unchecked') this.states[block] = isSound ? 'present' : 'missing';
+        this.#settle(block, buffer.subarray(0, bytesRead));
       }
     } finally {
       await file.close();
     }
+  }
+
+  #settle(block: number, contents: Buffer): void {
+    if (this.states[block] !== 'unchecked') return;
+    this.states[block] = crc32(contents) === this.stored.checksums[block] ? 'present' : 'missing';
   }
 }

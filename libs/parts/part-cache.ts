@@ -30,6 +30,10 @@ const indexFile = 'index';
 const recoveriesAtOnceMax = 16;
 /** Of the cache, what may be taken by bundles that were written here and that nothing has read since. */
 const unreadShareMax = 0.25;
+/** A smaller bundle takes about as long to adopt as to fetch, and may never be read. */
+const adoptedBytesMin = 512 << 10;
+/** A part with fewer rows is soon merged into another. */
+const adoptedRowsMin = 250_000;
 
 export interface PartCacheOptions {
   readonly store: ObjectStore;
@@ -53,7 +57,7 @@ export interface PartLease {
   release(): void;
 }
 
-export type WrittenPart = PartObject & Pick<Part, 'id'>;
+export type WrittenPart = PartObject & Pick<Part, 'id' | 'rows'>;
 
 const bundleKey = (part: WrittenPart, { files }: Bundle) => `${part.id}/${present(files[0]).name}`;
 
@@ -139,24 +143,26 @@ export class PartCache {
   }
 
   /**
-   * Takes over the files of a part that was just uploaded from `source`, so that its first reader fetches nothing. They
+   * Takes over the large files of a part that was just uploaded from `source`, so that readers need not fetch them. They
    * must be on the cache's file system, and never change. It does not wait for room.
    */
   async adopt(part: WrittenPart, source: string, signal: AbortSignal): Promise<void> {
     const unreadBytesMax = unreadShareMax * this.#options.bytesMax;
-    // A part without bundles comes in one small request.
-    if (part.indexOffset === 0 || part.objectBytes > unreadBytesMax) return;
+    if (part.rows < adoptedRowsMin || part.indexOffset < adoptedBytesMin || part.objectBytes > unreadBytesMax) return;
     const head = await readHead(this.#options.store, part, signal);
-    const bundles = head.index.bundles.map((bundle) => ({
-      key: bundleKey(part, bundle),
-      bytes: bytesOf(bundle.files),
-      async fill(directory: string) {
+    const large = head.index.bundles.filter(({ files }) => bytesOf(files) >= adoptedBytesMin);
+    if (large.length === 0) return;
+    const bundles = large.map((bundle) => {
+      const key = bundleKey(part, bundle);
+      const fill = async (directory: string) => {
         for (const file of bundle.files) {
           linkSync(join(source, pathOf(file.name)), join(directory, file.name));
           stamp(join(directory, file.name), file);
         }
-      },
-    }));
+        this.#entries.set(key, newEntry(directory, bundle.files, 'present'));
+      };
+      return { key, bytes: bytesOf(bundle.files), fill };
+    });
     const oldest = [];
     for (const key of this.#unread.keys()) {
       if (this.#unreadBytes + part.indexOffset <= unreadBytesMax) break;

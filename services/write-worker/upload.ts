@@ -143,8 +143,8 @@ export class Upload {
     const timing = measureExpiry(staging, schema, { names, sinceMs: appliesTtl ? this.#startedMs : 0 }, signal);
     await settleAll<unknown>([packing, measuring, timing]);
     const [objects, ranges, expiries] = await Promise.all([packing, measuring, timing]);
-    for (const [index, { id, directory }] of parts.entries())
-      await this.#target.readers?.adopt({ ...present(objects[index]), id }, directory, signal);
+    for (const [index, { id, rows, directory }] of parts.entries())
+      await this.#target.readers?.adopt({ ...present(objects[index]), id, rows }, directory, signal);
     return parts.map(({ name, directory: _, ...part }, index) => {
       const object = present(objects[index]);
       // An absent column shows a default, which can change.
