@@ -17,8 +17,8 @@ import { isCompilable, ScalarCode } from './scalar.ts';
 import { advance, get, indexed, Locals, set } from './wat.ts';
 
 const heapRecordsMax = 200_000;
-/** Fewer strings are compared faster than their ranks are found. */
-const rankedStringsMin = 50_000;
+/** More strings than this are not ranked only to break ties. */
+const tieStringsMax = 100_000;
 const skippedMin = 64;
 const parameters = ['$frame', '$constants', '$table', '$list', '$count'];
 
@@ -135,12 +135,12 @@ function keeping(locals: Locals, test: (record: string) => string): string {
 }
 
 function topOf(lowering: Lowering, order: readonly SortKey[], count: number, offset: number): Top | undefined {
-  const hasManyStrings = (term: Term) =>
-    term.kind === 'field' && (lowering.value(term).dictionary?.size ?? 0) >= rankedStringsMin;
+  const isRanked = (term: Term, index: number) =>
+    term.kind === 'field' && (index === 0 || (lowering.value(term).dictionary?.size ?? 0) <= tieStringsMax);
   const digits: Node[] = [];
   const isWholeOrder = order.every((key, index) => {
     const more = unlessDeclinedNow(
-      () => (isCompilable(key.term) || (index === 0 && hasManyStrings(key.term))) && sortDigits(lowering, key),
+      () => (isCompilable(key.term) || isRanked(key.term, index)) && sortDigits(lowering, key),
     );
     if (more) digits.push(...more);
     return more;

@@ -2,7 +2,7 @@
 import { present } from '#common';
 import type { Descriptor } from './descriptor.ts';
 import type { Frame } from './frame.ts';
-import { controlFields, type Job, type Task } from './job.ts';
+import { controlFields, type Job, type TableShape, type Task } from './job.ts';
 import { bytesIn } from './partitions.ts';
 import type { Table } from './table.ts';
 
@@ -11,7 +11,7 @@ const sharedBytesMin = 3 << 20;
 const rangeBytes = 1 << 17;
 
 const tableOf = (frame: Frame, index: number) => present(frame.tables[index]);
-const isPieced = ({ kind, isDivisible }: Job['tables'][number]) => kind === 'hash' || isDivisible;
+const isPieced = ({ kind, isDivisible }: TableShape) => kind === 'hash' || isDivisible;
 
 export function isWorthSharing(frames: readonly Frame[]): boolean {
   const { job, first } = present(frames[0]);

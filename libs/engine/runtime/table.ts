@@ -26,9 +26,22 @@ const full = { capacity: 1 << 16, bytes: 3 << 19 };
 /** With fewer finds than this for each key, a table costs more than it saves. */
 const findsPerKeyMin = 2;
 const bypassedFinds = 2_000_000;
-/** Partitions are first compacted when they take this share of their thread's memory. */
-const compactedShare = 0.4;
+const compaction = {
+  /** It starts when the partitions take this share of their thread's memory, and again when they have grown so much. */
+  share: 0.4,
+  growth: 1.5,
+  /** It ends early if this many partitions have kept this much of their bytes. */
+  trialPartitions: 8,
+  fruitless: 0.9,
+  /** Threads differ, so a forecast must exceed the memory by this much. */
+  margin: 1.2,
+};
+/** Slots that are mostly empty spare the branches, as long as they fit the cache. */
+const slotsPerRecord = { least: 1.5, most: 8 };
+const cachedSlotsMax = 1 << 17;
 const keptBytesMax = 1 << 20;
+
+const powerOfTwoFrom = (least: number) => 2 ** Math.ceil(Math.log2(least));
 
 /** What the tables of one frame share. */
 export interface Workplace {
@@ -42,7 +55,7 @@ export interface Workplace {
 }
 
 /** Takes a list of the addresses of records, which lasts until it returns. */
-export type ListUser = (list: number, count: number) => void;
+type ListUser = (list: number, count: number) => void;
 
 export class Table {
   readonly shape: TableShape;
@@ -96,7 +109,7 @@ export class Table {
     const [size, capacity] = [descriptor.get('size'), descriptor.get('capacity')];
     if (size + rows <= loadFactorMax * capacity) return;
     if (!maySpill || capacity < full.capacity || this.bytes < full.bytes) {
-      this.#grow(2 ** Math.ceil(Math.log2((size + rows) / loadFactorMax)));
+      this.#grow(powerOfTwoFrom((size + rows) / loadFactorMax));
       return;
     }
     const isWorthKeeping = descriptor.get('finds') >= findsPerKeyMin * size;
@@ -147,8 +160,8 @@ export class Table {
     const { exports, job } = this.#at;
     const records = bytesIn(runs) / this.shape.stride;
     if (records === 0) return;
-    // Slots that are mostly empty spare the branches, as long as they fit the cache.
-    const slots = 2 ** Math.ceil(Math.log2(Math.max(1.5 * records, Math.min(8 * records, 1 << 17))));
+    const roomy = Math.min(slotsPerRecord.most * records, cachedSlotsMax);
+    const slots = powerOfTwoFrom(Math.max(slotsPerRecord.least * records, roomy));
     this.borrowing(4 * (slots + records), (address) => {
       const index = this.#at.place('into');
       index.over(address, slots);
@@ -184,7 +197,11 @@ export class Table {
     const { job } = this.#at;
     const chunks = descriptor.get('chunks');
     const bytesOf = (count: number) => (count - partitions.count / 2) * partitions.runBytes;
-    if (bytesOf(chunks) < compactedShare * job.shareBytes || chunks < 1.5 * descriptor.get('chunksCompacted')) return;
+    if (
+      bytesOf(chunks) < compaction.share * job.shareBytes ||
+      chunks < compaction.growth * descriptor.get('chunksCompacted')
+    )
+      return;
     let [before, after] = [0, 0];
     for (let partition = 0; partition < partitions.count; partition++) {
       partitions.rewrite(partition, (runs) =>
@@ -194,9 +211,9 @@ export class Table {
           this.call('insert', descriptor.address, list, count);
         }),
       );
-      if (partition < 8 || after < 0.9 * before) continue;
+      if (partition < compaction.trialPartitions || after < compaction.fruitless * before) continue;
       const progress = (Atomics.load(job.control, controlFields.nextMorsel) * morselLength) / job.morsels.length;
-      if (bytesOf(chunks) * (after / before) > 1.2 * progress * job.shareBytes) throw new OutOfMemory();
+      if (bytesOf(chunks) * (after / before) > compaction.margin * progress * job.shareBytes) throw new OutOfMemory();
       break;
     }
     descriptor.set('chunksCompacted', descriptor.get('chunks'));
