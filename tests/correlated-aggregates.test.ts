@@ -27,6 +27,12 @@ test.for([
   ['SELECT length(groupArray(2)(key)) FROM facts WHERE key = small AND value > 0', 2, 1],
   ['SELECT count() FROM facts AS a JOIN facts AS b ON a.key = b.key WHERE a.key = small', 9, 4],
   ['SELECT n FROM (SELECT count() AS n FROM facts WHERE key < small + 1)', 3, 5],
+  [
+    "SELECT groupConcat(toString(key), '-') FROM facts WHERE key <= small AND value > 5 - 2 * (key = 1)",
+    '1-1-1',
+    '1-1-1-2',
+  ],
+  ['SELECT `count()` FROM (SELECT count() FROM facts WHERE key = small)', 3, 2],
   ['EXISTS (SELECT count() AS n FROM facts WHERE key = small HAVING n = 2)', 0, 1],
 ])('rows outside that are alike do not multiply (%s)', async ([subquery, first, second]) => {
   for (const use_compiled_engine of ['0', '1']) {
@@ -37,9 +43,10 @@ test.for([
   }
 });
 
-test('a subquery that only names a constant of WITH is left as it is', async () => {
-  const plan = await warehouse.query(
-    'EXPLAIN SYNTAX WITH 1 AS small SELECT (SELECT count() FROM facts WHERE key > small) FROM asks',
-  );
-  expect(plan).toMatch(/count\(\)/);
+test.for([
+  'WITH 1 AS small SELECT (SELECT count() FROM facts WHERE key > small) FROM asks',
+  'SELECT 1 AS least, (SELECT count() FROM facts WHERE key > least) FROM asks',
+  'SELECT (SELECT count() FROM facts WHERE key = same) FROM asks LEFT JOIN facts AS other ON other.key = small',
+])('a subquery that ClickHouse gets right is left as it is: %s', async (sql) => {
+  expect(await warehouse.query(`EXPLAIN SYNTAX ${sql}`)).toMatch(/count\(\)/);
 });

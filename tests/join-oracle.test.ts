@@ -198,6 +198,27 @@ test.each([
   for (const value of ['1', '2', '0']) expect(await isCompiled(sql.replace('?', value))).toBe(true);
 });
 
+test.each([
+  'SELECT count() FROM sales AS s JOIN (SELECT shop, groupArray(held) AS all FROM stock GROUP BY shop) AS k ON s.shop = k.shop',
+  'SELECT day, count() FROM stock AS k LEFT JOIN (SELECT id, toDate32(opened) AS day FROM regions) AS r ON k.shop = r.id GROUP BY 1 ORDER BY 1',
+  'SELECT count() FROM sales WHERE EXISTS (SELECT 1 FROM regions WHERE (regions.id AS shop) >= 0 AND regions.id = shop)',
+  'SELECT id AS z FROM shops WHERE EXISTS (SELECT 1 FROM regions WHERE regions.id = z) ORDER BY z',
+  'SELECT id, n FROM shops LEFT JOIN (SELECT size, count() AS n FROM stock GROUP BY size WITH TOTALS) AS k ON id = size ORDER BY id',
+  'SELECT count() FROM sales WHERE tuple(item) NOT IN (SELECT id FROM items WHERE weight > 999)',
+  'SELECT isNullable(h.region) AS n, count() FROM sales AS s LEFT JOIN shops AS h ON s.shop = h.id GROUP BY n SETTINGS join_use_nulls = 1',
+])('on either route, it agrees with ClickHouse: %s', async (sql) => {
+  await isCompiled(sql);
+});
+
+test('a page of a join says how many rows there are', async () => {
+  const sql = 'SELECT s.id FROM sales AS s JOIN shops AS h ON s.shop = h.id ORDER BY s.id LIMIT 2';
+  const [{ text }, expected] = [
+    await warehouse.request(sql, { default_format: 'JSON' }),
+    await oracle.query(sql, 'JSON'),
+  ];
+  expect(JSON.parse(text).rows_before_limit_at_least).toBe(JSON.parse(expected).rows_before_limit_at_least);
+});
+
 test('subqueries over a large table compute only the wanted keys, and are joined by wide ones', async () => {
   for (const system of [warehouse, oracle]) {
     await system.query(`CREATE TABLE visits ENGINE = MergeTree ORDER BY tuple() AS SELECT ${wide('number % 400')} AS ticket,

@@ -2,6 +2,7 @@ import { present, QueryError } from '#common';
 import type { Kernel, NativeColumn } from '#kernel';
 import { Mounts, type Schemas } from '#parts';
 import {
+  countsLimitedRows,
   Describer,
   decline,
   type Fragment,
@@ -117,6 +118,7 @@ export class CompiledEngine {
       runSubquery,
       canLocate,
       isStep,
+      countsLimitedRows: countsLimitedRows(format),
       rehearse: (query) => this.#rehearse(fragmentFor(query, fragment)),
       meet: (shape) =>
         this.#newcomers.meet(shape, accepted, signal, () => this.#rehearse(fragment, { canLocate, isStep })),

@@ -15,6 +15,8 @@ export interface Opening {
   readonly runSubquery: RunSubquery;
   /** Whether the kernel may have to read the result. */
   readonly isStep?: boolean;
+  /** Whether the result says how many rows came before a LIMIT. */
+  readonly countsLimitedRows?: boolean;
   /** Opens a subquery and leaves it at that. */
   rehearse(query: Query): Promise<void>;
   /** Called before a new shape of query is planned. It declines if the query should not wait for that. */

@@ -15,43 +15,57 @@ import {
   mapChildren,
   mapSelect,
   printExpr,
+  printQuery,
   type Query,
   type Select,
+  type Setting,
   stringLiteral,
 } from '#sql';
 import type { BoundQuery } from './bind.ts';
+import { named } from './conform.ts';
 import { mapDeep, visitDeep } from './deep.ts';
 import { unlessDeclinedNow } from './flatten.ts';
+import { callsIn } from './outline.ts';
 import { columnsOf } from './resolve.ts';
+import { isOn } from './settings.ts';
 import { columnParts, type Star, starOf } from './star.ts';
+
+type Bound = Pick<BoundQuery, 'query' | 'reads'>;
 
 const ignoresRepeats = /^(min|max|avg|any|argM|uniq|groupUniq|groupBit(And|Or)|first_value|last_value)|Distinct/;
 
+const isOverRows = (expr: Expr) =>
+  columnsOf(expr).size > 0 || callsIn(expr).some(({ name }) => /^(count|arrayJoin)$/i.test(name));
+
 /** The names in the whole query that may stand for a column. Each has its type, if that is sure. */
-function columnTypes({ query, reads }: BoundQuery): Map<string, string | undefined> {
+function columnTypes({ query, reads }: Bound, settings: readonly Setting[]): Map<string, string | undefined> {
   const types = new Map<string, string | undefined>([['number', undefined]]);
   for (const { name, type } of reads.flatMap(({ table }) => table.schema.columns))
     types.set(name, types.has(name) && types.get(name) !== type ? undefined : type);
   const constants: string[] = [];
-  let mayAddNulls = false;
+  let [hasOuterJoin, usesNulls] = [false, isOn(settings, 'join_use_nulls', false)];
   visitDeep(query, {
-    expr: (expr) => expr.kind === 'alias' && types.set(expr.name, undefined),
+    expr: (expr) => expr.kind === 'alias' && isOverRows(expr.expr) && types.set(expr.name, undefined),
     select(select) {
       for (const item of select.with ?? []) if (item.kind === 'alias') constants.push(item.name);
-      mayAddNulls ||= select.joins?.some((join) => join.kind === 'join' && /LEFT|RIGHT|FULL/.test(join.type)) === true;
+      usesNulls ||= isOn(select.settings ?? [], 'join_use_nulls', false);
+      hasOuterJoin ||= select.joins?.some((join) => join.kind === 'join' && /LEFT|RIGHT|FULL/.test(join.type)) === true;
     },
   });
   for (const name of constants) types.delete(name);
-  return mayAddNulls ? new Map([...types.keys()].map((name) => [name, undefined])) : types;
+  return hasOuterJoin && usesNulls ? new Map([...types.keys()].map((name) => [name, undefined])) : types;
 }
 
 function meetsRepeats(select: Select, { resolver, tables }: Star, types: ReturnType<typeof columnTypes>): boolean {
   const own = (expr: Expr) => unlessDeclinedNow(() => resolver.resolve(expr));
+  // The start of a path may be a column, and the rest a part of it.
+  const isOwn = (expr: Expr) =>
+    expr.kind === 'identifier' && expr.path.some((_, at, path) => own(identifier(...path.slice(0, at + 1))));
   const [aliases, outer] = [new Set<string>(), new Map<string, string | undefined>()];
   const visit = (expr: Expr, names: ReadonlySet<string>): Expr => {
     if (expr.kind === 'alias') aliases.add(expr.name);
     const name = expr.kind === 'identifier' && names.has(expr.path.join('.')) ? (expr.path.at(-1) ?? '') : undefined;
-    if (name !== undefined && types.has(name) && !own(expr)) outer.set(printExpr(expr), types.get(name));
+    if (name !== undefined && types.has(name) && !isOwn(expr)) outer.set(printExpr(expr), types.get(name));
     for (const child of childrenOf(expr)) visit(child, names);
     return expr;
   };
@@ -69,16 +83,20 @@ function meetsRepeats(select: Select, { resolver, tables }: Star, types: ReturnT
   return outer.size > 0;
 }
 
-function overDistinctRows({ name, parameters, args: written }: Call, row: readonly Expr[]): Expr {
-  const args = written.filter(({ kind }) => kind !== 'matcher');
+function overDistinctRows({ name, parameters = [], args: written }: Call, row: readonly Expr[]): Expr {
+  // A separator cannot come as an array.
+  const [columns, more] = /^group_?concat$/i.test(name) ? [written.slice(0, 1), written.slice(1)] : [written, []];
+  const args = columns.filter(({ kind }) => kind !== 'matcher');
   if (args.length === 0) return call('uniqExact', ...row);
-  const rows = call('groupUniqArray', call('tuple', ...args, ...row));
-  const values = args.map((_, at) => call('tupleElement', rows, integerLiteral(at + 1)));
-  return call('arrayReduce', stringLiteral(parameters ? `${name}(${parameters.map(printExpr)})` : name), ...values);
+  const rows = call('groupUniqArray', call('tuple', ...row, ...args));
+  const inOrder = /^sum/i.test(name) ? rows : call('arraySort', rows);
+  const values = args.map((_, at) => call('tupleElement', inOrder, integerLiteral(row.length + at + 1)));
+  const given = [...more, ...parameters.slice(more.length)];
+  return call('arrayReduce', stringLiteral(given.length > 0 ? `${name}(${given.map(printExpr)})` : name), ...values);
 }
 
 /** Reaches the subqueries that read stored tables alone, since only their rows have a place to be told apart by. */
-export function withRowsCountedOnce(bound: BoundQuery, vocabulary: Vocabulary): Query {
+export function withRowsCountedOnce(bound: Bound, vocabulary: Vocabulary, settings: readonly Setting[]): Query {
   let types: ReturnType<typeof columnTypes> | undefined;
   const countsRepeats = (expr: Expr): expr is Call => {
     const info = expr.kind === 'call' && expr.over === undefined ? vocabulary.findFunction(expr.name) : undefined;
@@ -96,12 +114,19 @@ export function withRowsCountedOnce(bound: BoundQuery, vocabulary: Vocabulary): 
     const replace = (expr: Expr): Expr =>
       countsRepeats(expr) ? overDistinctRows(expr, row) : mapChildren(expr, replace);
     const mended = row.length === 2 * tables.length ? mapSelect(select, { expr: replace }) : select;
-    if (mended === select) return select;
+    // It repeats a row, and rightly.
+    if (mended === select || printQuery(select).includes('arrayJoin(')) return select;
+    const asBefore = (column: Expr, at: number) => {
+      const written = select.columns[at] as Expr;
+      return column === written || column.kind === 'alias'
+        ? column
+        : named(column, printExpr(written).replaceAll('`', ''));
+    };
     const joins = select.joins?.map((join) => (join.kind === 'join' ? { ...join, on: undefined } : join));
     const bare: Select = { kind: 'select', columns: [integerLiteral(1)], from: select.from, joins };
     const star = unlessDeclinedNow(() => starOf(bare, bound, vocabulary, { takesStrictness: true }));
-    types ??= columnTypes(bound);
-    return star && meetsRepeats(select, star, types) ? mended : select;
+    types ??= columnTypes(bound, settings);
+    return star && meetsRepeats(select, star, types) ? { ...mended, columns: mended.columns.map(asBefore) } : select;
   };
   return mapDeep(bound.query, {
     expr(expr) {

@@ -140,18 +140,8 @@ export function guardDecimalSums(query: Query, columns: readonly ResultColumn[],
     return checkOf(expr, name);
   };
   const guarded = mapDeep(query, { select: (select) => guardSelect(select, checkFor) });
-  if (isGuarded) originals.set(guarded, query);
   return isGuarded ? guarded : query;
 }
 
-const originals = new WeakMap<Query, Query>();
-
-/** What `guardDecimalSums` made the query from, if it did. */
-export const unguardedOf = (query: Query) => originals.get(query);
-
-export const storedColumnsOf = ({ reads }: BoundQuery) => reads.flatMap(({ table }) => table.schema.columns);
-
-/** The query that a worker is to run whole. */
-export function guardedQuery(bound: BoundQuery, vocabulary: Vocabulary): Query {
-  return guardDecimalSums(bound.query, storedColumnsOf(bound), vocabulary);
-}
+export const storedColumnsOf = ({ reads }: Pick<BoundQuery, 'reads'>) =>
+  reads.flatMap(({ table }) => table.schema.columns);

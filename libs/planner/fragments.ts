@@ -34,7 +34,7 @@ export interface ReadOptions {
   readonly useCompiledEngine: boolean;
   /** The result goes to a second stage, which gives LowCardinality back to columns that come without it. */
   readonly isPartial?: true;
-  /** The query without its checks for overflow, which the compiled engine's own sums have no need of. */
+  /** The query as it was before it was rewritten for the kernel's faults, which the compiled engine lacks. */
   readonly unguarded?: Query;
 }
 

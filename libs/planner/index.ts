@@ -11,14 +11,15 @@ export { checkStandalone, isKernelDatabase } from './check-call.ts';
 export { atTime, atTimeThroughout, isClockCall, mayReadClock } from './clock.ts';
 export { castTo, named } from './conform.ts';
 export { Constants, isPlainMember, listItems } from './constants.ts';
-export { withRowsCountedOnce } from './correlated-aggregates.ts';
-export { guardDecimalSums, guardedQuery, unguardedOf } from './decimal-sums.ts';
+export { guardDecimalSums } from './decimal-sums.ts';
 export { mapDeep, visitDeep } from './deep.ts';
 export { anyFieldType, Describer, type ResultColumn, type TypeOf } from './describe.ts';
 export { clusterTarget } from './expand.ts';
 export { fileSource } from './file-source.ts';
 export { unlessDeclinedNow } from './flatten.ts';
+export { countsLimitedRows } from './formats.ts';
 export type * from './fragments.ts';
+export { guardedQuery, unguardedOf } from './guards.ts';
 export { fragmentFor } from './inner-fragment.ts';
 export { dictionaryQuery, kernelDictionary } from './lookups.ts';
 export { insertedDatabase, markAs } from './marks.ts';
@@ -96,6 +97,7 @@ export { intoPlainAggregates, stagePrefix, stagesOf, stateStem } from './stages.
 export {
   columnOf,
   columnParts,
+  readsOf,
   renumbered,
   type Star,
   type StarTable,

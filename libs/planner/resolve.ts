@@ -187,7 +187,7 @@ export function columnsOf(expr: Expr, found = new Set<string>(), parameters: rea
  * arguments, or how a value is stored, as with what lies beneath a NULL.
  */
 const contextual =
-  /^(sleep|sleepEachRow|throwIf|indexHint|runningConcurrency|byteSize|toTypeName|parseDateTime(64|32)?BestEffort\w*|formatRow\w*|assumeNotNull|JSON(Dynamic|SharedData)Paths\w*|isDynamicElementInSharedData|__\w+)$/;
+  /^(sleep|sleepEachRow|throwIf|indexHint|runningConcurrency|byteSize|toTypeName|isNullable|parseDateTime(64|32)?BestEffort\w*|formatRow\w*|assumeNotNull|JSON(Dynamic|SharedData)Paths\w*|isDynamicElementInSharedData|__\w+)$/;
 
 /** Whether a call is a function of its arguments' values alone. */
 export function isPureCall({ name, args: [first] }: Call, vocabulary: Vocabulary): boolean {

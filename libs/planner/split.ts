@@ -21,9 +21,10 @@ import {
 } from '#sql';
 import type { BoundQuery } from './bind.ts';
 import { atTime, isClockCall } from './clock.ts';
-import { guardDecimalSums, guardedQuery, storedColumnsOf } from './decimal-sums.ts';
+import { guardDecimalSums, storedColumnsOf } from './decimal-sums.ts';
 import { mapDeep, visitDeep } from './deep.ts';
 import { anyFieldType, type Describer, type ResultColumn } from './describe.ts';
+import { guardedQuery } from './guards.ts';
 import { meaningfulSettingOf } from './meaning.ts';
 import { isComparison } from './outcomes.ts';
 import { outlineOf } from './outline.ts';
@@ -204,13 +205,13 @@ export async function splitQuery(bound: BoundQuery, context: SplitContext): Prom
     settings,
   };
 
-  const mayOverflow = guardedQuery(bound, vocabulary) !== bound.query;
+  const mayOverflow = guardDecimalSums(bound.query, storedColumnsOf(bound), vocabulary) !== bound.query;
 
   // The kernel has the last word: a split stands only if it gives the very types of the query as written.
   const attempt = async (decompose: Decomposition): Promise<Split> => {
     const stages = stagesOf(outline, decompose);
     const unguarded = { ...stages.partial, ...source };
-    const partial = guardDecimalSums(unguarded, storedColumnsOf(bound), vocabulary) as Select;
+    const partial = guardedQuery({ ...bound, query: unguarded }, vocabulary, inherited) as Select;
     if (partial !== unguarded && decompose === intoStates) decline('a sum could overflow unseen within a state');
     const [header, fields] = await Promise.all([
       describer.header(process, { ...written, settings }),

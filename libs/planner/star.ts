@@ -280,15 +280,17 @@ function throughProjection(
   };
 }
 
-/** The same, from what a worker knows of the tables. */
+export const readsOf = (scans: readonly TableScan[]) =>
+  scans.map((scan) => ({ table: { database: '', ...scan, dataVersion: 0 } }));
+
+/** As `starOf`, from what a worker knows of the tables. */
 export function starOver(
   select: Select,
   scans: readonly TableScan[],
   vocabulary: Vocabulary,
   options?: StarOptions,
 ): Star {
-  const reads = scans.map((scan) => ({ table: { database: '', ...scan, dataVersion: 0 } }));
-  return starOf(select, { reads }, vocabulary, options);
+  return starOf(select, { reads: readsOf(scans) }, vocabulary, options);
 }
 
 /** A FROM in which the star's expressions mean what they say. Its tables must be stored ones. */

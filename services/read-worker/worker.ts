@@ -9,13 +9,16 @@ import {
   type ExplainRequest,
   type Fragment,
   fileSource,
+  guardedQuery,
   nothingRead,
   orReason,
   type QueryResult,
   type ReadOptions,
   type ReadStatistics,
   type ReadWorker,
+  readsOf,
   together,
+  unguardedOf,
   unlessDeclined,
 } from '#planner';
 import { integerLiteral, printQuery, printSettings, printTableSource, toByteString } from '#sql';
@@ -97,20 +100,22 @@ export class LocalReadWorker implements ReadWorker {
   /** `options` has a time and a limit only for a subquery. */
   async #select(fragment: Fragment, options: RunOptions, signal: AbortSignal): Promise<QueryResult> {
     const { query } = fragment;
-    const { format, unguarded, nowMs = Date.now() } = options;
+    const { format, unguarded = query, nowMs = Date.now() } = options;
     const general = () =>
       this.#onKernel(printQuery(options.nowMs ? atOneTime(query, nowMs) : query), fragment, format, signal);
     if (!options.useCompiledEngine) return { route: 'kernel', body: general() };
-    const runSubquery = subqueryRunner(fragment, (inner, valuesMax) =>
-      this.#select(inner, { format: 'Native', useCompiledEngine: true, isPartial: true, valuesMax, nowMs }, signal),
-    );
+    const runSubquery = subqueryRunner(fragment, (inner, valuesMax) => {
+      const guarded = guardedQuery(
+        { query: inner.query, reads: readsOf(inner.tables) },
+        this.#kernel.vocabulary,
+        inner.settings,
+      );
+      const wanted = { format: 'Native', useCompiledEngine: true, isPartial: true, valuesMax, nowMs } as const;
+      return this.#select({ ...inner, query: guarded }, { ...wanted, unguarded: unguardedOf(guarded) }, signal);
+    });
     const own = { ...options, nowMs, runSubquery };
-    // A subquery could end up on the kernel, where it needs its checks.
-    const whole = await orReason(
-      unguarded
-        ? this.#engine.run({ ...fragment, query: unguarded }, { ...options, nowMs }, signal)
-        : this.#engine.run(fragment, { ...own, canLocate: () => !options.nowMs && canBePlaced(query) }, signal),
-    );
+    const canLocate = () => !options.nowMs && canBePlaced(query);
+    const whole = await orReason(this.#engine.run({ ...fragment, query: unguarded }, { ...own, canLocate }, signal));
     if (!(whole instanceof Declined)) return this.#answered(whole, fragment, format, signal);
     if (whole instanceof TooManyValues) throw whole;
     if (whole instanceof Located && query.kind === 'select') {

@@ -7,12 +7,13 @@ import {
   isComparison,
   isPureCall,
   mirrored,
+  Resolver,
   type Star,
   tablesOfStar,
   unlessDeclinedNow,
   visitDeep,
 } from '#planner';
-import { call, conjunctsOf, type Expr, integerLiteral, type Select } from '#sql';
+import { call, conjunctsOf, type Expr, type Identifier, identifier, integerLiteral, type Select } from '#sql';
 import { allOf, isColumnEquality } from './conditions.ts';
 import { type JoinScope, starIn } from './sources.ts';
 
@@ -37,8 +38,16 @@ export function decorrelated(select: Select, around: Star, scope: JoinScope): De
   if (select.from?.source.kind !== 'table' || tables.some(({ isLeft, subquery }) => isLeft || subquery))
     decline('a correlated subquery reads more than stored tables');
   const outside = around.resolvers.find(({ subqueries }) => subqueries.has(select));
+  // An alias outside is expanded within the subquery, and one within hides a column outside.
+  const within = new Resolver(
+    select,
+    { has: () => false, all: () => [], column: (path) => identifier(...path) },
+    scope.vocabulary,
+    true,
+  );
+  const isAlias = ({ path: [name = ''] }: Identifier) => within.isAlias(name) || outside?.isAlias(name);
   const outerColumn = (expr: Expr) =>
-    expr.kind === 'identifier' && !unlessDeclinedNow(() => resolver.resolve(expr))
+    expr.kind === 'identifier' && !isAlias(expr) && !unlessDeclinedNow(() => resolver.resolve(expr))
       ? unlessDeclinedNow(() => outside?.resolve(expr))
       : undefined;
   const correlation = (condition: Expr) => {

@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import { memoize, memoizeAsync, present, rowsIn, settleAll } from '#common';
 import type { Kernel } from '#kernel';
 import type { Mounts, TableScan } from '#parts';
-import { Constants, checkRowOrderIsOpen, type Describer, decline } from '#planner';
+import { Constants, checkRowOrderIsOpen, Declined, type Describer, decline, visitDeep } from '#planner';
 import type { Loaded, Loader } from '../columns/loader.ts';
 import type { Opened, Opening } from '../opening.ts';
 import type { Plan } from '../plan/plan.ts';
@@ -31,6 +31,15 @@ export interface JoinsOptions {
 
 /** Handing over one value of a subquery costs about what the kernel spends on twenty rows. */
 const subqueryValues = { min: 100_000, max: 2_000_000, perRow: 0.05 };
+
+class UnfitScalar extends Declined {}
+
+function hasInnerLimit({ sources }: FlatJoin): boolean {
+  let isLimited = false;
+  for (const { origin } of sources)
+    if (typeof origin !== 'number') visitDeep(origin, { select: ({ limit }) => (isLimited ||= limit !== undefined) });
+  return isLimited;
+}
 
 function valuesMaxOver(tables: readonly TableScan[]): number {
   const { min, max, perRow } = subqueryValues;
@@ -68,8 +77,8 @@ export class Joins {
       try {
         return await this.#open(shape, request.tables, opening);
       } catch (error) {
-        if (!(error instanceof TooManyValues || error instanceof RepeatedKey || error instanceof WideKey)) throw error;
-        shape.fail(error);
+        if (![TooManyValues, RepeatedKey, WideKey, UnfitScalar].some((Kind) => error instanceof Kind)) throw error;
+        shape.fail(error as Declined);
       }
     }
   }
@@ -98,6 +107,10 @@ export class Joins {
     let bound = await plans.find(shape.bind(join.select), join.table, nowMs);
     const written = bound.plan;
     rowCounts.check(written, opening);
+    // Pages take their total from this count, which the kernel makes exact for a join.
+    const stopsEarly = written.scan.kind === 'topRows' && !written.scan.isWhole;
+    if (opening.countsLimitedRows && (stopsEarly || hasInnerLimit(join)))
+      decline('it counts the rows before its limit');
     const needs = await memoizeAsync(
       memoize(this.#needs, join, () => new WeakMap()),
       written,
@@ -117,7 +130,7 @@ export class Joins {
         [placeholder, await results.scalar(shape.bind(query), type)] as const;
       bound = await plans.find(shape.bind(join.select, await settleAll(join.scalars.map(value))), join.table, nowMs);
       if (bound.plan.leaves.some(({ sql }) => !needs.origins.has(sql)))
-        throw new TooManyValues('only the kernel can compute with the value of a subquery');
+        throw new UnfitScalar('only the kernel can compute with the value of a subquery');
     }
 
     const root = { slices: rootSlices(join, tables), lease, pause: () => setImmediate() };

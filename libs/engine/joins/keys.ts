@@ -31,7 +31,7 @@ function skippedOf(columns: readonly Assembled[], only?: Assembled): Keys['skipp
   return flags.length > 0 ? flags.reduce((a, b) => a.map((isSet, row) => isSet | (b[row] as number))) : undefined;
 }
 
-function columnsOf(memory: Memory, { keys, only }: SourceKeys) {
+function keyColumns(memory: Memory, { keys, only }: SourceKeys) {
   const whole = ({ leaf, type }: KeyLeaf) => Workspace.use(memory, (space) => withSpare(space, leaf, type.storage));
   const columns = keys.map(whole);
   return { columns, skipped: skippedOf(columns, only && whole(only)) };
@@ -40,7 +40,7 @@ function columnsOf(memory: Memory, { keys, only }: SourceKeys) {
 /** The function gives for each row of the probes' values the source's row, or its number of rows. */
 export function finderOf(memory: Memory, source: SourceKeys, probes: readonly KeyLeaf[]) {
   const coders = source.keys.map((key, at) => new KeyCoder(sideOf(key), sideOf(present(probes[at]))));
-  const { columns, skipped } = columnsOf(memory, source);
+  const { columns, skipped } = keyColumns(memory, source);
   const words = coders.flatMap((coder, at) => coder.own(present(columns[at])));
   const table = new KeyTable({ words, skipped }, rowsIn(source.slices), source.mayRepeat);
   return (values: readonly Assembled[]) =>
@@ -48,8 +48,8 @@ export function finderOf(memory: Memory, source: SourceKeys, probes: readonly Ke
 }
 
 /** For a source with one key: the place of each row's key in the domain of the column that probes it, or -1. */
-export function placesIn(memory: Memory, source: SourceKeys, column: Domain): Int32Array {
-  const { columns, skipped } = columnsOf(memory, source);
+export function keyPlaces(memory: Memory, source: SourceKeys, column: Domain): Int32Array {
+  const { columns, skipped } = keyColumns(memory, source);
   const [{ values }, own] = [present(columns[0]), present(source.keys[0]).leaf.dictionary];
   const { min, max, dictionary } = column;
   const places = new Int32Array(rowsIn(source.slices)).fill(-1);

@@ -29,7 +29,7 @@ import {
   withSpare,
 } from './arrays.ts';
 import type { FlatJoin, Link } from './flatten.ts';
-import { finderOf, type KeyLeaf, placesIn } from './keys.ts';
+import { finderOf, type KeyLeaf, keyPlaces } from './keys.ts';
 import { missingSql, type Needs, type Origin } from './needs.ts';
 
 export interface LoadedSource extends Loaded {
@@ -170,7 +170,7 @@ export class Matching {
         ? probe
         : { ...probe.piece.values, hasNulls: Boolean(probe.piece.nulls), dictionary: probe.dictionary };
     if (probes.length === 1 && isDense(own) && (probe.kind === 'input' || probe.first === column.min)) {
-      const places = once(() => placesIn(cache, source, own));
+      const places = once(() => keyPlaces(cache, source, own));
       const spread: Match['spread'] = (space, values) => {
         const table = scatter(space, values, places(), domainSize(own));
         return probe.kind === 'input' ? table : pick(space, table, viewOf(cache.heap, probe.piece), own.min);

@@ -45,7 +45,10 @@ export async function needsOf(
   const withoutMatch = async (expr: Expr) => {
     const defaults = mapColumns(expr, ({ place, name }) => {
       const [column] = flatColumns([identifier(`_t${place}.${name}`)], sources, scope.usesNulls);
-      return call('defaultValueOfTypeName', stringLiteral(present(column).type));
+      const { type } = present(column);
+      // A join gives day zero, which is not the default of this type.
+      if (type === 'Date32') return call('toDate32', stringLiteral('1970-01-01'));
+      return call('defaultValueOfTypeName', stringLiteral(type));
     });
     return (await constants.evaluate(defaults)).value;
   };

@@ -1,6 +1,6 @@
 /** Runs the subqueries of a join, and takes in their results. */
 import { present } from '#common';
-import { decodeNative, scalarAt } from '#kernel';
+import { decodeNative, scalarAt, scalarType } from '#kernel';
 import { decline, named, nothingRead, type ReadStatistics, type ResultColumn, together } from '#planner';
 import { type Expr, identifier, parseExpression, printExpr, type Query } from '#sql';
 import type { Lease } from '../columns/cache.ts';
@@ -41,7 +41,8 @@ export class SubqueryResults {
     lease: Lease,
   ): Promise<Loaded> {
     const own = header.map(({ name }) => printExpr(identifier(name)));
-    if (terms.every(({ sql }) => own.includes(sql))) return loadGiven(await this.#blocks(query), own, terms, lease);
+    if (terms.every(({ sql }) => own.includes(sql)) && header.every(({ type }) => scalarType(type)))
+      return loadGiven(await this.#blocks(query), own, terms, lease);
     const columns = terms.map(({ sql }, at) => named(parseExpression(sql), `_term${at}`));
     const blocks = await this.#blocks({ kind: 'select', columns, from: { source: { kind: 'subquery', query } } });
     return loadGiven(

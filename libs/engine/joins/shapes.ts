@@ -15,6 +15,7 @@ import {
   withConstants,
 } from '#planner';
 import { type Expr, integerLiteral, type Query, type Select, type Setting } from '#sql';
+import { TooManyValues } from '../result/finish.ts';
 import { type Attempt, type FlatJoin, firstAttempt, flatJoin } from './flatten.ts';
 import { RepeatedKey } from './key-table.ts';
 import { WideKey } from './matching.ts';
@@ -47,6 +48,8 @@ interface Known {
 }
 
 const ordersMax = 2;
+/** The size of a subquery's result can be due to one query's constants. */
+const memoryMs = { usual: 600_000, ofSize: 15_000 };
 
 function nextAttempt(attempt: Attempt, { isRestricted }: FlatJoin, reason: Declined): Attempt | undefined {
   const { order, byText } = attempt;
@@ -79,7 +82,7 @@ export class JoinShapes {
   readonly #attempts = new LRUCache<string, Attempt | string>({
     maxSize: 8 << 20,
     sizeCalculation: (_, key) => 256 + key.length,
-    ttl: 600_000,
+    ttl: memoryMs.usual,
   });
   readonly #known = new LRUCache<string, Promise<Known | Declined>>({
     maxSize: 32 << 20,
@@ -122,7 +125,10 @@ export class JoinShapes {
       key,
       header: () => memoizeAsync(this.#headers, join, () => scope.describe(select)),
       bind: (query, more = []) => withConstants(query, new Map([...swaps, ...more])),
-      fail: (reason) => this.#attempts.set(shape, nextAttempt(attempt, join, reason) ?? reason.message),
+      fail: (reason) => {
+        const ttl = reason instanceof TooManyValues ? memoryMs.ofSize : memoryMs.usual;
+        this.#attempts.set(shape, nextAttempt(attempt, join, reason) ?? reason.message, { ttl });
+      },
     };
   }
 

@@ -42,7 +42,7 @@ const tableAt = ({ sources }: FlatJoin, place: number, tables: readonly TableSca
 export const rootSlices = (join: FlatJoin, tables: readonly TableScan[]) =>
   scannedSlices(present(tableAt(join, join.root, tables)));
 
-function needsOf({ shape: { join }, needs, tables }: Wanted): (Need | undefined)[] {
+function tablesWanted({ shape: { join }, needs, tables }: Wanted): (Need | undefined)[] {
   return needs.terms.map((terms, place) => {
     const table = tableAt(join, place, tables);
     return table && { table, terms };
@@ -65,7 +65,7 @@ export class StoredSources {
   /** By place, with none for a subquery. */
   async load(wanted: Wanted, opening: Opening): Promise<(LoadedSource | undefined)[]> {
     const { lease, signal } = opening;
-    const needs = needsOf(wanted).filter((need) => need !== undefined);
+    const needs = tablesWanted(wanted).filter((need) => need !== undefined);
     for (const { terms, table } of needs) checkSteady(terms, table, this.#vocabulary);
     const loads = needs.map((need) => this.#loader.chore(need, lease.cache));
     const unmatched = this.#unmatched(wanted);
@@ -103,7 +103,7 @@ export class StoredSources {
       const version = place === wanted.shape.join.root ? `${table.id} ${table.schemaVersion}` : versionOf(table);
       return { ...(await this.#loader.load(table, terms, lease, signal)), version };
     };
-    return settleAll(needsOf(wanted).map(load));
+    return settleAll(tablesWanted(wanted).map(load));
   }
 
   /** Makes all that the query will read, short of running it. */

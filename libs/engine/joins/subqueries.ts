@@ -107,6 +107,7 @@ export class Subqueries {
 
   async #in(value: Expr, query: Query, isNegated: boolean): Promise<Expr> {
     const written = value.kind === 'call' && value.name === 'tuple' ? value.args : [value];
+    if (written.length === 1 && written[0] !== value) decline('it tests a tuple of one');
     const probes: Expr[] = [];
     for (const probe of written) probes.push(await this.replace(probe));
     const missing = missingIn(await this.#add(isPlain(query) ? { ...query, distinct: true } : query, probes, 'test'));
@@ -162,7 +163,7 @@ export function checkSubqueriesStandAlone(select: Select): void {
     select(inner) {
       selects++;
       hasSharedAlias ||= inner.with?.some(({ kind }) => kind !== 'commonTable') === true;
-      if (inner.settings) decline('a subquery has settings of its own');
+      if (inner.settings || inner.withTotals) decline('it has totals, or a subquery has settings of its own');
     },
   });
   if (selects > 1 && hasSharedAlias) decline('a subquery can see an alias of WITH');

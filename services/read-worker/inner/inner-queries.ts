@@ -5,6 +5,7 @@ import { type CompiledEngine, type Plan, type RunOptions, TooManyValues } from '
 import { decodeNative, type Vocabulary } from '#kernel';
 import type { Mounts } from '#parts';
 import {
+  countsLimitedRows,
   Declined,
   Describer,
   decline,
@@ -16,7 +17,6 @@ import {
   together,
 } from '#planner';
 import { printQuery, type Query, type Select } from '#sql';
-import { parcelFormats } from '#wire';
 import { hasGroupingSets, overPlainGroups } from './grouping-sets.ts';
 import { overGiven, type StepResult } from './results.ts';
 import { hasSubqueries, type Step, type Steps, stepsOf } from './steps.ts';
@@ -37,9 +37,6 @@ export interface Served {
 /** Past this many, handing values over takes long, and on the thread that answers everyone. */
 const valuesMax = 500_000;
 const innerOptions = { format: 'Native', useCompiledEngine: true, isPartial: true, isStep: true, valuesMax } as const;
-
-const countsLimitedRows = (format: string) =>
-  format === parcelFormats.all || /^(JSON(Compact)?(Strings)?|XML|Template|.*With(Metadata|Progress))$/i.test(format);
 
 type Attempt<T> = (fragment: Fragment, step: Step, inputs: readonly T[]) => Promise<T>;
 
@@ -151,14 +148,14 @@ export class InnerQueries {
     return found.steps.at(-1)?.select === found.query ? lines : [...lines, 'The kernel runs the rest'];
   }
 
-  async #stepsOf(written: Fragment, countsLimitedRows: boolean): Promise<Steps> {
+  async #stepsOf(written: Fragment, isCounted: boolean): Promise<Steps> {
     const { query } = written;
     const context = { mounts: this.#mounts, describer: this.#describer, vocabulary: this.#vocabulary };
     const isRewritten = hasGroupingSets(query) && !hasSubqueries(query);
     const fragment = isRewritten
       ? await overPlainGroups(written, query, context)
       : await withGroupsApart(written, context);
-    const found = stepsOf(fragment, this.#vocabulary, countsLimitedRows);
+    const found = stepsOf(fragment, this.#vocabulary, isCounted);
     return found?.steps.length ? found : decline('no SELECT in it reads stored tables and can run by itself');
   }
 

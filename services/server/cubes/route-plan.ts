@@ -83,7 +83,9 @@ function simplePlan(routed: Routed, query: Query, context: Context): Planned | u
   const { table, scan } = choice.coverage;
   if (table.parts.length > unprunedPartsMax) return undefined;
   const own = { query, reads: [{ table }], lookups: bound.lookups, settings: bound.settings, hasSharedAliases: false };
-  const guarded = table.schema.definition.includes('Decimal') ? guardedQuery(own, context.kernel.vocabulary) : query;
+  const guarded = table.schema.definition.includes('Decimal')
+    ? guardedQuery(own, context.kernel.vocabulary, context.kernelSettings)
+    : query;
   const tables = memoize(wholeScans, scan, () => [scan]);
   return {
     bound: own,

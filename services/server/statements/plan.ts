@@ -12,7 +12,6 @@ import {
   statementSettings,
   visitDeep,
   withPartNames,
-  withRowsCountedOnce,
 } from '#planner';
 import type { Query } from '#sql';
 import type { Context } from '../context.ts';
@@ -68,11 +67,10 @@ export async function planBound(unnamed: BoundQuery, context: Context): Promise<
   const { kernel, constants, database, kernelSettings: settings } = context;
   const { vocabulary } = kernel;
   const tables = await pruneParts(unnamed, { constants, vocabulary, settings });
-  const named = { ...unnamed, query: withPartNames(unnamed.query, tables) };
-  const bound = { ...named, query: withRowsCountedOnce(named, vocabulary) };
+  const bound = { ...unnamed, query: withPartNames(unnamed.query, tables) };
   for (const { id, parts } of tables) context.onRead?.(tableRead(bound, id), parts);
   const { isAboutSystem, awaitsRows } = systemTablesIn(bound.query);
-  const guarded = guardedQuery(bound, vocabulary);
+  const guarded = guardedQuery(bound, vocabulary, settings);
   const whole = awaitsRows ? await withSystemTables(guarded, context) : guarded;
   return { bound, fragment: { query: whole, tables, lookups: bound.lookups, database, settings }, isAboutSystem };
 }
