@@ -16,5 +16,5 @@ export {
   type Storage,
   scalarType,
 } from './types.ts';
-export { enumMembers, fixedBytes, uuidText, uuidValue, withoutPadding } from './values.ts';
+export { enumMembers, fixedBytes, isHeldReversed, uuidText, uuidValue, withoutPadding } from './values.ts';
 export type { FormatInfo, FunctionInfo, Vocabulary } from './vocabulary.ts';

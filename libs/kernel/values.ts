@@ -8,7 +8,8 @@ export function withoutPadding(bytes: string): string {
 }
 
 /** A UUID is held with its bytes reversed, so that it sorts as a string does. */
-const inOrder = ({ name }: ScalarType, bytes: string) => (name === 'UUID' ? [...bytes].reverse().join('') : bytes);
+export const isHeldReversed = ({ name }: ScalarType) => name === 'UUID';
+const inOrder = (type: ScalarType, bytes: string) => (isHeldReversed(type) ? [...bytes].reverse().join('') : bytes);
 
 /** For a type with a width: between its bytes in the Native format and its value. */
 export const fixedValue = (type: ScalarType, bytes: string) => withoutPadding(inOrder(type, bytes));

@@ -2,6 +2,7 @@
 import { randomInt } from 'node:crypto';
 import pLimit from 'p-limit';
 import { present } from '#common';
+import { isHeldReversed, type ScalarType } from '#kernel';
 import { decline } from '#planner';
 import { sized } from '#wire';
 import { type Dictionary, newDictionaryId } from './dictionary.ts';
@@ -75,6 +76,20 @@ export class HeapDictionary implements Dictionary {
     const text = Buffer.from(this.#memory.heap.buffer, address, length).toString('latin1');
     if (code < decoded.codesMax && length <= decoded.lengthMax) this.#decoded[code] = text;
     return text;
+  }
+
+  /** The values of a type with a width, as the Native format has them. A code that it lacks gives zeros. */
+  padded(codes: Uint32Array, type: ScalarType): Uint8Array {
+    const [{ bytes }, { width }] = [this.#memory.heap, type];
+    const [first, step] = isHeldReversed(type) ? [width - 1, -1] : [0, 1];
+    const values = new Uint8Array(codes.length * width);
+    for (let row = 0; row < codes.length; row++) {
+      const code = codes[row] as number;
+      if (code >= this.size) continue;
+      const [address, length] = [this.#entryWord(code, 0), this.#entryWord(code, 1)];
+      for (let at = 0; at < length; at++) values[row * width + first + step * at] = bytes[address + at] as number;
+    }
+    return values;
   }
 
   find(text: string): number | undefined {

@@ -75,7 +75,7 @@ export class Encoder implements Operator {
   constructor(lowering: Lowering, terms: readonly Term[]) {
     for (const term of terms) {
       const { type } = term;
-      const isTaken = term.kind === 'field' ? !type.width : term.kind === 'call' && isCompilable(term);
+      const isTaken = term.kind === 'field' || (term.kind === 'call' && isCompilable(term));
       const value = isTaken && !this.#places.has(keyOf(term)) && unlessDeclinedNow(() => lowering.number(term));
       const isPlain = type.family === 'string' ? value && value.dictionary instanceof HeapDictionary : true;
       if (value && isPlain && isFloatNode(value.node) === (type.family === 'float'))
@@ -112,7 +112,9 @@ export class Encoder implements Operator {
     const { heap, exports, constants, table, borrowing } = finished;
     const copyOf = (start: number, end: number) => Buffer.from(heap.bytes.subarray(start, end));
     const texts = (codes: number, count: number) => {
-      const { entries } = dictionary as HeapDictionary;
+      const strings = dictionary as HeapDictionary;
+      if (type.width) return strings.padded(new Uint32Array(heap.buffer, codes, count), type);
+      const { entries } = strings;
       const bytes = present(exports.textBytes)(entries, codes, count) + lengthBytesMax * count;
       return borrowing(bytes, (to) => copyOf(to, present(exports.writeTexts)(entries, codes, count, to) >>> 0));
     };
