@@ -183,4 +183,18 @@ describe('when queries do not wait for their columns', () => {
     await warehouse.query('INSERT INTO long VALUES (0)');
     expect(await routeFor()).toBe('compiled');
   });
+
+  test('a new search of a few rows does not wait for all the strings of their table', async () => {
+    await warehouse.query(`CREATE TABLE texts ENGINE = MergeTree PARTITION BY rare ORDER BY tuple()
+      AS SELECT number < 100 AS rare, toString(number) AS text FROM numbers(20000)`);
+    const search = async (rare: string, suffix: number) => {
+      const { route, text } = await warehouse.request(
+        `SELECT count() FROM texts WHERE rare ${rare} AND text LIKE '%${suffix}'`,
+      );
+      return `${route} ${text.trim()}`;
+    };
+    for (const rare of ['>= 0', '= 1']) await expect.poll(() => search(rare, 1)).toMatch('compiled');
+    expect(await search('>= 0', 2)).toBe('compiled 2000');
+    expect([await search('= 1', 3), await search('= 1', 3)]).toEqual(['kernel 10', 'compiled 10']);
+  });
 });

@@ -208,3 +208,12 @@ test('UUID, FixedString, Enum and DateTime64 give the answers of ClickHouse', {
       random.pick(['TSVWithNamesAndTypes', 'JSONEachRow', 'CSV', 'RowBinary', 'Values']),
     );
 });
+
+test('many groups with fixed widths and extremes of strings are written as ClickHouse does', async () => {
+  await insert(3000);
+  const values = ['uuid', 'uuidMaybe', 'code', 'codeMaybe', 'text', 'maybe', 'late', "if(g < 3, 'b', 'a')"];
+  const aggregates = values.flatMap((value) => [`min(${value})`, `max(${value})`, `argMax(${value}, id)`]);
+  await check(`SELECT intDiv(id, 9) AS k, ${aggregates} FROM t GROUP BY k ORDER BY k`, 'RowBinary');
+  await check('SELECT uuid, codeMaybe, count() FROM t GROUP BY 1, 2 ORDER BY 1, 2', 'RowBinary');
+  await check('SELECT max(concat(low, toString(id))) AS m FROM t GROUP BY id ORDER BY m DESC LIMIT 5 OFFSET 70');
+});

@@ -17,8 +17,11 @@ export interface Chore {
   readonly costMs: number;
   /** Whether it has room without evicting what was used after this time. */
   fits(sparedSinceMs: number): boolean;
-  /** Does it in the background. It awaits `pause` between its steps, holding nothing that a query might wait for. */
-  run(pause: () => Promise<void>, sparedSinceMs: number): Promise<unknown>;
+  /**
+   * Does it in the background. It awaits `pause` between its steps, holding nothing that a query might wait for.
+   * Without it, the work is left to the query that comes again.
+   */
+  run?(pause: () => Promise<void>, sparedSinceMs: number): Promise<unknown>;
 }
 
 /** What the kernel has spent on a query that we turned away. */
@@ -108,12 +111,12 @@ export class Backlog {
     });
   }
 
-  #schedule(chore: Chore, sparedSinceMs: number): void {
-    if (this.#pending.has(chore.key)) return;
-    this.#pending.add(chore.key);
-    this.#inTurn(() => this.#pause().then(() => chore.run(this.#pause, sparedSinceMs)))
+  #schedule({ key, run }: Chore, sparedSinceMs: number): void {
+    if (!run || this.#pending.has(key)) return;
+    this.#pending.add(key);
+    this.#inTurn(() => this.#pause().then(() => run(this.#pause, sparedSinceMs)))
       .catch((error) => error instanceof Declined || log.warn(error))
-      .finally(() => this.#pending.delete(chore.key));
+      .finally(() => this.#pending.delete(key));
   }
 
   readonly #pause = async (): Promise<void> => {

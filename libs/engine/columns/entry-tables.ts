@@ -4,7 +4,6 @@
  */
 import { memoize, present, settleAll } from '#common';
 import { type IntStorage, scalarType } from '#kernel';
-import type { Chore } from './backlog.ts';
 import { Lease, type Piece, type Series } from './cache.ts';
 import type { HeapDictionary } from './heap-dictionary.ts';
 import { writeNeedles } from './needles.ts';
@@ -28,6 +27,8 @@ export interface Entries {
   readonly dictionary: HeapDictionary;
   readonly count: number;
   readonly storage: IntStorage;
+  /** The most rows that the scan can read. */
+  readonly scanRows: number;
 }
 
 export interface EntryTable {
@@ -42,6 +43,11 @@ const keptEntriesMin = 1000;
 /** For one dictionary, so that searches that never come again push out no columns. */
 const keptSearchesMax = 32;
 const sortMsPerEntry = 2e-4;
+const searchMsPerByte = 2e-7;
+/** With more entries than this for each row of the scan, the kernel's search of the rows is faster than ours. */
+const searchedPerRowMax = 2;
+
+export const orderStorage = 'i32';
 
 function seriesFor(name: string, { dictionary, storage }: Entries, lease: Lease, isKept = true): Series {
   const series = isKept
@@ -142,19 +148,27 @@ function ranked(entries: Entries, lease: Lease): Promise<EntryTable> {
   }));
 }
 
-const ordersOf = (entries: Entries, lease: Lease) => seriesFor('order', { ...entries, storage: 'i32' }, lease);
+const ordersOf = (entries: Entries, lease: Lease) => seriesFor('order', { ...entries, storage: orderStorage }, lease);
 
-function sorting(entries: Entries, lease: Lease): Chore {
-  const { dictionary, count } = entries;
-  const sorted = [...ordersOf(entries, lease).pieces.values()].map(({ values }) => values.rows);
-  const run = async () => {
-    if (dictionary.use.series === 0) return;
-    const own = new Lease(lease.cache);
-    own.privateSeries(wordType, dictionary);
-    await ranked(entries, own).finally(() => own.release());
-  };
-  const costMs = sortMsPerEntry * (count - Math.max(0, ...sorted.filter((rows) => rows <= count)));
-  return { key: `rank ${dictionary.id}`, costMs, fits: () => true, run };
+/** The entries that no table of the series has yet. */
+function missingFrom(series: Series, { count }: Entries): number {
+  const lengths = [...series.pieces.values()].map(({ values }) => values.rows);
+  return count - Math.max(0, ...lengths.filter((rows) => rows <= count));
+}
+
+/** What making the table takes, unless the kernel would take longer for the scan. */
+function costMsOf(fn: EntryFunction, entries: Entries, lease: Lease): number {
+  if (fn.kind === 'rank') return sortMsPerEntry * missingFrom(ordersOf(entries, lease), entries);
+  const { dictionary, count, scanRows } = entries;
+  if (fn.kind === 'length' || fn.kind === 'member' || count < keptEntriesMin) return 0;
+  const missing = missingFrom(searchSeries(fn, entries, lease), entries);
+  return missing > searchedPerRowMax * scanRows ? (searchMsPerByte * dictionary.bytes * missing) / count : 0;
+}
+
+function findOrMake(fn: EntryFunction, entries: Entries, lease: Lease): Promise<EntryTable> {
+  if (fn.kind === 'rank') return ranked(entries, lease);
+  const series = fn.kind === 'length' ? seriesFor(fn.kind, entries, lease) : searchSeries(fn, entries, lease);
+  return lease.findOrMake(series, `${entries.count}`, () => compute(fn, entries, series, lease));
 }
 
 /** It is valid while the lease is held. Declines if the query should not wait for it. */
@@ -164,10 +178,21 @@ export async function entryTable(
   lease: Lease,
   signal: AbortSignal,
 ): Promise<EntryTable> {
-  if (fn.kind === 'rank') {
-    lease.cache.backlog.admit([sorting(entries, lease)], signal);
-    return ranked(entries, lease);
+  const [{ dictionary }, { cache }] = [entries, lease];
+  const run = async () => {
+    if (dictionary.use.series === 0) return;
+    const own = new Lease(cache);
+    own.privateSeries(wordType, dictionary);
+    await ranked(entries, own).finally(() => own.release());
+  };
+  const costMs = costMsOf(fn, entries, lease);
+  if (costMs > 0) {
+    // A search may never come again, so none is done ahead.
+    const later = fn.kind === 'rank' ? run : undefined;
+    cache.backlog.admit(
+      [{ key: `${dictionary.id} ${JSON.stringify(fn)}`, costMs, fits: () => true, run: later }],
+      signal,
+    );
   }
-  const series = fn.kind === 'length' ? seriesFor(fn.kind, entries, lease) : searchSeries(fn, entries, lease);
-  return lease.findOrMake(series, `${entries.count}`, () => compute(fn, entries, series, lease));
+  return findOrMake(fn, entries, lease);
 }

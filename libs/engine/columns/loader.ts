@@ -128,7 +128,7 @@ export class Loader {
   }
 
   /** What it takes to load the need. */
-  chore(need: Need, cache: ColumnCache): Chore {
+  chore(need: Need, cache: ColumnCache): Required<Chore> {
     const slices = scannedSlices(need.table);
     const sum = (measure: (series: Series) => number) =>
       cache.borrow((lease) => this.#seriesOf(need, lease).reduce((total, series) => total + measure(series), 0));
@@ -137,7 +137,7 @@ export class Loader {
       const held = (series: Series) => cache.bytesUnusedSince(series, slices, sparedSinceMs);
       return spared + sum((series) => this.#sizes.missingBytes(series, slices) + held(series)) <= cache.bytesMax;
     };
-    const run: Chore['run'] = async (pause, sparedSinceMs) => {
+    const run = async (pause: () => Promise<void>, sparedSinceMs: number) => {
       const lease = new Lease(cache);
       const checkRoom = () => fits(sparedSinceMs) || decline(noRoom);
       const request = { table: need.table, slices, lease, signal: new AbortController().signal, checkRoom };

@@ -1,5 +1,5 @@
 /** Lowers terms to nodes, now that the ranges and dictionaries of their columns are known. */
-import { invariant, memoize, present } from '#common';
+import { invariant, memoize, present, rowsIn } from '#common';
 import type { IntStorage, ScalarType, Storage } from '#kernel';
 import { type Comparison, decline } from '#planner';
 import type { Lease } from '../columns/cache.ts';
@@ -53,7 +53,7 @@ export class Lowering {
   constructor({ loaded }: Columns, heap: Heap) {
     this.#heap = heap;
     this.#loaded = loaded;
-    this.parameters = new Parameters(this.ir, heap);
+    this.parameters = new Parameters(this.ir, heap, rowsIn(loaded.slices));
   }
 
   value(term: Term): Value {
@@ -192,7 +192,7 @@ export class Lowering {
         : name === 'length'
           ? { kind: name }
           : { kind: name, texts: [text] };
-    const table = this.parameters.entryTable(dictionary, other?.kind === 'parameter' ? other.index : written());
+    const table = this.parameters.entryTable(dictionary, other?.kind === 'parameter' ? other.index : written()).values;
     return { node: name === 'matches' ? this.#asMask(ir.lookup(node, table)) : this.lookedUp(node, table), isNull };
   }
 

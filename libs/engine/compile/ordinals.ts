@@ -4,7 +4,6 @@
  */
 import { present } from '#common';
 import type { Scalar } from '#kernel';
-import { decline } from '#planner';
 import { bytesOf, intStorage } from '../columns/storage.ts';
 import type { SortKey } from '../plan/plan.ts';
 import { isAlways, isFloatNode, laneOf, type Node } from './ir.ts';
@@ -18,7 +17,7 @@ export type Reader<T> = (record: number) => T;
 export interface Ordinal {
   readonly node: Node;
   decode(digit: Digit): Scalar;
-  /** As `decode`, in compiled code. It may decline. */
+  /** As `decode`, in compiled code. */
   restore(digit: Node): Omit<Value, 'isNull'>;
 }
 
@@ -95,7 +94,10 @@ export function ordinalOf(lowering: Lowering, { node, dictionary }: Value, order
   return {
     node: ordinal.node,
     decode: (digit) => stringAt(ordinal.decode(digit) as number),
-    restore: (digit) => (ranked ? decline('a rank is no code') : { ...ordinal.restore(digit), dictionary }),
+    restore(digit) {
+      const { node: restored } = ordinal.restore(digit);
+      return { node: ranked ? ranked.codesOf(restored) : restored, dictionary };
+    },
   };
 }
 

@@ -1,13 +1,20 @@
 /** Values and tables that come only when the scan is run, so that one lowering serves them all. */
 import { memoize, present, settleAll } from '#common';
+import type { IntStorage } from '#kernel';
 import { type Comparison, decline } from '#planner';
 import type { Lease } from '../columns/cache.ts';
 import type { Dictionary } from '../columns/dictionary.ts';
-import { type Entries, type EntryFunction, type EntryTable, entryTable } from '../columns/entry-tables.ts';
+import {
+  type Entries,
+  type EntryFunction,
+  type EntryTable,
+  entryTable,
+  orderStorage,
+} from '../columns/entry-tables.ts';
 import type { Heap } from '../columns/heap.ts';
 import { HeapDictionary } from '../columns/heap-dictionary.ts';
 import { storageFor } from '../columns/storage.ts';
-import { valuesOf } from '../columns/vector.ts';
+import { type Vector, valuesOf } from '../columns/vector.ts';
 import type { Argument } from '../plan/parameters.ts';
 import type { Builder, Cell, LookupTable, Node } from './ir.ts';
 
@@ -25,45 +32,44 @@ class BoundTable implements LookupTable {
   readonly storage;
   readonly min = 0n;
   readonly max: bigint;
-  readonly wanted: Wanted;
-  readonly entries: Entries;
   /** Until a run sets it, it only tells tables apart. */
   address: number;
   #values: ArrayLike<number | bigint> = [];
-  #order: ArrayLike<number | bigint> = [];
 
-  constructor(dictionary: HeapDictionary, wanted: Wanted, place: number) {
-    const kind = typeof wanted === 'number' ? 'like' : wanted.kind;
-    const max = kind === 'rank' ? dictionary.size - 1 : kind === 'like' || kind === 'member' ? 1 : dictionary.longest;
+  constructor(storage: IntStorage, max: number, place: number) {
+    this.storage = storage;
     this.max = BigInt(max);
-    this.storage = present(storageFor(0, max));
-    this.wanted = wanted;
-    this.entries = { dictionary, count: dictionary.size, storage: this.storage };
     this.address = -1 - place;
   }
 
-  bind(heap: Heap, { values, order }: EntryTable): void {
+  bind(heap: Heap, values: Vector): void {
     this.address = values.address;
     this.#values = valuesOf(heap, values);
-    if (order) this.#order = valuesOf(heap, order);
   }
 
-  valueAt(code: number): number {
-    return Number(this.#values[code] ?? 0);
+  valueAt(index: number): number {
+    return Number(this.#values[index] ?? 0);
   }
+}
 
-  codeAt(rank: number): number {
-    return Number(this.#order[rank] ?? 0);
-  }
+/** Stands for an `EntryTable`. */
+interface BoundEntries {
+  readonly wanted: Wanted;
+  readonly entries: Entries;
+  readonly values: BoundTable;
+  readonly order: BoundTable;
 }
 
 export class Parameters {
   readonly #ir: Builder;
   readonly #heap: Heap;
+  readonly #rows: number;
   readonly #setters: ((values: readonly Argument[]) => void)[] = [];
-  readonly #tables = new Map<string, BoundTable>();
+  readonly #tables = new Map<string, BoundEntries>();
 
-  constructor(ir: Builder, heap: Heap) {
+  /** `rows` is the most that the scan can read. */
+  constructor(ir: Builder, heap: Heap, rows: number) {
+    this.#rows = rows;
     this.#ir = ir;
     this.#heap = heap;
   }
@@ -71,7 +77,7 @@ export class Parameters {
   /** What it returns is valid while the lease is held. */
   async prepare(values: readonly Argument[], lease: Lease | undefined, signal: AbortSignal): Promise<Prepared> {
     if (this.#tables.size === 0) return { values, tables: [] };
-    const make = ({ wanted, entries }: BoundTable) =>
+    const make = ({ wanted, entries }: BoundEntries) =>
       entryTable(
         typeof wanted === 'number' ? (values[wanted] as EntryFunction) : wanted,
         entries,
@@ -85,14 +91,29 @@ export class Parameters {
   set({ values, tables }: Prepared): void {
     for (const setter of this.#setters) setter(values);
     let place = 0;
-    for (const table of this.#tables.values()) table.bind(this.#heap, present(tables[place++]));
+    for (const bound of this.#tables.values()) {
+      const table = present(tables[place++]);
+      bound.values.bind(this.#heap, table.values);
+      if (table.order) bound.order.bind(this.#heap, table.order);
+    }
   }
 
   /** The dictionary must not be empty. */
-  entryTable(dictionary: Dictionary, wanted: Wanted): BoundTable {
+  entryTable(dictionary: Dictionary, wanted: Wanted): BoundEntries {
     if (!(dictionary instanceof HeapDictionary)) decline('only the thread that holds the columns can add a table');
     const key = `${dictionary.id} ${dictionary.size} ${JSON.stringify(wanted)}`;
-    return memoize(this.#tables, key, () => new BoundTable(dictionary, wanted, this.#tables.size));
+    return memoize(this.#tables, key, () => {
+      const [count, place] = [dictionary.size, 2 * this.#tables.size];
+      const kind = typeof wanted === 'number' ? 'like' : wanted.kind;
+      const max = kind === 'rank' ? count - 1 : kind === 'like' || kind === 'member' ? 1 : dictionary.longest;
+      const storage = present(storageFor(0, max));
+      return {
+        wanted,
+        entries: { dictionary, count, storage, scanRows: this.#rows },
+        values: new BoundTable(storage, max, place),
+        order: new BoundTable(orderStorage, count - 1, place + 1),
+      };
+    });
   }
 
   float(index: number): Node {

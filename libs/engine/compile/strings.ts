@@ -7,14 +7,16 @@ import type { Lowering } from './lower.ts';
 export interface Ranked {
   readonly node: Node;
   stringAt(rank: number): string;
+  codesOf(ranks: Node): Node;
 }
 
 export function inByteOrder(lowering: Lowering, codes: Node, dictionary: Dictionary): Ranked {
   if (dictionary.size <= 1 || (dictionary instanceof ListedDictionary && dictionary.isSorted))
-    return { node: codes, stringAt: (code) => dictionary.at(code) };
-  const table = lowering.parameters.entryTable(dictionary, { kind: 'rank' });
+    return { node: codes, stringAt: (code) => dictionary.at(code), codesOf: (ranks) => ranks };
+  const { values, order } = lowering.parameters.entryTable(dictionary, { kind: 'rank' });
   return {
-    node: lowering.lookedUp(codes, table),
-    stringAt: (rank) => dictionary.at(table.codeAt(rank)),
+    node: lowering.lookedUp(codes, values),
+    stringAt: (rank) => dictionary.at(order.valueAt(rank)),
+    codesOf: (ranks) => lowering.lookedUp(ranks, order),
   };
 }
