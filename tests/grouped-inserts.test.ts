@@ -147,7 +147,8 @@ async function insertBothWays(name: string, schema: readonly string[], inserts: 
   return { alone, grouped };
 }
 
-const contentsOf = (database: string, name = 't') => house.query(`SELECT * FROM ${name} ORDER BY ALL`, { database });
+const contentsOf = (database: string, name = 't') =>
+  house.query(`SELECT * FROM ${name} ORDER BY ALL`, { database, allow_suspicious_types_in_order_by: 1 });
 
 const table = (clauses = '') => `CREATE TABLE t (${columns}) ENGINE = MergeTree ORDER BY id ${clauses}`;
 const view = (query: string) => `CREATE MATERIALIZED VIEW v ENGINE = MergeTree ORDER BY () AS ${query}`;
@@ -237,6 +238,9 @@ const patterns = {
   Date: ['+5', '1700000000', "'2020-01-02 03:04:05'"],
   'Nullable(Date32)': ['0', 'NULL', "'2020-01-02'"],
   String: ['toTypeName(1)', 'toTypeName(NULL)', "['1']", '[NULL]', 'toString(rowNumberInBlock())', '8'],
+  'Tuple(Array(Decimal(18, 2)), String)': ['([1], 1)', "([0.29], 'a')"],
+  Dynamic: ['1', 'true', "[1,'a']"],
+  JSON: [`'{"a":"2020-01-02 03:04:05","b":[1.5]}'`, `'{"a":"2020-01-02","b":[9007199254740993]}'`],
 };
 
 test.each(Object.entries(patterns))(

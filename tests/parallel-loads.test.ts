@@ -75,3 +75,13 @@ test('blocks written side by side hold what blocks written in turn do', async ()
   }
   expect(loaded).toBeGreaterThan(rounds(1));
 });
+
+test('a default that numbers the rows counts through all the blocks', async () => {
+  await house.query(
+    'CREATE TABLE numbered (id UInt32, line UInt64 DEFAULT rowNumberInAllBlocks()) ENGINE = MergeTree ORDER BY id',
+  );
+  const body = await oracle.query('SELECT number FROM numbers(300000)', 'CSV');
+  const blocks = { min_insert_block_size_rows: 20_000, max_insert_block_size: 20_000 };
+  await house.query('INSERT INTO numbered (id) FORMAT CSV', { body, ...blocks });
+  expect(await house.query('SELECT countIf(line = id) FROM numbered')).toBe('300000\n');
+});

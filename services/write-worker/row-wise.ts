@@ -1,4 +1,4 @@
-/** Whether a row fares the same whichever rows share its block, so that inserts may share one. */
+/** Whether a row fares the same whichever rows share its block, so that inserts may share one, and blocks go in any order. */
 import type { Vocabulary } from '#kernel';
 import { definitionOf } from '#parts';
 import { type Destination, insertedDatabase } from '#planner';
@@ -45,4 +45,10 @@ export function isRowWise({ table, flow }: Destination, vocabulary: Vocabulary):
     computed.every((expr) => isRowWiseExpr(expr, vocabulary)) &&
     (flow?.views ?? []).every(({ query }) => isRowWiseView(query, vocabulary))
   );
+}
+
+/** The kernel gives a value of such a column a type that an earlier row has used, if it can be made to fit. */
+export function infersTypes({ table, flow }: Destination): boolean {
+  const columns = [table, ...(flow?.tables ?? [])].flatMap(({ schema }) => schema.columns);
+  return columns.some(({ type }) => /\b(Dynamic|JSON)\b/.test(type));
 }

@@ -19,9 +19,12 @@ function hasHugeInteger(text: string): boolean {
   return integers.some((integer) => integer < -(2n ** 63n) || integer >= 2n ** 64n);
 }
 
+/** Each row opens one bracket of its own. */
+const mayHaveTuples = ({ text, ends }: Batch) => text.split(/[({]/).length > ends.length + 1;
+
 /** Whether a value could come out otherwise beside the rows of another insert. `types` are those of the columns. */
 export function isSensitive(batch: Batch, types: readonly (string | undefined)[], vocabulary: Vocabulary): boolean {
-  if (!batch.hasExpressions && !suspect.test(batch.text)) return false;
+  if (!batch.hasExpressions && !suspect.test(batch.text) && !mayHaveTuples(batch)) return false;
   return batch.ends.some((_, row) => {
     const scan = scanRow(batch.text, batch.ends[row - 1] ?? 0);
     return (
@@ -31,7 +34,9 @@ export function isSensitive(batch: Batch, types: readonly (string | undefined)[]
         // Any pattern takes a NULL, and gives it its own type.
         if (/\bnull\b/i.test(bare)) return bare.length > 'null'.length || !isNullable(types[column]);
         if (hasHugeInteger(bare)) return true;
-        return isLiteral ? looseSign.test(bare) : !isRowWiseExpr(parseExpression(text), vocabulary);
+        if (!isLiteral) return !isRowWiseExpr(parseExpression(text), vocabulary);
+        // After any pattern, a tuple or a map may be taken for an expression, whose decimals go through floats.
+        return looseSign.test(bare) || /[({]/.test(bare);
       })
     );
   });

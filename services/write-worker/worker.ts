@@ -21,7 +21,7 @@ import { blockLimits, columnList, loadData } from './load-data.ts';
 import { GroupLoad } from './load-group.ts';
 import { mergeParts } from './merge.ts';
 import { parallelStructure } from './parallel-load.ts';
-import { isRowWise } from './row-wise.ts';
+import { infersTypes, isRowWise } from './row-wise.ts';
 import { Staging } from './staging.ts';
 import { type Blueprint, type Inlet, StagingTables } from './staging-tables.ts';
 import type { Outlets } from './upload.ts';
@@ -79,7 +79,7 @@ export class LocalWriteWorker implements WriteWorker {
         format: allowedFormat(vocabulary, format, 'input'),
         vocabulary,
         signal,
-        structure: parallelStructure(filled, insert),
+        structure: isRowWise(to, vocabulary) ? parallelStructure(filled, insert) : undefined,
       };
       return loadData(load, untilAborted(data, signal));
     });
@@ -89,7 +89,7 @@ export class LocalWriteWorker implements WriteWorker {
     const { vocabulary } = this.#options.kernel;
     const job = { to: filling(to, present(given[0]).columns), inserts: given, isSmall: true };
     const traits = {
-      canShare: given.length > 1 && isRowWise(to, vocabulary),
+      canShare: given.length > 1 && isRowWise(to, vocabulary) && !infersTypes(to),
       columns: to.table.schema.columns,
       isHashed: Boolean(to.flow?.hashedColumns),
     };
