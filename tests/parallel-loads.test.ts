@@ -85,3 +85,15 @@ test('a default that numbers the rows counts through all the blocks', async () =
   await house.query('INSERT INTO numbered (id) FORMAT CSV', { body, ...blocks });
   expect(await house.query('SELECT countIf(line = id) FROM numbered')).toBe('300000\n');
 });
+
+test('a table with no key keeps the order of its file', async () => {
+  const body = await oracle.query('SELECT number FROM numbers(400000)');
+  await house.query('CREATE TABLE unsorted (n UInt32) ENGINE = MergeTree ORDER BY ()');
+  await house.query('INSERT INTO unsorted FORMAT TSV', {
+    body,
+    min_insert_block_size_rows: 5000,
+    max_insert_block_size: 5000,
+  });
+  await house.query('OPTIMIZE TABLE unsorted FINAL');
+  expect(await house.query('SELECT countIf(n != _part_offset) FROM unsorted')).toBe('0\n');
+});

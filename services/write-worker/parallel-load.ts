@@ -4,7 +4,7 @@
  */
 
 import { settingsFrom } from '#kernel';
-import { definitionOf, engineOf, permissive } from '#parts';
+import { definitionOf, engineOf, keyElements, permissive } from '#parts';
 import type { DataInsert, Destination } from '#planner';
 import { printExpr, printType, quoteIdentifier } from '#sql';
 
@@ -28,7 +28,9 @@ export function parallelStructure({ table, flow }: Destination, insert: DataInse
   const engine = engineOf(table.schema);
   if (engine?.family !== 'mergeTree' || engine.folds || flow?.reading || flow?.hashedColumns) return undefined;
   if (!insert.settings.every(({ name }) => neutralSettings.test(name))) return undefined;
-  const { columns } = definitionOf(table.schema);
+  const { columns, orderBy, primaryKey } = definitionOf(table.schema);
+  // People expect a table with no key to keep the order of its file.
+  if (keyElements(orderBy ?? primaryKey).length === 0) return undefined;
   const fields: string[] = [];
   for (const name of insert.columns) {
     const { type, default: origin } = columns.find((column) => column.name === name) ?? {};

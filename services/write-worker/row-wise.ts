@@ -2,7 +2,7 @@
 import type { Vocabulary } from '#kernel';
 import { definitionOf } from '#parts';
 import { type Destination, insertedDatabase } from '#planner';
-import { call, childrenOf, type Expr, type Query } from '#sql';
+import { call, childrenOf, type Expr, printQuery, type Query } from '#sql';
 
 /** The kernel calls them deterministic, and they look at other rows. */
 const acrossRows = /^(neighbor|running\w+|lowCardinality\w+|array(Partial)?Shuffle)$/;
@@ -47,8 +47,9 @@ export function isRowWise({ table, flow }: Destination, vocabulary: Vocabulary):
   );
 }
 
-/** The kernel gives a value of such a column a type that an earlier row has used, if it can be made to fit. */
+/** The kernel gives a value of JSON or Dynamic a type that an earlier row has used, if it can be made to fit. */
 export function infersTypes({ table, flow }: Destination): boolean {
-  const columns = [table, ...(flow?.tables ?? [])].flatMap(({ schema }) => schema.columns);
-  return columns.some(({ type }) => /\b(Dynamic|JSON)\b/.test(type));
+  const definitions = [table, ...(flow?.tables ?? [])].map(({ schema }) => schema.definition);
+  const views = (flow?.views ?? []).map(({ query }) => printQuery(query));
+  return [...definitions, ...views].some((sql) => /\b(Dynamic|JSON)\b/i.test(sql.replace(/`[^`]*`/g, '')));
 }
