@@ -34,6 +34,7 @@ export interface FilterStages {
 export type Need = 'count' | 'vectors' | 'rows';
 
 const conjunctsOf = (mask: Node): Node[] => (mask.op === 'and' ? mask.args.flatMap(conjunctsOf) : [mask]);
+const isInequality = ({ op, args }: Node) => op === 'not' && args.flatMap(conjunctsOf).some((it) => it.op === 'equals');
 
 /** The inputs and lookups beneath them. */
 export function readsOf(roots: readonly Node[]): Node[] {
@@ -110,6 +111,8 @@ export function stagesOf(filter: Node, need: Need): FilterStages {
     open.push(...condition.masks);
     share *= condition.share;
   }
+  // An inequality often rules out the default value, which most rows have.
+  if (need === 'rows' && open.some(isInequality)) endIfBelow(1);
   if (need !== 'count') endIfBelow(need === 'rows' ? shareToEnd.beforeRows : shareToEnd.beforeVectors);
   return { stages, rest: open, perRow, areRowsFew: need === 'rows' && (share <= fewShare || perRow.length > 0) };
 }
