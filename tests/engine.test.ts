@@ -184,6 +184,15 @@ describe('when queries do not wait for their columns', () => {
     expect(await routeFor()).toBe('compiled');
   });
 
+  test('a tiny part does not make its column seem too large to load', async () => {
+    await warehouse.query(`CREATE TABLE uneven ENGINE = MergeTree PARTITION BY rare ORDER BY tuple()
+      AS SELECT number = 0 AS rare, repeat('a', 20000 * rare) AS text FROM numbers(1000000)`);
+    for (const where of ['WHERE rare', '']) {
+      const run = () => warehouse.request(`SELECT sum(length(text)) FROM uneven ${where}`);
+      await expect.poll(run, { timeout: 20_000 }).toMatchObject({ route: 'compiled', text: '20000\n' });
+    }
+  });
+
   test('a new search of a few rows does not wait for all the strings of their table', async () => {
     await warehouse.query(`CREATE TABLE texts ENGINE = MergeTree PARTITION BY rare ORDER BY tuple()
       AS SELECT number < 100 AS rare, toString(number) AS text FROM numbers(20000)`);

@@ -28,6 +28,9 @@ export function loadCostMs(series: Series, slices: Slices): number {
 /** A function is computed for each distinct string, unless these are many and at least half as many as the rows. */
 export const areVaried = (strings: number, rows: number) => strings > Math.max(1 << 18, rows / 2);
 
+/** Fewer rows count as this many. A size that is too large keeps the column out, so nothing would correct it. */
+const sampleRowsMin = 1 << 16;
+
 interface Size {
   /** For each row. */
   readonly valueBytes: number;
@@ -38,15 +41,20 @@ interface Size {
 /** They outlive their series, so that a column that proved too large is not tried again. */
 export class Sizes {
   readonly #sizes = new LRUCache<string, Size>({ max: 10_000, ttl: 3_600_000 });
+  /** A dictionary keeps the strings of pieces that were evicted. */
+  readonly #mostRows = new WeakMap<Series, number>();
 
-  learn({ key, pieces, dictionary }: Series): void {
+  learn(series: Series): void {
+    const { key, pieces, dictionary } = series;
     const vectors = [...pieces.values()].map(({ values }) => values);
-    const rows = rowsIn(vectors);
-    if (rows === 0) return;
+    if (vectors.length === 0) return;
+    const rows = Math.max(rowsIn(vectors), sampleRowsMin);
+    const codedRows = Math.max(rows, this.#mostRows.get(series) ?? 0);
+    this.#mostRows.set(series, codedRows);
     this.#sizes.set(key, {
       valueBytes: vectors.reduce((sum, vector) => sum + vectorBytes(vector), 0) / rows,
-      stringBytes: (dictionary?.bytes ?? 0) / rows,
-      isVaried: areVaried(dictionary?.size ?? 0, rows),
+      stringBytes: (dictionary?.bytes ?? 0) / codedRows,
+      isVaried: areVaried(dictionary?.size ?? 0, codedRows),
     });
   }
 
