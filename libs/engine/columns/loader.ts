@@ -59,6 +59,10 @@ const unlessUnloadable = <T>(load: Promise<T>) =>
 
 type Leaf = InputTerm | LookupTerm;
 
+const failureMsMax = 600_000;
+/** Other queries may have held the memory, so a load that did not fit is tried again, for a small share of the time. */
+const restPerFailedMs = 20;
+
 const keysByTerms = new WeakMap<readonly Leaf[], string>();
 
 const termsKey = (terms: readonly Leaf[]) =>
@@ -84,7 +88,7 @@ export class Loader {
   readonly #parallelism: number;
   readonly #sizes = new Sizes();
   /** Why a load failed, kept so that each query does not pay for finding out. */
-  readonly #failures = new LRUCache<string, string>({ max: 10_000, ttl: 600_000 });
+  readonly #failures = new LRUCache<string, string>({ max: 10_000, ttl: failureMsMax });
   readonly #warm = new WarmLoads<Loaded>();
   /** By table, while small parts of it are being loaded. */
   readonly #smallLoads = new Map<string, Promise<unknown>>();
@@ -173,7 +177,7 @@ export class Loader {
     return this.#withinBudget(terms, request, () => this.#load(terms, request));
   }
 
-  /** Within a factor of two, columns that did not fit will not fit next time either. */
+  /** Within a factor of two, columns that did not fit are not tried again at once. */
   async #withinBudget<T>(
     terms: readonly Leaf[],
     { table, slices, lease }: Request,
@@ -182,10 +186,12 @@ export class Loader {
     const rows = rowsIn(slices);
     const key = seriesKey(table, `${Math.floor(Math.log2(rows))} ${terms.map((term) => term.sql).sort()}`);
     if (rows > lease.cache.bytesMax || this.#failures.has(key)) throw new OverBudget();
+    const startedMs = performance.now();
     try {
       return await load();
     } catch (error) {
-      if (error instanceof OverBudget) this.#failures.set(key, error.message);
+      const ttl = Math.ceil(Math.min(failureMsMax, restPerFailedMs * (performance.now() - startedMs)));
+      if (error instanceof OverBudget) this.#failures.set(key, error.message, { ttl });
       throw error;
     }
   }
