@@ -125,7 +125,7 @@ export const queries: readonly BenchQuery[] = [
       'SELECT origin, destination, date::DATE AS d, sum(delay) AS total FROM flights GROUP BY origin, destination, d ORDER BY total DESC, origin, destination, d LIMIT 10',
   },
   {
-    name: 'median (kernel)',
+    name: 'median',
     sql: "SELECT origin, quantileExactLow(0.5)(delay) FROM flights WHERE origin < 'C' GROUP BY origin ORDER BY origin",
     duckdb: "SELECT origin, quantile_disc(delay, 0.5) FROM flights WHERE origin < 'C' GROUP BY origin ORDER BY origin",
   },

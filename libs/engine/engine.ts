@@ -15,8 +15,9 @@ import {
 } from '#planner';
 import { nullLiteral, type Select, type Setting } from '#sql';
 import { type Accepted, accept } from './accept.ts';
-import { ColumnCache, Lease } from './columns/cache.ts';
+import { ColumnCache } from './columns/cache.ts';
 import { Heap, heapBytesMax, zeroBytes } from './columns/heap.ts';
+import { Lease } from './columns/lease.ts';
 import { Loader } from './columns/loader.ts';
 import { checkSteady } from './columns/steady.ts';
 import { Deputy } from './deputy/deputy.ts';

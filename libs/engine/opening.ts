@@ -1,7 +1,7 @@
 /** A query is opened when it has a plan, and the columns that this reads are in memory. */
 import type { ReadStatistics } from '#planner';
 import type { Query } from '#sql';
-import type { Lease } from './columns/cache.ts';
+import type { Lease } from './columns/lease.ts';
 import type { Loaded } from './columns/loader.ts';
 import type { RunSubquery } from './joins/results.ts';
 import type { Plan } from './plan/plan.ts';

@@ -76,6 +76,9 @@ export async function listen(
     app.get('/replicas_status', ping);
   }
 
+  const sockets = new Set<Socket>();
+  app.server.on('connection', (socket: Socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
+
   await app.listen({ host: options.host, port: options.port, backlog });
   const { address, port } = app.server.address() as AddressInfo;
   const reachable = options.advertiseHost ?? (['0.0.0.0', '::'].includes(address) ? hostname() : address);
@@ -93,6 +96,8 @@ export async function listen(
       }, options.drainSeconds * 1000);
       const idle = setInterval(() => {
         app.server.closeIdleConnections();
+        // Node does not count one as idle before its first request.
+        for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
         rpc?.closeIdleLinks();
       }, idleCheckMs);
       await app.close();

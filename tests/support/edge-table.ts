@@ -68,7 +68,8 @@ export function queryGenerator(random) {
       column,
       () => `(${modest(depth - 1)} ${pick(['+', '-'])} ${chance(40) ? whole() : modest(depth - 1)})`,
       () => `(${column()} * ${chance(40) ? pick([2, -3, 1000]) : column()})`,
-      () => `if(${condition(depth - 1)}, ${modest(depth - 1)}, ${pick(['0', '-7', 'NULL', 'tiny'])})`,
+      // Subtracting gives a signed type, which has one in common with the other branch.
+      () => `if(${condition(depth - 1)}, ${modest(depth - 1)} - 0, ${pick(['0', '-7', 'NULL', 'tiny'])})`,
       () =>
         pick([
           'abs(tiny)',

@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { scalarType } from '#kernel';
-import { ColumnCache, Lease, OverBudget } from './cache.ts';
+import { ColumnCache, OverBudget } from './cache.ts';
 import { Heap } from './heap.ts';
+import { Lease } from './lease.ts';
 import { valuesOf } from './vector.ts';
 import { WarmLoads } from './warm.ts';
 

@@ -4,8 +4,9 @@
  */
 import { memoize, present, settleAll } from '#common';
 import { type IntStorage, scalarType } from '#kernel';
-import { Lease, type Piece, type Series } from './cache.ts';
+import type { Piece, Series } from './cache.ts';
 import type { HeapDictionary } from './heap-dictionary.ts';
+import { Lease } from './lease.ts';
 import { writeNeedles } from './needles.ts';
 import { entryBytes } from './routines/interning.ts';
 import type { Call } from './routines/routines.ts';

@@ -6,11 +6,12 @@ import type { Mounts, Slice, TableScan } from '#parts';
 import type { InputTerm } from '../plan/plan.ts';
 import { type Assembled, assemble, rowsOf } from './assemble.ts';
 import { inBatches } from './batches.ts';
-import type { Lease, Series } from './cache.ts';
+import type { Series } from './cache.ts';
 import { type ComputedSlice, fetchComputed } from './computed.ts';
 import { isPlainString, type Sizes } from './estimates.ts';
 import { fetchSlices } from './fetch.ts';
 import { ingest } from './ingest.ts';
+import type { Lease } from './lease.ts';
 import { Staging } from './staging.ts';
 import { Workspace } from './workspace.ts';
 

@@ -8,7 +8,7 @@ import { decline, type ResultColumn, structureOf } from '#planner';
 import { stringLiteral, type TableFunction } from '#sql';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
 import { assemble, rowsOf } from './assemble.ts';
-import type { Lease } from './cache.ts';
+import type { Lease } from './lease.ts';
 import { inputOf, type Loaded } from './loader.ts';
 
 const tables = new LRUCache<string, TableScan>({

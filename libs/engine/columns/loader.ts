@@ -7,12 +7,13 @@ import { Declined, decline } from '#planner';
 import type { InputTerm, LookupTerm } from '../plan/plan.ts';
 import { type Chore, noRoom } from './backlog.ts';
 import { batchRowsMax, inBatches } from './batches.ts';
-import { type ColumnCache, Lease, OverBudget, type Piece, type Series } from './cache.ts';
+import { type ColumnCache, OverBudget, type Piece, type Series } from './cache.ts';
 import { computedSlices } from './computed.ts';
 import type { Dictionary } from './dictionary.ts';
 import { areVaried, isPlainString, loadCostMs, Sizes } from './estimates.ts';
 import { type AnySlice, Filler, isStored, type Request, seriesKey, seriesOf } from './filler.ts';
 import { HeapDictionary } from './heap-dictionary.ts';
+import { Lease } from './lease.ts';
 import { computeLookup, domainKey } from './lookups.ts';
 import { WarmLoads } from './warm.ts';
 
@@ -135,7 +136,7 @@ export class Loader {
   chore(need: Need, cache: ColumnCache): Required<Chore> {
     const slices = scannedSlices(need.table);
     const sum = (measure: (series: Series) => number) =>
-      cache.borrow((lease) => this.#seriesOf(need, lease).reduce((total, series) => total + measure(series), 0));
+      Lease.borrow(cache, (lease) => this.#seriesOf(need, lease).reduce((total, series) => total + measure(series), 0));
     const fits = (sparedSinceMs: number) => {
       const spared = cache.bytesUsedSince(sparedSinceMs);
       const held = (series: Series) => cache.bytesUnusedSince(series, slices, sparedSinceMs);

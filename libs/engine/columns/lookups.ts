@@ -3,10 +3,11 @@ import { present, settleAll } from '#common';
 import { encodeNative, type KernelProcess } from '#kernel';
 import { sized, varint } from '#wire';
 import type { LookupTerm } from '../plan/plan.ts';
-import type { Lease, Piece, Series } from './cache.ts';
+import type { Piece, Series } from './cache.ts';
 import { fetchOverFile } from './fetch.ts';
 import type { HeapDictionary } from './heap-dictionary.ts';
 import { ingest } from './ingest.ts';
+import type { Lease } from './lease.ts';
 import { Staging } from './staging.ts';
 import { Workspace } from './workspace.ts';
 

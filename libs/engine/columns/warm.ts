@@ -1,6 +1,6 @@
 /** What earlier queries loaded for a scan. The next one takes it whole, whatever the number of parts. */
 import type { TableScan } from '#parts';
-import { Lease } from './cache.ts';
+import { Lease } from './lease.ts';
 
 export class WarmLoads<Loaded> {
   readonly #byScan = new WeakMap<TableScan, Map<string, { readonly loaded: Loaded; readonly lease: Lease }>>();

@@ -2,10 +2,10 @@
 import { invariant, memoize, present, rowsIn } from '#common';
 import type { IntStorage, ScalarType, Storage } from '#kernel';
 import { type Comparison, decline } from '#planner';
-import type { Lease } from '../columns/cache.ts';
 import { type Dictionary, ListedDictionary } from '../columns/dictionary.ts';
 import type { EntryFunction } from '../columns/entry-tables.ts';
 import type { Heap } from '../columns/heap.ts';
+import type { Lease } from '../columns/lease.ts';
 import type { Loaded, LoadedInput, LoadedLookup, Vectors } from '../columns/loader.ts';
 import { bytesOf, isFloat, rangeOf } from '../columns/storage.ts';
 import { type Vector, valuesOf } from '../columns/vector.ts';

@@ -2,7 +2,6 @@
 import { memoize, present, settleAll } from '#common';
 import type { IntStorage } from '#kernel';
 import { type Comparison, decline } from '#planner';
-import type { Lease } from '../columns/cache.ts';
 import type { Dictionary } from '../columns/dictionary.ts';
 import {
   type Entries,
@@ -13,6 +12,7 @@ import {
 } from '../columns/entry-tables.ts';
 import type { Heap } from '../columns/heap.ts';
 import { HeapDictionary } from '../columns/heap-dictionary.ts';
+import type { Lease } from '../columns/lease.ts';
 import { storageFor } from '../columns/storage.ts';
 import { type Vector, valuesOf } from '../columns/vector.ts';
 import type { Argument } from '../plan/parameters.ts';

@@ -6,7 +6,7 @@ import type { Vocabulary } from '#kernel';
 import { scannedSlices, type TableScan } from '#parts';
 import { unlessDeclined } from '#planner';
 import type { Chore } from '../columns/backlog.ts';
-import { Lease } from '../columns/cache.ts';
+import { Lease } from '../columns/lease.ts';
 import type { Loader, Need } from '../columns/loader.ts';
 import { checkSteady } from '../columns/steady.ts';
 import type { Opening } from '../opening.ts';
