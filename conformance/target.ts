@@ -75,7 +75,12 @@ export async function openTarget(flags: TargetFlags): Promise<Target> {
     name: 'Cubehouse',
     program: process.execPath,
     args: [cli, flags.cluster ? 'cluster' : 'serve', '--data', join(folder, 'data'), '--port', '0'],
-    env: { ...process.env, PATH: `${process.env.PATH}${delimiter}${resolve('.tools/bin')}` },
+    // Otherwise the kernel would answer every query that is asked only once.
+    env: {
+      ...process.env,
+      CUBEHOUSE_LOAD_WAIT_MS: '1000000',
+      PATH: `${process.env.PATH}${delimiter}${resolve('.tools/bin')}`,
+    },
     logPath: join(folder, 'log'),
   });
   async function stop() {
