@@ -72,5 +72,5 @@ export function drawChart(rows: readonly ChartRow[]): string {
     'font-family': 'sans-serif',
     'font-size': 12,
   };
-  return `${tag('svg', frame, `\n${parts.join('\n')}\n`)}\n`;
+  return `${tag('svg', frame, `\n<title>Speed-ups over ClickHouse and DuckDB</title>\n${parts.join('\n')}\n`)}\n`;
 }
