@@ -4,6 +4,7 @@ import { present } from '#common';
 import { localDatabase } from '#parts';
 import { named, type StarTable, tableAlias, tablesIn } from '#planner';
 import {
+  allOf,
   type Call,
   call,
   type Expr,
@@ -16,7 +17,7 @@ import {
   stringLiteral,
   type TableExpr,
 } from '#sql';
-import { allOf, rolledUp, rowCount } from './measures.ts';
+import { rolledUp, rowCount } from './measures.ts';
 import { type CubeModel, digest, stampOf } from './model.ts';
 
 /** One column of a cuboid. */

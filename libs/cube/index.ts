@@ -20,7 +20,7 @@ export {
 } from './cuboid.ts';
 export { altered } from './editing/alter.ts';
 export { followingTables } from './editing/follow.ts';
-export { allOf, type Measure, measureOf, rowCount } from './measures.ts';
+export { type Measure, measureOf, rowCount } from './measures.ts';
 export { asCubeError, type CubeModel, columnsIn, digest, joinKeysOf, layoutStampOf, modelOf } from './model.ts';
 export { type Candidate, type Choice, candidatesOf, choose } from './routing/choose.ts';
 export { type Alignment, plainYears, secondsPerDay } from './routing/grains.ts';

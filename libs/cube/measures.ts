@@ -2,7 +2,7 @@
 import { present } from '#common';
 import { scalarType } from '#kernel';
 import { decline, plainAggregate, stateStem, type TypeOf, unlessDeclinedNow } from '#planner';
-import { type Call, call, type Expr, integerLiteral, nullLiteral } from '#sql';
+import { allOf, type Call, call, type Expr, integerLiteral, nullLiteral } from '#sql';
 
 /** Partial results of a stored aggregate: a value in each row, of which those count for which `when` holds. */
 export interface Partials {
@@ -21,9 +21,6 @@ export const rowCount = call('count');
 
 const canBeNull = (type: string) =>
   /^(LowCardinality\(|SimpleAggregateFunction\(\w+, )*(Nullable|Variant|Dynamic)/.test(type);
-
-export const allOf = (conditions: readonly Expr[]): Expr | undefined =>
-  conditions.length > 1 ? call('and', ...conditions) : conditions[0];
 
 /** The -If form, if there is a condition. */
 export const withCondition = (aggregate: Call, when: Expr | undefined): Call =>

@@ -1,7 +1,7 @@
 import type { Vocabulary } from '#kernel';
 import type { TableScan } from '#parts';
 import { checkOrderIsOpen, decline, type Fragment, meaningfulSetting } from '#planner';
-import { childrenOf, type Expr, mapSelect, type Select, type Setting, update } from '#sql';
+import { expressionsOf, hasSubquery, type Select, type Setting, update } from '#sql';
 
 export interface Accepted {
   /** Without its settings. */
@@ -12,18 +12,10 @@ export interface Accepted {
   readonly table?: TableScan;
 }
 
-const hasSubquery = (expr: Expr): boolean => expr.kind === 'subquery' || childrenOf(expr).some(hasSubquery);
-
 function readsOneTable(select: Select): boolean {
   const isCommon = select.with?.some(({ kind }) => kind === 'commonTable');
-  let isPlain = select.from?.source.kind === 'table' && !select.joins?.length && !isCommon;
-  mapSelect(select, {
-    expr(expr) {
-      isPlain &&= !hasSubquery(expr);
-      return expr;
-    },
-  });
-  return isPlain;
+  const isPlain = select.from?.source.kind === 'table' && !select.joins?.length && !isCommon;
+  return isPlain && !expressionsOf(select).some(hasSubquery);
 }
 
 /** Declines what no plan could serve. */

@@ -136,7 +136,7 @@ export class CompiledEngine {
       return await this.#rowCounts.run(written, plan, (tried, checkRows) =>
         this.#executor.scan({ ...bound, plan: tried }, { loaded, lease }, limits, signal, (relation, statistics) => {
           checkRows(relation.records.length, statistics);
-          if (isLate(plan)) throw new Located(relation, present(table), statistics);
+          if (isLate(plan)) throw new Located(relation, present(table));
           return { plan, ...finish(bound, relation, earlier ? together(earlier, statistics) : statistics, output) };
         }),
       );

@@ -2,10 +2,12 @@
  * When the kernel keeps the blocks that it has decompressed. That makes later reads up to three times as fast, but the
  * first one slower. So it begins when a query comes again, with any constants, and only if what it reads would fit.
  */
+
 import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { memoize, rowsIn } from '#common';
-import { integerLiteral, printQuery, type Query, type Setting } from '#sql';
+import { settingsFrom } from '#kernel';
+import { printQuery, type Query, type Setting } from '#sql';
 import type { LocalTable } from './local-table.ts';
 import type { TableScan } from './schema.ts';
 
@@ -63,9 +65,9 @@ export async function decompressedSettings(query: Query, reads: readonly Columns
   const rowBytes = [...columns].reduce((sum, name) => sum + (widths.get(name) ?? 0), 1);
   const bytesMax = Math.floor(shareMax * local.process.blockCacheBytes);
   // The kernel compares these with the granules that the statement's conditions leave.
-  return Object.entries({
+  return settingsFrom({
     use_uncompressed_cache: 1,
     merge_tree_max_rows_to_use_cache: Math.floor(bytesMax / rowBytes),
     merge_tree_max_bytes_to_use_cache: bytesMax,
-  }).map(([name, value]) => ({ name, value: integerLiteral(value) }));
+  });
 }

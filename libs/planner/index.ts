@@ -97,6 +97,7 @@ export { intoPlainAggregates, stagePrefix, stagesOf, stateStem } from './stages.
 export {
   columnOf,
   columnParts,
+  isProjection,
   readsOf,
   renumbered,
   type Star,

@@ -1,6 +1,6 @@
 /** A SELECT's clauses with aliases and positions resolved, as the compiled engine and two-stage plans both start. */
 import type { Vocabulary } from '#kernel';
-import { type Call, call, childrenOf, type Expr, mapChildren, type OrderItem, printExpr, type Select } from '#sql';
+import { allOf, type Call, childrenOf, type Expr, mapChildren, type OrderItem, printExpr, type Select } from '#sql';
 import { withoutAlias } from './check-call.ts';
 import { columnsOf, decline, type Resolver } from './resolve.ts';
 
@@ -59,7 +59,7 @@ export function clausesOf(select: Select, resolver: Resolver, vocabulary: Vocabu
     return columns[Number(expr.value) - 1] ?? decline('a position is out of range');
   };
   const conditions = [select.prewhere, select.where].flatMap((expr) => (expr ? resolver.resolve(expr) : []));
-  const filter = conditions.length > 1 ? call('and', ...conditions) : conditions[0];
+  const filter = allOf(conditions);
   const having = select.having && resolver.resolve(select.having);
   const orderBy = (select.orderBy ?? []).flatMap((item) => {
     const isAll = !item.quoted && item.expr.kind === 'identifier' && item.expr.path.join('.').toUpperCase() === 'ALL';

@@ -3,8 +3,8 @@ import { memoize } from '#common';
 import {
   type Call,
   call,
-  childrenOf,
   type Expr,
+  hasSubquery,
   identifier,
   integerLiteral,
   mapChildren,
@@ -83,8 +83,6 @@ export const intoStates: Decomposition = (aggregate, fields) => {
   const state = fields.value({ ...aggregate, name: `${name}State` });
   return { ...aggregate, name: `${name}Merge`, args: [state] };
 };
-
-const hasSubquery = (expr: Expr): boolean => expr.kind === 'subquery' || childrenOf(expr).some(hasSubquery);
 
 /** Leaves an expression to the second stage, since it may fail on a row that a worker sends and the result drops. */
 function deferred(expr: Expr, fields: Fields, parameters: readonly string[] = []): Expr {

@@ -219,6 +219,11 @@ const typeOfColumn = (expr: Expr, tables: readonly Pick<StarTable, 'table'>[]) =
 
 const projectionClauses = ['kind', 'columns', 'from', 'joins', 'where', 'with'];
 
+/** Whether it only joins, filters and computes columns. */
+export function isProjection(query: Query): query is Select {
+  return Object.entries(query).every(([clause, value]) => value === undefined || projectionClauses.includes(clause));
+}
+
 /** A subquery or a view that only joins, filters and computes columns is part of the star that reads it. */
 function throughProjection(
   select: Select,
@@ -229,8 +234,7 @@ function throughProjection(
 ): Star {
   const { usesNulls = true } = options;
   if (select.from?.columnAliases || select.from?.final || select.from?.sample) decline('its subquery is qualified');
-  if (Object.entries(inner).some(([clause, value]) => value !== undefined && !projectionClauses.includes(clause)))
-    decline('it reads a subquery that does more than join and filter');
+  if (!isProjection(inner)) decline('it reads a subquery that does more than join and filter');
   const {
     tables,
     conditions,

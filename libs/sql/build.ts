@@ -6,6 +6,12 @@ export function call(name: string, ...args: readonly Expr[]): Call {
   return { kind: 'call', name, args };
 }
 
+/** Undefined for no conditions. */
+export const allOf = (conditions: readonly Expr[]): Expr | undefined =>
+  conditions.length > 1 ? call('and', ...conditions) : conditions[0];
+export const anyOf = (conditions: readonly Expr[]): Expr | undefined =>
+  conditions.length > 1 ? call('or', ...conditions) : conditions[0];
+
 export function identifier(...path: readonly string[]): Identifier {
   return { kind: 'identifier', path };
 }

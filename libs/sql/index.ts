@@ -5,7 +5,17 @@ export type * from './ast-session.ts';
 export type * from './ast-statements.ts';
 export type * from './ast-tables.ts';
 export type * from './ast-views.ts';
-export { boolLiteral, call, floatLiteral, identifier, integerLiteral, nullLiteral, stringLiteral } from './build.ts';
+export {
+  allOf,
+  anyOf,
+  boolLiteral,
+  call,
+  floatLiteral,
+  identifier,
+  integerLiteral,
+  nullLiteral,
+  stringLiteral,
+} from './build.ts';
 export { fromByteString, toByteString } from './bytes.ts';
 export { unescapeText } from './escaped-text.ts';
 export { checkTreeLimits, limits } from './limits.ts';
@@ -22,6 +32,16 @@ export { printExpr, printQuery, printTableSource } from './printer/queries.ts';
 export { printCodecs, printEngine, printSchemaCommand, printTableDefinition } from './printer/tables.ts';
 export { printDictionary, printView } from './printer/views.ts';
 export { quoteIdentifier, quoteString } from './quote.ts';
-export { childrenOf, conjunctsOf, mapChildren, mapList, mapSelect, type SelectMappers, update } from './walk.ts';
+export {
+  childrenOf,
+  conjunctsOf,
+  expressionsOf,
+  hasSubquery,
+  mapChildren,
+  mapList,
+  mapSelect,
+  type SelectMappers,
+  update,
+} from './walk.ts';
 export { mapCommand, mapDefinition } from './walk-tables.ts';
 export { parseWrittenDefinition, showName, textAfter } from './written-text.ts';

@@ -202,3 +202,17 @@ export function conjunctsOf(expr: Expr | undefined): Expr[] {
   for (const argument of expr.args) for (const conjunct of conjunctsOf(argument)) conjuncts.push(conjunct);
   return conjuncts;
 }
+
+/** The top-level expressions of its clauses, in the order they are written. */
+export function expressionsOf(select: Select): Expr[] {
+  const found: Expr[] = [];
+  mapSelect(select, {
+    expr(expr) {
+      found.push(expr);
+      return expr;
+    },
+  });
+  return found;
+}
+
+export const hasSubquery = (expr: Expr): boolean => expr.kind === 'subquery' || childrenOf(expr).some(hasSubquery);

@@ -1,7 +1,7 @@
 import { groupBy } from '#common';
 import type { RowPlace } from '#engine';
 import type { Mount } from '#parts';
-import { call, type Expr, identifier, integerLiteral, printQuery, type Query, type Select, stringLiteral } from '#sql';
+import { anyOf, call, identifier, integerLiteral, printQuery, type Query, type Select, stringLiteral } from '#sql';
 import { canStopClock } from './inner/surroundings.ts';
 
 /** An alias could hide the names by which the rows are given, and a later time could filter them out. */
@@ -15,8 +15,7 @@ export function overPlaces(select: Select, places: readonly RowPlace[], mount: M
       call('equals', identifier('_part'), stringLiteral(name)),
       call('in', identifier('_part_offset'), call('array', ...own.map(({ offset }) => integerLiteral(offset)))),
     );
-  const never = integerLiteral(0);
   const parts = [...groupBy(places, ({ part }) => mount.nameOf(part))].map(inPart);
-  const isPlaced: Expr = parts.length > 1 ? call('or', ...parts) : (parts[0] ?? never);
+  const isPlaced = anyOf(parts) ?? integerLiteral(0);
   return { ...select, where: select.where ? call('and', isPlaced, select.where) : isPlaced };
 }

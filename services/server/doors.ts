@@ -1,13 +1,12 @@
 /** What the HTTP door and the TCP door both do. */
 import { randomUUID } from 'node:crypto';
 import { QueryError } from '#common';
-import type { QueryResult, ReadStatistics } from '#planner';
+import { nothingRead, type QueryResult, type ReadStatistics } from '#planner';
 
 export const clientGone = new QueryError('QUERY_WAS_CANCELLED', 'The client closed the connection');
 /** A client that has stopped reading or sending holds a place in a queue, so it is not waited for without end. */
 export const stallMsMax = 300_000;
 export const displayName = 'cubehouse';
-export const nothingRead: ReadStatistics = { rowsRead: 0, bytesRead: 0 };
 
 const queryIdLengthMax = 256;
 const messageCharsMax = 8000;

@@ -1,7 +1,7 @@
 /** Gathers what the query log says of one statement. */
 import type { Part, Table } from '#catalog';
 import { Cancellation, type QueryError } from '#common';
-import { findSetting, isOn, type QueryResult, type ReadStatistics } from '#planner';
+import { findSetting, isOn, nothingRead, type QueryResult, type ReadStatistics } from '#planner';
 import { update } from '#sql';
 import type { Outcome } from './context.ts';
 import { infoOf, type Running, type StatementInfo } from './processes.ts';
@@ -90,7 +90,7 @@ export class StatementRecord {
           yield step.value;
         }
       } finally {
-        await body.return({ rowsRead: 0, bytesRead: 0 });
+        await body.return(nothingRead);
       }
     }
     return { ...result, body: counted() };

@@ -1,10 +1,9 @@
 /** Makes one cube of several needs. */
 import { present } from '#common';
 import { columnParts, distinct } from '#planner';
-import { type CubeDefinition, call, type Expr, identifier, integerLiteral, type Join, mapChildren } from '#sql';
+import { allOf, type CubeDefinition, call, type Expr, identifier, integerLiteral, type Join, mapChildren } from '#sql';
 import { fewRows } from '../choice/candidates.ts';
 import { contains, type Mask } from '../choice/lattice.ts';
-import { allOf } from '../measures.ts';
 import type { Need } from './needs.ts';
 import { isCoarser } from './time-uses.ts';
 

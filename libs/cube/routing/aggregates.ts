@@ -1,9 +1,9 @@
 /** Writes a query's aggregates as aggregates over one cuboid's rows. */
 import { present } from '#common';
 import { castTo, decline, tablesIn } from '#planner';
-import { type Call, call, conjunctsOf, type Expr } from '#sql';
+import { allOf, type Call, call, conjunctsOf, type Expr } from '#sql';
 import type { Cuboid } from '../cuboid.ts';
-import { allOf, type Measure, rowCount, withCondition, withoutCondition } from '../measures.ts';
+import { type Measure, rowCount, withCondition, withoutCondition } from '../measures.ts';
 import { shown } from '../model.ts';
 import { cuboidColumn, type Dimensions } from './dimensions.ts';
 import type { Asked } from './question.ts';

@@ -2,8 +2,7 @@
 import { present } from '#common';
 import type { ScalarType } from '#kernel';
 import { type Comparison, type Constants, castTo, decline } from '#planner';
-import { call, type Expr, integerLiteral, stringLiteral } from '#sql';
-import { allOf } from '../measures.ts';
+import { allOf, call, type Expr, integerLiteral, stringLiteral } from '#sql';
 import { type Grain, isPlainInAllYears, plainYears, secondsPerDay } from './grains.ts';
 
 export type Inequality = Exclude<Comparison, 'equals' | 'notEquals'>;

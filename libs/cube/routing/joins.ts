@@ -1,8 +1,7 @@
 /** Pairs a query's tables with a cube's, and writes joins out again. */
 import { decline, renumbered, type Star, type StarTable, tablesIn } from '#planner';
-import type { Expr, Join, Select, TableExpr } from '#sql';
+import { allOf, type Expr, type Join, type Select, type TableExpr } from '#sql';
 import { starJoin } from '../cuboid.ts';
-import { allOf } from '../measures.ts';
 import type { CubeModel } from '../model.ts';
 import { textOf } from './text.ts';
 

@@ -11,7 +11,7 @@ import {
   starOf,
   visitDeep,
 } from '#planner';
-import { type Call, childrenOf, type Expr, mapSelect, type Query, type Select, type Setting } from '#sql';
+import { type Call, childrenOf, type Expr, expressionsOf, type Query, type Select, type Setting } from '#sql';
 import { type Cube, factOf } from '../cube.ts';
 import { type Alignment, alignmentsOf } from './grains.ts';
 import { pairTables } from './joins.ts';
@@ -118,17 +118,6 @@ function isAlone(select: Select, whole: Query): boolean {
     table: ({ source }) => source.kind === 'subquery' && queries.push(source.query),
   });
   return queries.includes(select);
-}
-
-function expressionsOf(select: Select): Expr[] {
-  const found: Expr[] = [];
-  mapSelect(select, {
-    expr(expr) {
-      found.push(expr);
-      return expr;
-    },
-  });
-  return found;
 }
 
 function usesNullsIn({ bound, settings }: Matcher): boolean {

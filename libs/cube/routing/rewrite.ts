@@ -2,9 +2,19 @@
 import type { Table } from '#catalog';
 import { present } from '#common';
 import { decline, distinct, expectReuse, named, renumbered, tablesIn } from '#planner';
-import { type Call, call, conjunctsOf, type Expr, identifier, integerLiteral, printExpr, type Select } from '#sql';
+import {
+  allOf,
+  type Call,
+  call,
+  conjunctsOf,
+  type Expr,
+  identifier,
+  integerLiteral,
+  printExpr,
+  type Select,
+} from '#sql';
 import { starTable } from '../cuboid.ts';
-import { allOf, rolledUp, rowCount } from '../measures.ts';
+import { rolledUp, rowCount } from '../measures.ts';
 import type { Input } from './aggregates.ts';
 import { isWithinBuckets, type WholeBuckets } from './buckets.ts';
 import { type Rows, starRows } from './joins.ts';

@@ -1,10 +1,5 @@
 import { present } from '#common';
-import { call, conjunctsOf, type Expr, printExpr } from '#sql';
-
-export const allOf = (conditions: readonly Expr[]) =>
-  conditions.length > 1 ? call('and', ...conditions) : conditions[0];
-export const anyOf = (conditions: readonly Expr[]) =>
-  conditions.length > 1 ? call('or', ...conditions) : present(conditions[0]);
+import { allOf, anyOf, conjunctsOf, type Expr, printExpr } from '#sql';
 
 export const isColumnEquality = (expr: Expr) =>
   expr.kind === 'call' && expr.name === 'equals' && expr.args.every(({ kind }) => kind === 'identifier');
@@ -17,5 +12,5 @@ export function withCommonEqualities(condition: Expr): Expr[] {
   const common = present(branches[0]).filter((it) => isColumnEquality(it) && branches.every((all) => isIn(all, it)));
   if (common.length === 0) return [condition];
   const rests = branches.map((branch) => allOf(branch.filter((it) => !isIn(common, it))));
-  return rests.includes(undefined) ? common : [...common, anyOf(rests.map(present))];
+  return rests.includes(undefined) ? common : [...common, present(anyOf(rests.map(present)))];
 }

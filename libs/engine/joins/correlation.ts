@@ -13,8 +13,8 @@ import {
   unlessDeclinedNow,
   visitDeep,
 } from '#planner';
-import { call, conjunctsOf, type Expr, type Identifier, identifier, integerLiteral, type Select } from '#sql';
-import { allOf, isColumnEquality } from './conditions.ts';
+import { allOf, call, conjunctsOf, type Expr, type Identifier, identifier, integerLiteral, type Select } from '#sql';
+import { isColumnEquality } from './conditions.ts';
 import { type JoinScope, starIn } from './sources.ts';
 
 export interface Decorrelated {

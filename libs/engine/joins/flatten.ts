@@ -3,11 +3,23 @@ import { present, settleAll } from '#common';
 import type { ScalarType } from '#kernel';
 import { localDatabase, type TableScan } from '#parts';
 import { callsIn, checkClauses, decline, type Star, withoutLiterals } from '#planner';
-import { call, type Expr, integerLiteral, mapSelect, printExpr, type Select, stringLiteral } from '#sql';
+import {
+  allOf,
+  call,
+  type Expr,
+  expressionsOf,
+  hasSubquery,
+  integerLiteral,
+  mapSelect,
+  printExpr,
+  type Query,
+  type Select,
+  stringLiteral,
+} from '#sql';
 import { givenTable } from '../columns/given.ts';
 import type { InputTerm } from '../plan/plan.ts';
 import { requireScalar } from '../plan/terms.ts';
-import { allOf, withCommonEqualities } from './conditions.ts';
+import { withCommonEqualities } from './conditions.ts';
 import { flatColumns, flattened, placesIn, typeIn } from './flat-columns.ts';
 import { repeatedKey } from './key-table.ts';
 import { joinOrders, type Step } from './order.ts';
@@ -32,6 +44,11 @@ export interface FlatJoin {
   readonly scalars: readonly ScalarSubquery[];
   readonly isRestricted: boolean;
 }
+
+export const subqueriesOf = ({ sources, scalars }: FlatJoin): Query[] => [
+  ...sources.flatMap(({ origin }) => (typeof origin === 'number' ? [] : origin)),
+  ...scalars.map(({ query }) => query),
+];
 
 /** The choices that only the data can prove wrong. */
 export interface Attempt {
@@ -109,16 +126,6 @@ function resolved(select: Select, { clauses }: Star): Select {
   return { kind: 'select', distinct, columns, groupBy: groups, having, orderBy, limit, offset };
 }
 
-function expressionsOf(select: Select): Expr[] {
-  const exprs: Expr[] = [];
-  const note = (expr: Expr) => {
-    exprs.push(expr);
-    return expr;
-  };
-  mapSelect(select, { expr: note });
-  return exprs;
-}
-
 export async function flatJoin(written: Select, scope: JoinScope, attempt: Attempt): Promise<FlatJoin> {
   checkSubqueriesStandAlone(written);
   const star = starIn(written, scope);
@@ -134,7 +141,6 @@ export async function flatJoin(written: Select, scope: JoinScope, attempt: Attem
   const replace = (expr: Expr) => present(replaced.get(expr));
   const { sources, scalars, isRestricted } = subqueries;
   const hasScalar = (expr: Expr) => callsIn(expr).some((it) => scalars.some(({ placeholder }) => placeholder === it));
-  const hasSubquery = (expr: Expr) => callsIn(expr).some(({ args }) => args.some(({ kind }) => kind === 'subquery'));
   if (sources.some(({ on }) => on.some((it) => hasScalar(it) || hasSubquery(it))))
     decline('a key or a condition of a join holds a subquery');
   const filters = conditions.map(replace);

@@ -2,8 +2,7 @@
 import { present, rowsIn } from '#common';
 import { definitionOf, keyElements } from '#parts';
 import { columnsOf, decline, isPure, unlessDeclinedNow } from '#planner';
-import { call, type Expr, nullLiteral, printExpr } from '#sql';
-import { allOf } from './conditions.ts';
+import { allOf, call, type Expr, nullLiteral, printExpr } from '#sql';
 import { local, placesIn } from './flat-columns.ts';
 import type { JoinScope, Source } from './sources.ts';
 

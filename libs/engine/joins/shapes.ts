@@ -16,7 +16,7 @@ import {
 } from '#planner';
 import { type Expr, integerLiteral, type Query, type Select, type Setting } from '#sql';
 import { TooManyValues } from '../result/finish.ts';
-import { type Attempt, type FlatJoin, firstAttempt, flatJoin } from './flatten.ts';
+import { type Attempt, type FlatJoin, firstAttempt, flatJoin, subqueriesOf } from './flatten.ts';
 import { RepeatedKey } from './key-table.ts';
 import { WideKey } from './matching.ts';
 import type { JoinScope } from './sources.ts';
@@ -65,11 +65,9 @@ function declineFault(error: unknown): never {
   throw error;
 }
 
-function holdsAll({ select, sources, scalars }: FlatJoin, constants: readonly Expr[]): boolean {
+function holdsAll(join: FlatJoin, constants: readonly Expr[]): boolean {
   const held = new Set<Expr>();
-  const subqueries = [...sources.map(({ origin }) => origin), ...scalars.map(({ query }) => query)];
-  for (const query of [select, ...subqueries])
-    if (typeof query !== 'number') visitDeep(query, { expr: (expr) => held.add(expr) });
+  for (const query of [join.select, ...subqueriesOf(join)]) visitDeep(query, { expr: (expr) => held.add(expr) });
   return constants.every((constant) => held.has(constant));
 }
 

@@ -11,7 +11,7 @@ import type { Loader, Need } from '../columns/loader.ts';
 import { checkSteady } from '../columns/steady.ts';
 import type { Opening } from '../opening.ts';
 import type { Plan } from '../plan/plan.ts';
-import type { FlatJoin } from './flatten.ts';
+import { type FlatJoin, subqueriesOf } from './flatten.ts';
 import type { Gathering } from './gathering.ts';
 import { type LoadedSource, Matching } from './matching.ts';
 import type { Needs } from './needs.ts';
@@ -113,8 +113,7 @@ export class StoredSources {
     const [lease, over] = [new Lease(opening.lease.cache), new AbortController()];
     try {
       await shape.header();
-      for (const query of [...join.sources.map(({ origin }) => origin), ...join.scalars.map(({ query }) => query)])
-        if (typeof query !== 'number') await opening.rehearse(shape.bind(query));
+      for (const query of subqueriesOf(join)) await opening.rehearse(shape.bind(query));
       const root = { slices: rootSlices(join, tables), lease, pause };
       const matching = new Matching(join, needs, await this.#sources(wanted, lease, over.signal), root);
       for (const { sql, type } of leaves) {

@@ -1,8 +1,9 @@
 /** IN and EXISTS become tests for a matching row, and other subqueries in expressions become values. */
 import { memoize, present } from '#common';
 import { fullTypeName, scalarType } from '#kernel';
-import { callsIn, columnOf, decline, named, type Star, unlessDeclinedNow, visitDeep } from '#planner';
+import { callsIn, columnOf, decline, isProjection, named, type Star, unlessDeclinedNow, visitDeep } from '#planner';
 import {
+  anyOf,
   call,
   childrenOf,
   type Expr,
@@ -13,7 +14,6 @@ import {
   type Query,
   type Select,
 } from '#sql';
-import { anyOf } from './conditions.ts';
 import { type Decorrelated, decorrelated, toWantedKeys } from './correlation.ts';
 import { typeIn } from './flat-columns.ts';
 import { scalarLiteral } from './scalars.ts';
@@ -29,11 +29,6 @@ export interface ScalarSubquery {
 const valueName = '_value';
 const arithmetic = ['plus', 'minus', 'multiply', 'divide'];
 const membership = /^(?:global)?(not)?in$/i;
-const plainClauses = ['kind', 'columns', 'from', 'joins', 'where', 'with'];
-
-function isPlain(query: Query): query is Select {
-  return Object.entries(query).every(([clause, value]) => value === undefined || plainClauses.includes(clause));
-}
 
 export class Subqueries {
   readonly sources: Source[];
@@ -77,7 +72,7 @@ export class Subqueries {
   }
 
   async #scalar(written: Query): Promise<Expr> {
-    const correlated = isPlain(written) && unlessDeclinedNow(() => this.#decorrelated(written));
+    const correlated = isProjection(written) && unlessDeclinedNow(() => this.#decorrelated(written));
     if (correlated) return this.#aggregateByKey(correlated);
     const query = standalone(written, this.#star.commonTables);
     const [column, ...others] = await this.#scope.describe(query);
@@ -110,7 +105,9 @@ export class Subqueries {
     if (written.length === 1 && written[0] !== value) decline('it tests a tuple of one');
     const probes: Expr[] = [];
     for (const probe of written) probes.push(await this.replace(probe));
-    const missing = missingIn(await this.#add(isPlain(query) ? { ...query, distinct: true } : query, probes, 'test'));
+    const missing = missingIn(
+      await this.#add(isProjection(query) ? { ...query, distinct: true } : query, probes, 'test'),
+    );
     const found = isNegated ? missing : call('not', missing);
     const [probe] = probes;
     // A tuple is never NULL, and one that holds a NULL is in no set.
@@ -122,7 +119,7 @@ export class Subqueries {
   async #exists(query: Query): Promise<Expr> {
     const isAggregate = (name: string) => this.#scope.vocabulary.findFunction(name)?.aggregate || name === 'arrayJoin';
     const decidesRows = (column: Expr) => column.kind === 'alias' || callsIn(column).some((it) => isAggregate(it.name));
-    if (!isPlain(query) || query.columns.some(decidesRows)) decline('EXISTS holds more than a filter');
+    if (!isProjection(query) || query.columns.some(decidesRows)) decline('EXISTS holds more than a filter');
     const { select, keys, probes, inequality } = this.#decorrelated(query);
     if (!inequality)
       return call('not', missingIn(await this.#add({ ...select, distinct: true, columns: keys }, probes, 'test')));
@@ -133,7 +130,7 @@ export class Subqueries {
     const columns = [...keys, ...ends.map((end) => named(call(end, own), `_${end}`))];
     const place = await this.#add({ ...select, columns, groupBy: { kind: 'keys', keys } }, probes, 'left');
     if (this.sources[place]?.columns.at(-1)?.type.includes('Float')) decline('NaN has no place among other floats');
-    const holds = anyOf(ends.map((end) => call(name, columnOf(place, `_${end}`), outer)));
+    const holds = present(anyOf(ends.map((end) => call(name, columnOf(place, `_${end}`), outer))));
     return call('if', call('and', call('not', missingIn(place)), holds), integerLiteral(1), integerLiteral(0));
   }
 

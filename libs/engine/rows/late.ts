@@ -2,7 +2,7 @@
 import type { Part } from '#catalog';
 import { memoize, present, rowsIn } from '#common';
 import { scannedSlices, type TableScan } from '#parts';
-import { Declined, type ReadStatistics } from '#planner';
+import { Declined } from '#planner';
 import { bytesOf } from '../columns/storage.ts';
 import type { Relation } from '../compile/operator.ts';
 import { leavesOf, type Plan } from '../plan/plan.ts';
@@ -15,9 +15,8 @@ export interface RowPlace {
 /** The engine declines the query, but knows that these rows are all that it needs. */
 export class Located extends Declined {
   readonly places: readonly RowPlace[];
-  readonly statistics: ReadStatistics;
 
-  constructor({ records, fields }: Relation, table: TableScan, statistics: ReadStatistics) {
+  constructor({ records, fields }: Relation, table: TableScan) {
     super('the kernel reads the columns of its rows');
     const slices = scannedSlices(table);
     const [sliceOf, rowOf] = fields.map((field) => (record: number) => Number(field(record)));
@@ -25,7 +24,6 @@ export class Located extends Declined {
       const { part, start } = present(slices[present(sliceOf)(record)]);
       return { part, offset: start + present(rowOf)(record) };
     });
-    this.statistics = statistics;
   }
 }
 

@@ -2,7 +2,7 @@
 import { memoize } from '#common';
 import type { Vocabulary } from '#kernel';
 import { atTime, isClockCall, mapDeep, mayReadClock, visitDeep } from '#planner';
-import { type CommonTable, childrenOf, type Expr, mapSelect, type Query, type Select, type Setting } from '#sql';
+import { type CommonTable, childrenOf, type Expr, expressionsOf, type Query, type Select, type Setting } from '#sql';
 
 export interface Surroundings {
   /** From every SETTINGS clause, since those of a set operation's member reach the others. */
@@ -20,16 +20,7 @@ export function nodesOf(expr: Expr): Expr[] {
 }
 
 /** Those of its own clauses, without its subqueries'. */
-export function ownNodesOf(select: Select): Expr[] {
-  const nodes: Expr[] = [];
-  mapSelect(select, {
-    expr(expr) {
-      nodes.push(...nodesOf(expr));
-      return expr;
-    },
-  });
-  return nodes;
-}
+export const ownNodesOf = (select: Select) => expressionsOf(select).flatMap(nodesOf);
 
 /** They see where blocks end, or what lies beneath a NULL, and a step's result keeps neither. */
 const storageFunctions =

@@ -20,7 +20,7 @@ import {
   unlessDeclinedNow,
   withoutLiterals,
 } from '#planner';
-import { call, type Expr, identifier, mapSelect, type Query, type Select } from '#sql';
+import { allOf, type Expr, identifier, mapSelect, type Query, type Select } from '#sql';
 import { replaceSelects } from './results.ts';
 import { ownNodesOf, seesOutside, surroundingsOf } from './surroundings.ts';
 import { joined, type RewriteContext, rowsMin, type TwoSteps } from './two-steps.ts';
@@ -68,7 +68,7 @@ function inTwoSteps(select: Select, star: Star, vocabulary: Vocabulary): TwoStep
       kind: 'select',
       columns: fields.map(([expr, name]) => named(expr, name)),
       ...tablesOfStar(star),
-      where: conditions.length > 1 ? call('and', ...conditions) : conditions[0],
+      where: allOf(conditions),
       groupBy: { kind: 'keys', keys },
     },
     outer: { ...mapSelect(outer, { expr: rewrite }), distinct: isDistinct, limit, offset, withTies, settings },

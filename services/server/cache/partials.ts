@@ -5,6 +5,7 @@ import { log, present, rowsIn } from '#common';
 import {
   Declined,
   decline,
+  nothingRead,
   orReason,
   type QueryResult,
   type Route,
@@ -17,7 +18,6 @@ import { enterWarehouse, runPlanned, usesEngine } from '../compute/run.ts';
 import { type PartialResult, routeOf, runSecondStage } from '../compute/second-stage.ts';
 import { rowsToSplitMin, runFirstStage, type Share, sharesOf, splitOf } from '../compute/two-stage.ts';
 import type { Context } from '../context.ts';
-import { nothingRead } from '../doors.ts';
 import { type Planned, plan, tableRead } from '../statements/plan.ts';
 import type { Dependencies } from './dependencies.ts';
 import { type Fold, foldOf, runFold } from './fold.ts';

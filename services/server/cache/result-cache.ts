@@ -2,12 +2,11 @@
 import { LRUCache } from 'lru-cache';
 import { Counter, Gauge } from 'prom-client';
 import { present, unlessAborted } from '#common';
-import { findSetting, findTable, isOn, type QueryResult, type Route } from '#planner';
+import { findSetting, findTable, isOn, nothingRead, type QueryResult, type Route } from '#planner';
 import type { Method } from '#rpc';
 import type { Query } from '#sql';
 import { primed } from '../compute/primed.ts';
 import type { Context } from '../context.ts';
-import { nothingRead } from '../doors.ts';
 import type { AskServers } from '../peers.ts';
 import { Dependencies } from './dependencies.ts';
 import { canKeepFormat, keptBody } from './formats.ts';

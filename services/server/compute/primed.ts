@@ -1,5 +1,5 @@
 import { onceAborted } from '#common';
-import type { QueryResult } from '#planner';
+import { nothingRead, type QueryResult } from '#planner';
 
 /** Reads the start of a result. A worker that fails within it can be replaced, and the client need never know. */
 export async function primed(result: QueryResult, signal: AbortSignal, primedBytes = 1 << 20): Promise<QueryResult> {
@@ -12,7 +12,7 @@ export async function primed(result: QueryResult, signal: AbortSignal, primedByt
     held.push(next.value);
     bytes += next.value.length;
   }
-  const close = () => body.return({ rowsRead: 0, bytesRead: 0 }).catch(() => undefined);
+  const close = () => body.return(nothingRead).catch(() => undefined);
   async function* whole() {
     try {
       for (const chunk of held.splice(0)) yield chunk;

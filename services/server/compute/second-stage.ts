@@ -10,6 +10,7 @@ import { localDatabase } from '#parts';
 import {
   anyFieldType,
   fileSource,
+  nothingRead,
   type QueryResult,
   type ReadOptions,
   type ReadStatistics,
@@ -47,7 +48,7 @@ export async function receive(given: QueryResult, context: Context): Promise<Par
   if ('statistics' in result)
     return { route, statistics: result.statistics, data: result.body, bytes: result.body.length };
   const { body } = result;
-  let statistics = { rowsRead: 0, bytesRead: 0 };
+  let statistics = nothingRead;
   async function* chunks() {
     statistics = yield* body;
   }

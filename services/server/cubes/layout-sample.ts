@@ -2,10 +2,10 @@
 import { buffer } from 'node:stream/consumers';
 import type { Part, Snapshot } from '#catalog';
 import { groupBy, present, QueryError, rowsIn } from '#common';
-import { allOf, type CubeModel, rawRows, type Sample } from '#cube';
+import { type CubeModel, rawRows, type Sample } from '#cube';
 import { localDatabase, type Slice, slicesOf, type TableScan, tableScan } from '#parts';
 import { columnOf, type Fragment, tableAlias } from '#planner';
-import { call, type Expr, integerLiteral, type Select, stringLiteral } from '#sql';
+import { allOf, call, type Expr, integerLiteral, type Select, stringLiteral } from '#sql';
 import type { Storage } from '../context.ts';
 
 const windowsMax = 8;

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import { type Bytes, makeRoomForBuffers, type QueryError } from '#common';
-import { findSetting, isOn, wholeNumber } from '#planner';
+import { findSetting, isOn, nothingRead, wholeNumber } from '#planner';
 import type { Setting } from '#sql';
 import {
   acceptedEncodings,
@@ -16,7 +16,7 @@ import {
   sizeOf,
   writeBlock,
 } from '#wire';
-import { consume, nothingRead, stallMsMax } from '../doors.ts';
+import { consume, stallMsMax } from '../doors.ts';
 import type { Answer } from '../server.ts';
 import { errorText, statusOf } from './errors.ts';
 import { Head, type Work } from './head.ts';

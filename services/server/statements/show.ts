@@ -13,6 +13,7 @@ import {
   selectAllFrom,
 } from '#planner';
 import {
+  allOf,
   call,
   type Expr,
   fromByteString,
@@ -68,7 +69,7 @@ function filtered(query: Select, column: string, { like, where, limit }: ShowFil
     like && call(like.caseInsensitive ? 'ilike' : 'like', identifier(column), stringLiteral(like.pattern));
   const conditions = [query.where, like?.negated && matches ? call('not', matches) : matches, where];
   const given = conditions.filter((condition): condition is Expr => condition !== undefined);
-  return { ...query, where: given.length > 1 ? call('and', ...given) : given[0], limit };
+  return { ...query, where: allOf(given), limit };
 }
 
 function tablesQuery({ only, full, ...statement }: Show & { kind: 'showTables' }, context: Context): string {

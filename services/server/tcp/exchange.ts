@@ -1,6 +1,8 @@
 /** One statement on a TCP connection, from its Query packet to the packet that ends its answer. */
+
 import type { Socket } from 'node:net';
 import { asQueryError, type Bytes, Progress, QueryError } from '#common';
+import { nothingRead } from '#planner';
 import { toByteString } from '#sql';
 import {
   endPacket,
@@ -18,7 +20,7 @@ import {
   revisions,
   sizeOf,
 } from '#wire';
-import { consume, messageOf, nothingRead } from '../doors.ts';
+import { consume, messageOf } from '../doors.ts';
 import type { ExternalTable } from '../external-tables.ts';
 import type { Answer, Server } from '../server.ts';
 import { readClientBlock } from './client-blocks.ts';

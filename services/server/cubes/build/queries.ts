@@ -1,21 +1,11 @@
 /** The queries that a build has write workers run, each with the parts that it reads. */
 import type { NewPart, Part, Table } from '#catalog';
 import { present, rowsIn } from '#common';
-import {
-  allOf,
-  type Cube,
-  type Cuboid,
-  factOf,
-  fromCuboid,
-  fromRawRows,
-  joinKeysOf,
-  localTable,
-  starTable,
-} from '#cube';
+import { type Cube, type Cuboid, factOf, fromCuboid, fromRawRows, joinKeysOf, localTable, starTable } from '#cube';
 import type { Vocabulary } from '#kernel';
 import { type TableScan, tableScan } from '#parts';
 import { type Fragment, guardDecimalSums } from '#planner';
-import { call, type Expr, identifier, integerLiteral, type Select } from '#sql';
+import { allOf, call, type Expr, identifier, integerLiteral, type Select } from '#sql';
 
 /** A piece up to this size is one part. Larger ones are sorted first, so that their parts do not overlap. */
 const partRowsMax = 4_000_000;
